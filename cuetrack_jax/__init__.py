@@ -11,6 +11,7 @@ from cuetrack_jax.runtime.frames import Frame, Result
 from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.runtime.streams import StreamBatch
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.association import HIGH, LOW, Stage
 from cuetrack_jax.trackers.bytetrack import ByteTrack as bytetrack
 from cuetrack_jax.trackers.costs import OverlapCost
@@ -36,6 +37,7 @@ __all__ = [
     "Stage",
     "State",
     "StreamBatch",
+    "Table",
     "Tracker",
     "Tracks",
     "auction",

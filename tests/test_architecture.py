@@ -6,7 +6,8 @@ from pathlib import Path
 import cuetrack_jax
 
 LAYERS = [
-    *("errors", "limits", "rows", "core", "trackers", "io", "runtime", "refinement", "synthetic"),
+    *("errors", "limits", "rows", "table", "core", "trackers", "io", "runtime", "refinement"),
+    *("synthetic",),
     *("models", "pipeline", "evaluation", "tuning", "training", "cli"),
 ]
 
