@@ -18,16 +18,16 @@ import onnxruntime
 import tyro
 
 import cuetrack_jax as ct
+from cuetrack_jax.detectors import Detector, load_detector, parse_size
+from cuetrack_jax.detectors.letterbox import letterbox
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.models.letterbox import letterbox
-from cuetrack_jax.models.yolox_weights import load_yolox
-from cuetrack_jax.pipeline.detector import Detector, load_detector, parse_size
+from cuetrack_jax.models.inference import compile_with_weights
+from cuetrack_jax.models.yolox.weights import load_yolox
 from cuetrack_jax.pipeline.feeds import Feed
 from cuetrack_jax.pipeline.observing import Observation, observe
 from cuetrack_jax.pipeline.outputs import Outputs, writing_outputs
 from cuetrack_jax.pipeline.sources import open_source
 from cuetrack_jax.pipeline.tracking import SourceTracker
-from cuetrack_jax.pipeline.yolox_detector import compile_with_weights
 
 _ROUNDS, _CALLS = 5, 20
 _SETTLING_SECONDS = 0.2  # ONNX Runtime's threads spin for a while after a call
@@ -58,7 +58,7 @@ def compare_networks(weights: Path, image: np.ndarray) -> None:
     session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
     feed = {session.get_inputs()[0].name: np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))}
     calls: list[Callable[[], np.ndarray]] = [
-        lambda: np.asarray(network([pixels])),
+        lambda: np.asarray(network(pixels)),
         lambda: session.run(None, feed)[0],
     ]
     difference = np.abs(calls[0]() - calls[1]()).max()

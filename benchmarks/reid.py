@@ -12,8 +12,8 @@ import numpy as np
 import tyro
 from flax import nnx
 
-from cuetrack_jax.models.reid import ReIDLayout, ReIDNetwork
-from cuetrack_jax.models.reid_weights import FASTREID_GEOMETRY
+from cuetrack_jax.models.reid.network import ReIDLayout, ReIDNetwork
+from cuetrack_jax.models.reid.weights import FASTREID_GEOMETRY
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.pipeline.embedder import Embedder
 

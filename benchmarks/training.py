@@ -16,11 +16,11 @@ import numpy as np
 import tyro
 from flax import nnx
 
+from cuetrack_jax.detectors.rgtrack import RGTrackDetector
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.io.splits import find_sequences
-from cuetrack_jax.models.rgtrack import RGTrackNetwork
-from cuetrack_jax.models.yolov5_weights import import_yolov5
-from cuetrack_jax.pipeline.rgtrack_detector import RGTrackDetector
+from cuetrack_jax.models.rgtrack.network import RGTrackNetwork
+from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
 from cuetrack_jax.synthetic.render import render_frame
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.training.devices import Devices, keep_freed_memory

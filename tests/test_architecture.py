@@ -8,7 +8,7 @@ import cuetrack_jax
 LAYERS = [
     *("errors", "limits", "rows", "table", "core", "trackers", "io", "runtime", "refinement"),
     *("synthetic",),
-    *("models", "pipeline", "evaluation", "tuning", "training", "cli"),
+    *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "cli"),
 ]
 
 

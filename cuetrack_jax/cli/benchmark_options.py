@@ -9,12 +9,12 @@ from pathlib import Path
 import jax
 
 from cuetrack_jax.cli.frame_progress import frame_progress
+from cuetrack_jax.detectors import Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation.inputs import SequenceInput, load_input
 from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, Sequence
 from cuetrack_jax.io.splits import Split, find_sequences
-from cuetrack_jax.pipeline.appearance import load_looks
-from cuetrack_jax.pipeline.detector import Detector, load_detector, parse_size
+from cuetrack_jax.pipeline.appearance import load_appearance
 from cuetrack_jax.pipeline.sources import CameraMotionMode, require_frames
 from cuetrack_jax.synthetic.benchmark import write_benchmark
 from cuetrack_jax.trackers.tracker import Tracker
@@ -68,7 +68,7 @@ class BenchmarkOptions:
             return [load_input(one, self.detections, self.camera_motion) for one in sequences]
         option = "detector" if self.detector else "reid" if self.reid else "camera-motion estimate"
         require_frames(sequences, f"--{option}")
-        looks = load_looks(self.reid, tracker) if self.reid else None
+        looks = load_appearance(self.reid, tracker) if self.reid else None
         found = self._detections()
         with frame_progress("reading frames", sum(one.frames for one in sequences)) as advance:
             return [load_input(one, found, self.camera_motion, advance, looks) for one in sequences]

@@ -15,12 +15,12 @@ import tyro
 
 from cuetrack_jax import rows as mot
 from cuetrack_jax.cli.frame_progress import frame_progress
+from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
-from cuetrack_jax.pipeline.appearance import load_looks
-from cuetrack_jax.pipeline.detector import DEFAULT_DETECTOR, Detector, load_detector, parse_size
+from cuetrack_jax.pipeline.appearance import load_appearance
 from cuetrack_jax.pipeline.feeds import Feed
 from cuetrack_jax.pipeline.observing import observe
 from cuetrack_jax.pipeline.outputs import Outputs, WriteFrame, writing_outputs
@@ -140,7 +140,7 @@ def _track_table(source: Source, tracker: Tracker, path: Path, refined: bool) ->
 def _track_feeds(
     feeds: list[Feed], tracker: Tracker, outputs: dict[Source, Outputs], options: Options
 ) -> None:
-    looks = load_looks(options.reid, tracker) if options.reid else None
+    looks = load_appearance(options.reid, tracker) if options.reid else None
     detector = _load_detector(feeds, options)
     trackers = {feed: SourceTracker(tracker, feed.source.fps) for feed in feeds}
     refiners = {feed: Refiner() for feed in feeds}
@@ -154,7 +154,7 @@ def _track_feeds(
         )
         try:
             for observation in observe(
-                feeds, detector, add_looks=looks, stride=options.stride, stop=stop
+                feeds, detector, add_embeddings=looks, stride=options.stride, stop=stop
             ):
                 feed = observation.feed
                 rows = trackers[feed](observation)

@@ -10,13 +10,13 @@ import rich.progress
 from rich.console import Console
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.config import ConfigTable
 from cuetrack_jax.models.saved_weights import WEIGHTS_FILE
-from cuetrack_jax.models.settings import Settings
 from cuetrack_jax.training.devices import is_first_host, join_hosts, keep_freed_memory
 from cuetrack_jax.training.loop import Run
 from cuetrack_jax.training.task import Task
 
-Recipe = TypeVar("Recipe", bound=Settings)
+Recipe = TypeVar("Recipe", bound=ConfigTable)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.detectors import Detector
 from cuetrack_jax.io.sequences import Sequence
-from cuetrack_jax.pipeline.appearance import AddLooks
-from cuetrack_jax.pipeline.detector import Detector
+from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.observing import observe_whole
 from cuetrack_jax.pipeline.sources import CameraMotionMode, sequence_source
 from cuetrack_jax.refinement.refine import refine
@@ -27,7 +27,7 @@ def load_input(
     detections: str | Detector,
     camera_motion: CameraMotionMode,
     on_frame: Callable[[], None] = lambda: None,
-    add_looks: AddLooks | None = None,
+    add_embeddings: AddEmbeddings | None = None,
 ) -> SequenceInput:
     """`detections` names a file or is a detector to run. Frames are read only if needed."""
     recorded, detector = (detections, None) if isinstance(detections, str) else (None, detections)
@@ -35,11 +35,11 @@ def load_input(
         camera_motion = (
             "file" if sequence.warps_path.exists() else "estimate" if detector else "off"
         )
-    if recorded and camera_motion != "estimate" and not add_looks:
+    if recorded and camera_motion != "estimate" and not add_embeddings:
         warps = sequence.warps() if camera_motion == "file" else None
         return SequenceInput(sequence, sequence.detections(recorded), warps, camera_motion)
     source = sequence_source(sequence, detections=recorded, camera_motion=camera_motion)
-    rows, warps = observe_whole(source, detector, on_frame, add_looks)
+    rows, warps = observe_whole(source, detector, on_frame, add_embeddings)
     return SequenceInput(sequence, rows, warps, camera_motion)
 
 

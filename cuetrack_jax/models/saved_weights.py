@@ -13,13 +13,13 @@ from flax import nnx
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import replacing
-from cuetrack_jax.models.settings import Settings
+from cuetrack_jax.models.config import ConfigTable
 
 WEIGHTS_FILE = "weights.safetensors"
 WEIGHTS_VERSION = "1"
 
 Network = TypeVar("Network", bound=nnx.Module)
-Layout = TypeVar("Layout", bound=Settings)
+Layout = TypeVar("Layout", bound=ConfigTable)
 
 
 def named_variables(module: nnx.Module) -> dict[str, nnx.Variable]:
@@ -31,7 +31,7 @@ def named_variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     }
 
 
-def save_weights(path: Path, network: nnx.Module, kind: str, layout: Settings) -> None:
+def save_weights(path: Path, network: nnx.Module, kind: str, layout: ConfigTable) -> None:
     """`kind` names the family of networks, and `layout` is what builds this one."""
     tensors = {
         name: np.asarray(variable[...], order="C")

@@ -1,20 +1,20 @@
-"""Giving embeddings to the detections whose looks a tracker will use."""
+"""Giving embeddings to the detections whose appearance a tracker will use."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.pipeline.detector import FrameDetections
 from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.tracker import Tracker
 
 # Takes a frame and its detections, and replaces any embeddings that they have.
-AddLooks = Callable[[np.ndarray, FrameDetections], FrameDetections]
+AddEmbeddings = Callable[[np.ndarray, FrameDetections], FrameDetections]
 
 
-def load_looks(weights: str | Path, tracker: Tracker) -> AddLooks:
+def load_appearance(weights: str | Path, tracker: Tracker) -> AddEmbeddings:
     """Only detections above the tracker's `high_score` are embedded; the others get zeros."""
     if all(isinstance(stage.cost, OverlapCost) for stage in tracker.stages()):
         raise InputError(f"{tracker.name} does not use appearance; leave out --reid")
@@ -23,10 +23,10 @@ def load_looks(weights: str | Path, tracker: Tracker) -> AddLooks:
 
     embedder = load_embedder(weights)
 
-    def add_looks(frame: np.ndarray, detections: FrameDetections) -> FrameDetections:
+    def add_embeddings(frame: np.ndarray, detections: FrameDetections) -> FrameDetections:
         used = detections.scores.astype(np.float32) > np.float32(tracker.high_score)
         embeddings = np.zeros((len(used), embedder.size), np.float32)
         embeddings[used] = embedder(frame, detections.boxes[used])
         return detections._replace(embeddings=embeddings)
 
-    return add_looks
+    return add_embeddings

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.reid import ReIDNetwork
-from cuetrack_jax.models.reid_weights import open_reid
+from cuetrack_jax.models.reid.network import ReIDNetwork
+from cuetrack_jax.models.reid.weights import open_reid
 
 BATCH_SIZES = (2, 4, 8, 32)  # each compiles once
 

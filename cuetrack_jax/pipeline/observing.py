@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cuetrack_jax import rows as mot
+from cuetrack_jax.detectors import Detector, FrameDetections
 from cuetrack_jax.io.frames import Frame
-from cuetrack_jax.pipeline.appearance import AddLooks
-from cuetrack_jax.pipeline.detector import Detector, FrameDetections
+from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
 from cuetrack_jax.pipeline.sources import Source
 
@@ -34,7 +34,7 @@ def observe(
     feeds: Sequence[Feed],
     detector: Detector | None,
     *,
-    add_looks: AddLooks | None = None,
+    add_embeddings: AddEmbeddings | None = None,
     stride: int = 1,
     stop: threading.Event | None = None,
 ) -> Iterator[Observation]:
@@ -56,8 +56,8 @@ def observe(
         images = {feed: due[feed].image for feed in due if feed not in recorded}
         if detector and images:
             found.update(zip(images, detector(list(images.values())), strict=True))
-        if add_looks:
-            found = {feed: add_looks(due[feed].image, boxes) for feed, boxes in found.items()}
+        if add_embeddings:
+            found = {feed: add_embeddings(due[feed].image, boxes) for feed, boxes in found.items()}
         for arrival in batch:
             yield Observation(*arrival, found.get(arrival.feed))
 
@@ -66,11 +66,11 @@ def observe_whole(
     source: Source,
     detector: Detector | None,
     on_frame: Callable[[], None] = lambda: None,
-    add_looks: AddLooks | None = None,
+    add_embeddings: AddEmbeddings | None = None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """A recording's detections as MOT rows, and its [frames, 2, 3] warps if it has any."""
     feed, tables, warps = Feed(source), [], []
-    for observation in observe([feed], detector, add_looks=add_looks):
+    for observation in observe([feed], detector, add_embeddings=add_embeddings):
         tables.append(observation.detection_rows())
         warps.append(observation.warp)
         on_frame()

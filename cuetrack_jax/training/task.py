@@ -11,12 +11,12 @@ from flax import nnx
 from jaxtyping import PyTree
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from cuetrack_jax.models.settings import Settings
+from cuetrack_jax.models.config import ConfigTable
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
-class LoopSettings(Settings, frozen=True):
+class LoopSettings(ConfigTable, frozen=True):
     steps: PositiveInt | None = None  # optimiser updates; when given, `epochs` is not used
     epochs: PositiveInt = 100
     batch_size: PositiveInt = 16  # over all devices and hosts together

@@ -9,7 +9,7 @@ from cuetrack_jax import rows as mot
 from cuetrack_jax.cli import ablate
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.io.images import read_image
-from cuetrack_jax.models import resnet
+from cuetrack_jax.models.reid import resnet
 from cuetrack_jax.pipeline import embedder
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene

@@ -11,9 +11,9 @@ import pytest
 import cuetrack_jax as ct
 from cuetrack_jax.cli import track as command
 from cuetrack_jax.cli.main import main
+from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.io.mot import read_tracks
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.pipeline.detector import FrameDetections
 from cuetrack_jax.rows import BOX, FRAME, ID
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene

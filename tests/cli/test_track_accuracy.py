@@ -5,8 +5,8 @@ import cv2
 import pytest
 
 from cuetrack_jax.cli.main import main
+from cuetrack_jax.detectors import load_detector
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.pipeline.detector import load_detector
 
 
 def hota(out, *arguments):

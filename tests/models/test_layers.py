@@ -6,8 +6,8 @@ import pytest
 from flax import nnx
 
 import cuetrack_jax as ct
+from cuetrack_jax.detectors.letterbox import fitted_size, letterbox
 from cuetrack_jax.models import layers
-from cuetrack_jax.models.letterbox import fitted_size, letterbox
 from cuetrack_jax.models.nms import non_maximum_suppression, vote
 
 

@@ -7,9 +7,9 @@ from flax import nnx
 from scipy.signal import correlate
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models import resnet
-from cuetrack_jax.models.reid import Head, save_reid
-from cuetrack_jax.models.reid_weights import open_reid
+from cuetrack_jax.models.reid import resnet
+from cuetrack_jax.models.reid.network import Head, save_reid
+from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.pipeline.embedder import BATCH_SIZES, crop, load_embedder
 from tests.models.reid_files import fastreid_checkpoint, resnest50_state, save_resnet18

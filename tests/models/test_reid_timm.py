@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from cuetrack_jax.models.reid import standardise
-from cuetrack_jax.models.reid_weights import open_reid
+from cuetrack_jax.models.imagenet import standardise
+from cuetrack_jax.models.reid.weights import open_reid
 from tests.models.reid_files import fastreid_checkpoint, resnest50_state
 
 timm = pytest.importorskip("timm")

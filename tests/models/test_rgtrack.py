@@ -7,16 +7,17 @@ from flax import nnx
 from scipy import signal, special
 
 from cuetrack_jax.core.similarity import iou
+from cuetrack_jax.detectors.coco import COCO_CLASSES
+from cuetrack_jax.detectors.rgtrack import RGTrackDetector
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.splits import find_sequences
-from cuetrack_jax.models import rgtrack, rgtrack_blocks, rgtrack_embedder
-from cuetrack_jax.models.coco import COCO_CLASSES
 from cuetrack_jax.models.layers import convolve
-from cuetrack_jax.models.rgtrack import RGTrackLayout, RGTrackNetwork
-from cuetrack_jax.models.rgtrack_detection import distance_iou
+from cuetrack_jax.models.rgtrack import blocks, embedder
+from cuetrack_jax.models.rgtrack import network as rgtrack
+from cuetrack_jax.models.rgtrack.detection import distance_iou
+from cuetrack_jax.models.rgtrack.network import RGTrackLayout, RGTrackNetwork
+from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
 from cuetrack_jax.models.saved_weights import named_variables
-from cuetrack_jax.models.yolov5_weights import import_yolov5
-from cuetrack_jax.pipeline.rgtrack_detector import RGTrackDetector
 from cuetrack_jax.rows import corners
 
 COCO_ANCHORS = np.reshape(
@@ -118,7 +119,7 @@ def test_wrong_weight_files_are_explained(tmp_path, header, complaint):
 
 
 def test_cross_correlation_matches_matrix_algebra():
-    block = randomised(nnx.eval_shape(lambda: rgtrack_blocks.CrossCorrelation(4, rngs=nnx.Rngs(0))))
+    block = randomised(nnx.eval_shape(lambda: blocks.CrossCorrelation(4, rngs=nnx.Rngs(0))))
     x = np.random.default_rng(0).normal(size=(1, 9, 13, 4)).astype(np.float32)
 
     def span(index, bins, length):
@@ -138,7 +139,7 @@ def test_cross_correlation_matches_matrix_algebra():
 
 
 def test_global_context_matches_matrix_algebra():
-    block = randomised(nnx.eval_shape(lambda: rgtrack_blocks.GlobalContext(64, rngs=nnx.Rngs(0))))
+    block = randomised(nnx.eval_shape(lambda: blocks.GlobalContext(64, rngs=nnx.Rngs(0))))
     w = {name: np.asarray(variable[...]) for name, variable in named_variables(block).items()}
     x = np.random.default_rng(0).normal(size=(15, 64)).astype(np.float32)
     hidden = special.softmax(x @ w["attention.kernel"].ravel()) @ x @ w["squeeze.kernel"]
@@ -156,7 +157,7 @@ def test_transposed_depthwise_matches_scipy(factor):
     spread = np.zeros((2 * factor + 1, 3 * factor + 1, 2))
     spread[::factor, ::factor] = x[0]
     full, margin = signal.fftconvolve(spread, kernel, axes=(0, 1)), factor // 2
-    actual = jax.jit(rgtrack_embedder.transposed_depthwise)(x, kernel)
+    actual = jax.jit(embedder.transposed_depthwise)(x, kernel)
     np.testing.assert_allclose(actual[0], full[margin:-margin, margin:-margin], atol=1e-5)
 
 
@@ -164,7 +165,7 @@ def test_patches_equal_reading_a_whole_convolution():
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(1, 4, 5, 2)), rng.normal(size=(3, 3, 2, 3))
     centres = np.array([[[0, 0], [23.9, 8], [-30, 999], [999, 17]]])
-    patches = np.asarray(jax.jit(rgtrack_embedder.gather_patches)(x, centres))
+    patches = np.asarray(jax.jit(embedder.gather_patches)(x, centres))
     expected = np.asarray(convolve(x, kernel))[0, [0, 1, 3, 2], [0, 2, 0, 4]]
     np.testing.assert_allclose(patches.reshape(4, 18) @ kernel.reshape(18, 3), expected, atol=1e-5)
 

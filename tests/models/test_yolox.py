@@ -8,13 +8,14 @@ import pytest
 from flax import nnx
 
 import cuetrack_jax as ct
+from cuetrack_jax.detectors import load_detector
+from cuetrack_jax.detectors.letterbox import letterbox
+from cuetrack_jax.detectors.yolox import YoloxProfile
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.models.letterbox import letterbox
-from cuetrack_jax.models.yolox import Yolox
-from cuetrack_jax.models.yolox_weights import load_yolox
-from cuetrack_jax.pipeline.detector import load_detector
-from cuetrack_jax.pipeline.yolox_detector import YoloxSettings, compile_with_weights
+from cuetrack_jax.models.inference import compile_with_weights
+from cuetrack_jax.models.yolox.network import Yolox
+from cuetrack_jax.models.yolox.weights import load_yolox
 from tests.models.torch_files import save_checkpoint, yolox_state_dict
 
 STEM = "backbone.backbone.stem.conv.conv.weight"
@@ -60,7 +61,7 @@ def test_raw_outputs_equal_onnx_runtime_on_real_frames(export, nano, frames):
     for frame in frames:
         pixels = np.asarray(letterbox(frame[None, ..., ::-1], (416, 416)))
         (expected,) = session.run(None, {"images": pixels.transpose(0, 3, 1, 2)})
-        np.testing.assert_allclose(network([pixels]), expected, rtol=0, atol=1e-3)
+        np.testing.assert_allclose(network(pixels), expected, rtol=0, atol=1e-3)
 
 
 def test_an_export_with_other_names_and_node_order_loads_the_same(export, nano, tmp_path):
@@ -114,18 +115,18 @@ def test_settings_follow_the_weights(tmp_path):
     state = yolox_state_dict(c=24, classes=1, separable=False)
     save_checkpoint(tmp_path / "own.pth", {"model": state})
     own = load_yolox(tmp_path / "own.pth")
-    assert own.size == "tiny" and not YoloxSettings.suiting(own, "own.pth").normalised
+    assert own.size == "tiny" and not YoloxProfile.suiting(own, "own.pth").normalised
     own.backbone.stem.conv.kernel[...] *= 57
     for name, size in (("bytetrack_tiny_mot17", (608, 1088)), ("bytetrack_mot20", (896, 1600))):
-        assert YoloxSettings.suiting(own, name) == YoloxSettings(("person",), size, True, 0.7)
+        assert YoloxProfile.suiting(own, name) == YoloxProfile(("person",), size, True, 0.7)
 
 
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"head.obj_preds.2.bias": None}, r"head\.obj_preds\.2\.bias .* missing"),
-        ({"head.extra.weight": np.ones(1, "f4")}, r"head\.extra\.weight has no place"),
-        ({"head.reg_preds.0.bias": np.ones(5, "f4")}, r"reg_preds\.0\.bias has shape \(5,\)"),
+        ({"head.obj_preds.2.bias": None}, r"lacks head\.obj_preds\.2\.bias"),
+        ({"head.extra.weight": np.ones(1, "f4")}, r"also has head\.extra\.weight"),
+        ({"head.reg_preds.0.bias": np.ones(5, "f4")}, r"reg_preds\.0\.bias has the shape \(5,\)"),
         ({"head.obj_preds.0.bias": np.full(1, np.nan, "f4")}, "not finite"),
         ({STEM: None}, "not a YOLOX checkpoint"),
     ],

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.reid import PIXEL_MEAN
+from cuetrack_jax.models.imagenet import PIXEL_MEAN
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.training.reid import losses, validation

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from cuetrack_jax.models.rgtrack import STRIDES, RGTrackLayout
+from cuetrack_jax.models.rgtrack.network import STRIDES, RGTrackLayout
 from cuetrack_jax.training.rgtrack import losses
 
 ANCHORS = RGTrackLayout(input_width=256, input_height=128).anchor_sizes()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.cli.training import TrainingArguments
-from cuetrack_jax.models import resnet
+from cuetrack_jax.models.reid import resnet
 from cuetrack_jax.pipeline.embedder import load_embedder
 from cuetrack_jax.training.loop import Run
 from cuetrack_jax.training.reid.data import load_dataset

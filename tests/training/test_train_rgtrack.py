@@ -13,8 +13,8 @@ from safetensors.numpy import load_file
 
 from cuetrack_jax.cli import train_rgtrack, training
 from cuetrack_jax.core.similarity import iou
+from cuetrack_jax.detectors import load_detector
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.pipeline.detector import load_detector
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.render import render_frame
 from cuetrack_jax.synthetic.scene import generate_scene

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuetrack_jax.models.reid import PIXEL_MEAN
+from cuetrack_jax.models.imagenet import PIXEL_MEAN
 from cuetrack_jax.training.reid.crops import Crop
 from cuetrack_jax.training.reid.recipe import AugmentationSettings, ReIDRecipe
 

@@ -14,7 +14,7 @@ from cuetrack_jax import rows as mot
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.images import read_image
 from cuetrack_jax.io.sequences import Sequence
-from cuetrack_jax.models.reid import ReIDLayout
+from cuetrack_jax.models.reid.network import ReIDLayout
 from cuetrack_jax.training.reid.recipe import DataSettings
 
 MARKET_NAME = re.compile(r"(?P<identity>-1|\d+)_c(?P<camera>\d+)")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cuetrack_jax.models.reid import ReIDLayout
+from cuetrack_jax.models.reid.network import ReIDLayout
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.training.reid.recipe import (

@@ -10,14 +10,14 @@ from pydantic import (
     model_validator,
 )
 
-from cuetrack_jax.models.reid import ReIDLayout
-from cuetrack_jax.models.settings import Settings
+from cuetrack_jax.models.config import ConfigTable
+from cuetrack_jax.models.reid.network import ReIDLayout
 from cuetrack_jax.training.task import Fraction, LoopSettings
 
 AtLeastTwo = Annotated[int, Field(ge=2)]
 
 
-class DataSettings(Settings, frozen=True):
+class DataSettings(ConfigTable, frozen=True):
     crops_per_identity: AtLeastTwo = 4  # in a batch
     held_out_identities: AtLeastTwo = 100  # at most a third; not used if there is a query folder
     # The rest is for crops cut from MOT ground truth.
@@ -27,20 +27,20 @@ class DataSettings(Settings, frozen=True):
     frames_per_second: PositiveFloat = 5.0  # at most; neighbouring frames teach nothing new
 
 
-class AugmentationSettings(Settings, frozen=True):
+class AugmentationSettings(ConfigTable, frozen=True):
     flip: Fraction = 0.5
     padding: NonNegativeInt = 4  # pixels on each side, cropped off again at random
     erasing: Fraction = 0.2
 
 
-class LossSettings(Settings, frozen=True):
+class LossSettings(ConfigTable, frozen=True):
     circle_scale: PositiveFloat = 64.0
     circle_margin: Fraction = 0.35
     smoothing: Fraction = 0.1
     triplet_gain: NonNegativeFloat = 1.0
 
 
-class OptimizerSettings(Settings, frozen=True):
+class OptimizerSettings(ConfigTable, frozen=True):
     learning_rate: PositiveFloat = 1e-2  # for the large kernels of timm's a1 weights
     final_learning_rate: NonNegativeFloat = 1e-5
     warmup_steps: NonNegativeInt = 100  # from a tenth of the rate; at most a fifth of the run
@@ -50,7 +50,7 @@ class OptimizerSettings(Settings, frozen=True):
     frozen_steps: NonNegativeInt = 0  # at the start, in which only the head learns
 
 
-class ReIDRecipe(Settings, frozen=True):
+class ReIDRecipe(ConfigTable, frozen=True):
     init: str = "timm/resnet18.a1_in1k"  # as --init; "" for random weights
     network: ReIDLayout = ReIDLayout()
     data: DataSettings = DataSettings()

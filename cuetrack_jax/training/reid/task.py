@@ -12,10 +12,11 @@ import optax
 from flax import nnx
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.layers import FeatureMap
-from cuetrack_jax.models.reid import ReIDNetwork, save_reid, standardise, unit_length
-from cuetrack_jax.models.reid_weights import open_reid
-from cuetrack_jax.models.resnet import Backbone
+from cuetrack_jax.models.reid.network import ReIDNetwork, save_reid, unit_length
+from cuetrack_jax.models.reid.resnet import Backbone
+from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.training.reid import losses, validation
 from cuetrack_jax.training.reid.batches import Batch, make_batch

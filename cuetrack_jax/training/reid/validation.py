@@ -10,7 +10,7 @@ from flax import nnx
 from PIL import Image, ImageOps
 
 from cuetrack_jax.io.files import replacing
-from cuetrack_jax.models.reid import ReIDLayout, ReIDNetwork
+from cuetrack_jax.models.reid.network import ReIDLayout, ReIDNetwork
 from cuetrack_jax.training.reid.crops import Crop
 from cuetrack_jax.training.reid.data import Dataset
 

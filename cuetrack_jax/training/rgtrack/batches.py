@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cuetrack_jax.io.files import replacing
-from cuetrack_jax.models.rgtrack import PAD_VALUE
+from cuetrack_jax.models.rgtrack.network import PAD_VALUE
 from cuetrack_jax.training.rgtrack.losses import Targets
 from cuetrack_jax.training.rgtrack.recipe import AugmentationSettings
 from cuetrack_jax.training.rgtrack.samples import Sample, read_image

@@ -14,7 +14,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from cuetrack_jax.models.rgtrack import OBJECTNESS, STRIDES, decode_boxes
+from cuetrack_jax.models.rgtrack.network import OBJECTNESS, STRIDES, decode_boxes
 
 MAX_ANCHOR_RATIO = 4.0
 LEVEL_WEIGHTS = (4.0, 1.0, 0.4)  # of objectness

@@ -11,12 +11,12 @@ from pydantic import (
     model_validator,
 )
 
-from cuetrack_jax.models.rgtrack import RGTrackLayout
-from cuetrack_jax.models.settings import Settings
+from cuetrack_jax.models.config import ConfigTable
+from cuetrack_jax.models.rgtrack.network import RGTrackLayout
 from cuetrack_jax.training.task import Fraction, LoopSettings
 
 
-class DataSettings(Settings, frozen=True):
+class DataSettings(ConfigTable, frozen=True):
     split: Literal["train_half", "train"] = "train_half"
     mot_classes: tuple[int, ...] = (1,)  # the ground truth's number for each of network.classes
     min_visibility: Fraction = 0.1  # more hidden people are left out
@@ -25,7 +25,7 @@ class DataSettings(Settings, frozen=True):
     validation_images: PositiveInt = 1000  # at most; the rest of that share is trained on
 
 
-class AugmentationSettings(Settings, frozen=True):
+class AugmentationSettings(ConfigTable, frozen=True):
     # Each batch has one of these sizes, relative to the network's input. Each compiles once.
     scales: Annotated[tuple[PositiveFloat, ...], Field(min_length=1)] = (0.8, 1.0, 1.2)
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.4)  # 1 just fits; more is a crop
@@ -36,7 +36,7 @@ class AugmentationSettings(Settings, frozen=True):
     brightness: Fraction = 0.4
 
 
-class LossSettings(Settings, frozen=True):
+class LossSettings(ConfigTable, frozen=True):
     box_gain: NonNegativeFloat = 0.05
     objectness_gain: NonNegativeFloat = 1.0
     class_gain: NonNegativeFloat = 0.5
@@ -44,7 +44,7 @@ class LossSettings(Settings, frozen=True):
     identity_smoothing: Fraction = 0.1
 
 
-class OptimizerSettings(Settings, frozen=True):
+class OptimizerSettings(ConfigTable, frozen=True):
     learning_rate: PositiveFloat = 5e-3
     final_learning_rate: NonNegativeFloat = 5e-4
     identity_rate_gain: PositiveFloat = 1.0  # on the rate of the SAAN and the identity classifier
@@ -55,7 +55,7 @@ class OptimizerSettings(Settings, frozen=True):
     frozen_layers: Annotated[int, Field(ge=0, le=10)] = 0  # of the backbone, from the input
 
 
-class RGTrackRecipe(Settings, frozen=True):
+class RGTrackRecipe(ConfigTable, frozen=True):
     network: RGTrackLayout = RGTrackLayout()
     data: DataSettings = DataSettings()
     augmentation: AugmentationSettings = AugmentationSettings()

@@ -12,8 +12,8 @@ import optax
 from flax import nnx
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.rgtrack import STRIDES, RGTrackNetwork, save_rgtrack
-from cuetrack_jax.models.yolov5_weights import import_yolov5
+from cuetrack_jax.models.rgtrack.network import STRIDES, RGTrackNetwork, save_rgtrack
+from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
 from cuetrack_jax.training.loading import shuffled_index
 from cuetrack_jax.training.rgtrack import batches, losses
 from cuetrack_jax.training.rgtrack.data import Dataset

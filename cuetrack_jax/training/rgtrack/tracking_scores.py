@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cuetrack_jax.detectors.rgtrack import load_rgtrack_detector
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import Scores, score
 from cuetrack_jax.io import sequences as io
 from cuetrack_jax.pipeline.observing import observe_whole
-from cuetrack_jax.pipeline.rgtrack_detector import load_rgtrack_detector
 from cuetrack_jax.pipeline.sources import sequence_source
 from cuetrack_jax.rows import COLUMNS
 from cuetrack_jax.runtime.sequences import track_sequences

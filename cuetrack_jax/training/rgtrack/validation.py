@@ -10,8 +10,8 @@ import numpy as np
 from flax import nnx
 
 from cuetrack_jax.core.similarity import iou
-from cuetrack_jax.models.rgtrack import RGTrackNetwork, decode
-from cuetrack_jax.models.rgtrack_detection import select_boxes
+from cuetrack_jax.models.rgtrack.detection import select_boxes
+from cuetrack_jax.models.rgtrack.network import RGTrackNetwork, decode
 from cuetrack_jax.training.rgtrack.batches import Batch, fitted, stack
 from cuetrack_jax.training.rgtrack.losses import Targets
 from cuetrack_jax.training.rgtrack.samples import Sample, Source

@@ -1,20 +1,19 @@
 """Appearance networks from FastReID checkpoints, timm's ImageNet weights and our own runs."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 import huggingface_hub
-import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
 from flax import nnx
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.reid import ReIDLayout, ReIDNetwork, load_reid
+from cuetrack_jax.models.reid.network import ReIDLayout, ReIDNetwork, load_reid
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.models.torch_checkpoint import read_checkpoint
+from cuetrack_jax.models.torch_weights import assign_tensors, torch_name
 
 # A FastReID file does not state these. They are those of BoT-SORT's MOT17 and MOT20 models.
 FASTREID_GEOMETRY = {"input_height": 384, "input_width": 128, "last_stride": 1}
@@ -43,13 +42,9 @@ _COMMON_NAMES = [
     (r"conv(\d)\.bn\.", r"bn\1."),
     (r"head\.power", "heads.pool_layer.p"),
     (r"head\.neck", "heads.bottleneck.0"),
-    (r"\.(kernel|scale)$", ".weight"),
-    (r"\.(mean|var)$", r".running_\1"),
 ]
-# Classifiers, counters, and the neck's bias, which FastReID holds at zero.
-_UNUSED = re.compile(
-    r"backbone\.fc\..*|heads\.(weight|classifier\..*|bottleneck\.0\.bias)|.*\.num_batches_tracked"
-)
+# Classifiers, and the neck's bias, which FastReID holds at zero.
+_UNUSED = re.compile(r"backbone\.fc\..*|heads\.(weight|classifier\..*|bottleneck\.0\.bias)")
 
 
 def open_reid(weights: str | Path) -> ReIDNetwork:
@@ -69,13 +64,6 @@ def open_reid(weights: str | Path) -> ReIDNetwork:
     _assign(network, tensors, path)
     network.eval()
     return network
-
-
-def published_name(name: str, backbone: str) -> str:
-    """FastReID's name for one of our variables. timm's is the same without `backbone.`."""
-    for pattern, replacement in _BACKBONE_NAMES[backbone] + _COMMON_NAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _locate(weights: str) -> Path:
@@ -123,19 +111,8 @@ def _untrained_head(channels: int) -> dict[str, np.ndarray]:
     }
 
 
-def _assign(network: ReIDNetwork, tensors: Mapping[str, np.ndarray], path: Path) -> None:
-    """Every variable gets a tensor and every tensor a variable, or the file is refused."""
-    refusal = f"{path}: is not a ResNet-18 or ResNeSt50 of FastReID or timm"
-    variables = {
-        published_name(name, network.layout.backbone): variable
-        for name, variable in named_variables(network).items()
-    }
-    if missing := variables.keys() - tensors.keys():
-        raise InputError(f"{refusal}: it lacks {min(missing)}")
-    if extra := {name for name in tensors.keys() - variables.keys() if not _UNUSED.fullmatch(name)}:
-        raise InputError(f"{refusal}: it also has {min(extra)}")
-    for name, variable in variables.items():
-        tensor = tensors[name].transpose(2, 3, 1, 0) if tensors[name].ndim == 4 else tensors[name]
-        if tensor.shape != variable.shape:
-            raise InputError(f"{refusal}: {name} has the shape {tensors[name].shape}")
-        variable.set_value(jnp.asarray(np.asarray(tensor, np.float32)))
+def _assign(network: ReIDNetwork, tensors: dict[str, np.ndarray], path: Path) -> None:
+    renames = _BACKBONE_NAMES[network.layout.backbone] + _COMMON_NAMES
+    variables = {torch_name(name, renames): one for name, one in named_variables(network).items()}
+    used = {key: tensor for key, tensor in tensors.items() if not _UNUSED.fullmatch(key)}
+    assign_tensors(variables, used, f"{path}: is not a ResNet-18 or ResNeSt50 of FastReID or timm")

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from cuetrack_jax.models.layers import Conv, ConvBlock, FeatureMap
-from cuetrack_jax.models.rgtrack_blocks import LEAKY_SLOPE, NORM_EPSILON
+from cuetrack_jax.models.rgtrack.blocks import LEAKY_SLOPE, NORM_EPSILON
 
 STRIDE = 8
 

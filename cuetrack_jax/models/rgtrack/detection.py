@@ -9,10 +9,10 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.models.nms import non_maximum_suppression
-from cuetrack_jax.models.rgtrack import RGTrackNetwork, decode
+from cuetrack_jax.models.rgtrack.network import RGTrackNetwork, decode
 
 
-class Found(NamedTuple):
+class PaddedDetections(NamedTuple):
     """Best first. Boxes are x1, y1, x2, y2 in the network's pixels."""
 
     boxes: Float[Array, "B N 4"]
@@ -29,7 +29,7 @@ def detect(
     min_score: float = 0.1,
     max_overlap: float = 0.6,
     max_boxes: int = 300,
-) -> Found:
+) -> PaddedDetections:
     outputs = network(images)
     boxes, class_scores = decode(outputs.logits, network.layout)
     boxes, scores, classes, valid = select_boxes(
@@ -37,7 +37,7 @@ def detect(
     )
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     embeddings = network.embedder(outputs.identity_maps, centres, valid)
-    return Found(boxes, scores, classes, embeddings, valid)
+    return PaddedDetections(boxes, scores, classes, embeddings, valid)
 
 
 def select_boxes(

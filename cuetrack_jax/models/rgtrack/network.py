@@ -18,11 +18,11 @@ from jaxtyping import Array, Float, UInt8
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from cuetrack_jax.models import layers
+from cuetrack_jax.models.config import ConfigTable
 from cuetrack_jax.models.layers import C3, SPPF, Conv, ConvBlock, FeatureMap, Neck
-from cuetrack_jax.models.rgtrack_blocks import CrossCorrelation, GlobalContext, RepConv
-from cuetrack_jax.models.rgtrack_embedder import ScaleAwareEmbedder
+from cuetrack_jax.models.rgtrack.blocks import CrossCorrelation, GlobalContext, RepConv
+from cuetrack_jax.models.rgtrack.embedder import ScaleAwareEmbedder
 from cuetrack_jax.models.saved_weights import load_weights, save_weights
-from cuetrack_jax.models.settings import Settings
 
 STRIDES = (8, 16, 32)
 ANCHORS_PER_LEVEL = 3
@@ -48,7 +48,7 @@ Anchors = Annotated[
 ]
 
 
-class RGTrackLayout(Settings, frozen=True):
+class RGTrackLayout(ConfigTable, frozen=True):
     size: Literal["n", "s", "m", "l", "x"] = "n"
     input_width: Side = 640  # pixels; frames are scaled to fit
     input_height: Side = 384
@@ -65,7 +65,7 @@ class RGTrackLayout(Settings, frozen=True):
         return np.asarray(sizes, np.float32).reshape(len(STRIDES), ANCHORS_PER_LEVEL, 2)
 
 
-class Outputs(NamedTuple):
+class LevelOutputs(NamedTuple):
     """One entry for each of the three levels."""
 
     logits: list[Float[Array, "B H W A outputs"]]
@@ -125,9 +125,9 @@ class RGTrackNetwork(nnx.Module):
         )
         self.embedder = ScaleAwareEmbedder(channels, layout.embedding_size, dtype=dtype, rngs=rngs)
 
-    def __call__(self, images: UInt8[Array, "B H W 3"]) -> Outputs:
+    def __call__(self, images: UInt8[Array, "B H W 3"]) -> LevelOutputs:
         """`images` are RGB, with sides that are multiples of 32."""
-        outputs = Outputs([], [])
+        outputs = LevelOutputs([], [])
         for level, x in enumerate(self.neck(self.backbone(images.astype(jnp.float32) / 255))):
             for_detection, for_identity = self.splitters[level](x) if self.splitters else (x, x)
             logits = self.heads[level](for_detection)

@@ -13,8 +13,8 @@ from cuetrack_jax.io.files import read_toml
 CONFIG_VERSION = 1
 
 
-class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """One table of a config file. A field that is itself `Settings` is a nested table."""
+class ConfigTable(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """One table of a config file. A field that is itself `ConfigTable` is a nested table."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -47,7 +47,7 @@ class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fa
         keys = []
         for name, field in cls.model_fields.items():
             keys.append(name)
-            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            if isinstance(field.annotation, type) and issubclass(field.annotation, ConfigTable):
                 keys += [f"{name}.{key}" for key in field.annotation.dotted_keys()]
         return keys
 

@@ -4,27 +4,24 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Real
 from pydantic import Field
 
+from cuetrack_jax.models.config import ConfigTable
+from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.layers import FeatureMap
-from cuetrack_jax.models.resnet import BACKBONES, batch_norm
+from cuetrack_jax.models.reid.resnet import BACKBONES, batch_norm
 from cuetrack_jax.models.saved_weights import load_weights, save_weights
-from cuetrack_jax.models.settings import Settings
 
 KIND = "reid"
-# ImageNet's, in RGB bytes.
-PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
-PIXEL_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 
 Side = Annotated[int, Field(gt=0, le=1024, multiple_of=32)]
 Crops = Real[Array, "B H W 3"]  # RGB, 0 to 255
 
 
-class ReIDLayout(Settings, frozen=True):
+class ReIDLayout(ConfigTable, frozen=True):
     backbone: Literal["resnet18", "resnest50"] = "resnet18"
     input_height: Side = 128
     input_width: Side = 64
@@ -55,10 +52,6 @@ class ReIDNetwork(nnx.Module):
     def __call__(self, crops: Crops) -> Float[Array, "B C"]:
         """Embeddings of unit length."""
         return unit_length(self.head(self.backbone(standardise(crops))))
-
-
-def standardise(crops: Crops) -> FeatureMap:
-    return (crops - PIXEL_MEAN[None, None, None]) / PIXEL_STD[None, None, None]
 
 
 def unit_length(rows: Float[Array, "B C"]) -> Float[Array, "B C"]:

@@ -9,9 +9,15 @@ import numpy as np
 from flax import nnx
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.rgtrack import ANCHORS_PER_LEVEL, OBJECTNESS, STRIDES, RGTrackNetwork
+from cuetrack_jax.models.rgtrack.network import (
+    ANCHORS_PER_LEVEL,
+    OBJECTNESS,
+    STRIDES,
+    RGTrackNetwork,
+)
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.models.torch_checkpoint import read_checkpoint
+from cuetrack_jax.models.torch_weights import from_torch, torch_name
 
 _HEAD_LAYER = 24
 # From our names to YOLOv5's, applied in order.
@@ -27,8 +33,6 @@ _RENAMES = (
     (r"^neck\.bottom_up5", "23"),
     (r"^heads", f"{_HEAD_LAYER}.m"),
     (r"\.conv(\d)", r".cv\1"),
-    (r"\.(kernel|scale)$", ".weight"),
-    (r"\.(mean|var)$", r".running_\1"),
 )
 _NEW_PARTS = {
     "global context": r"backbone\.context\.",
@@ -62,14 +66,14 @@ def import_yolov5(network: RGTrackNetwork, path: Path) -> ImportReport:
         if part := next((part for part, at in _NEW_PARTS.items() if re.match(at, name)), None):
             new[part] = new.get(part, 0) + parameters
             continue
-        key = _their_name(name)
+        key = torch_name(name, _RENAMES)
         if (tensor := tensors.pop(key, None)) is not None:
-            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
+            tensor = from_torch(tensor)
             if name.startswith("heads."):
                 tensor = _adapt_head(tensor, network, int(name.split(".")[1]), anchors)
         if tensor is None or tensor.shape != variable.shape:
             raise _misfit(path, network, key)
-        variable.set_value(jnp.asarray(tensor.astype(np.float32)))
+        variable.set_value(jnp.asarray(tensor))
         loaded += parameters
     if tensors:
         raise _misfit(path, network, min(tensors))
@@ -89,12 +93,6 @@ def _read_layers(path: Path) -> dict[str, np.ndarray]:
         for key, tensor in tensors.items()
         if key.startswith(prefix) and key.endswith(("weight", "bias", "mean", "var", "anchors"))
     }
-
-
-def _their_name(name: str) -> str:
-    for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _adapt_head(

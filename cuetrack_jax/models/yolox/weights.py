@@ -1,6 +1,5 @@
 """Loads YOLOX from the makers' ONNX exports and PyTorch checkpoints, ByteTrack's included."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,30 +11,27 @@ from flax import nnx
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.layers import C3, Conv, fold_batch_norms
-from cuetrack_jax.models.onnx_convolutions import read_convolutions
+from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.models.torch_checkpoint import read_checkpoint
-from cuetrack_jax.models.yolox import SIZES, Yolox
+from cuetrack_jax.models.torch_weights import assign_tensors, from_torch, torch_name
+from cuetrack_jax.models.yolox.network import SIZES, Yolox
+from cuetrack_jax.models.yolox.onnx_convolutions import read_convolutions
 
-_TORCH_NECK = {
-    "reduce5": "lateral_conv0",
-    "top_down4": "C3_p4",
-    "reduce4": "reduce_conv1",
-    "top_down3": "C3_p3",
-    "downsample3": "bu_conv2",
-    "bottom_up4": "C3_n3",
-    "downsample4": "bu_conv1",
-    "bottom_up5": "C3_n4",
-}
-_TORCH_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
+_RENAMES = (
+    (r"\.layers\.", "."),
+    (r"^backbone\.stem", "backbone.stem.conv"),
+    (r"^backbone", "backbone.backbone"),
+    (r"^neck\.reduce5", "backbone.lateral_conv0"),
+    (r"^neck\.top_down(\d)", r"backbone.C3_p\1"),
+    (r"^neck\.reduce4", "backbone.reduce_conv1"),
+    (r"^neck\.downsample3", "backbone.bu_conv2"),
+    (r"^neck\.bottom_up4", "backbone.C3_n3"),
+    (r"^neck\.downsample4", "backbone.bu_conv1"),
+    (r"^neck\.bottom_up5", "backbone.C3_n4"),
+    (r"^heads\.(\d)\.(\w+)", r"head.\2.\1"),
+)
 _TORCH_STEM = "backbone.backbone.stem.conv.conv.weight"
 _TORCH_CLASSES = "head.cls_preds.0.bias"
-_OIHW_TO_HWIO = (2, 3, 1, 0)
 
 
 def load_yolox(path: Path) -> Yolox:
@@ -59,23 +55,17 @@ def _blank_model(path: Path, stem_kernel: np.ndarray, classes: int) -> Yolox:
 
 def _fitted(tensor: np.ndarray, shape: tuple[int, ...], where: str) -> np.ndarray:
     """A PyTorch tensor in our layout, which must have the given shape."""
-    ours = tensor.transpose(_OIHW_TO_HWIO) if tensor.ndim == 4 else tensor
+    ours = from_torch(tensor)
     if ours.shape != shape:
         raise InputError(f"{where} has shape {tensor.shape}, which does not fit YOLOX")
-    return ours.astype(np.float32)
+    return ours
 
 
 def _from_checkpoint(path: Path) -> Yolox:
     tensors = _network_tensors(path)
     model = _blank_model(path, tensors[_TORCH_STEM], tensors[_TORCH_CLASSES].size)
-    for location, variable in nnx.iter_graph(model):
-        if isinstance(variable, nnx.Variable):
-            key = _torch_key(location)
-            if key not in tensors:
-                raise InputError(f"{path}: tensor {key} of YOLOX-{model.size} is missing")
-            variable.set_value(_fitted(tensors.pop(key), variable.shape, f"{path}: tensor {key}"))
-    if tensors:
-        raise InputError(f"{path}: tensor {min(tensors)} has no place in YOLOX-{model.size}")
+    variables = {torch_name(name, _RENAMES): one for name, one in named_variables(model).items()}
+    assign_tensors(variables, tensors, f"{path}: does not fit YOLOX-{model.size}")
     fold_batch_norms(model)
     return model
 
@@ -88,20 +78,11 @@ def _network_tensors(path: Path) -> dict[str, np.ndarray]:
             return {
                 key.removeprefix(prefix): tensor
                 for key, tensor in tensors.items()
-                if key.startswith(prefix) and not key.endswith("num_batches_tracked")
+                if key.startswith(prefix)
             }
     raise InputError(
         f"{path}: not a YOLOX checkpoint: {_TORCH_STEM} or {_TORCH_CLASSES} is missing"
     )
-
-
-def _torch_key(location: tuple[Any, ...]) -> str:
-    *modules, leaf = (str(part) for part in location if part != "layers")
-    key = ".".join([*modules, _TORCH_LEAVES[leaf]])
-    key = re.sub(r"^backbone\.stem", "backbone.stem.conv", key)
-    key = re.sub(r"^backbone", "backbone.backbone", key)
-    key = re.sub(r"^neck\.(\w+)", lambda match: f"backbone.{_TORCH_NECK[match[1]]}", key)
-    return re.sub(r"^heads\.(\d)\.(\w+)", r"head.\2.\1", key)
 
 
 def _from_onnx(path: Path) -> Yolox:

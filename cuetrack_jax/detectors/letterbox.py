@@ -23,6 +23,11 @@ def padded_size(size: Size) -> Size:
     return height, width
 
 
+def frame_scale(frame: Size, resized: Size) -> np.ndarray:
+    """[1, 4] factors that take boxes from the resized picture's pixels to the frame's."""
+    return np.tile(np.divide(frame, resized)[::-1], (1, 2)).astype(np.float32)
+
+
 def letterbox(
     frames: Real[Array, "B H W 3"], size: Size, fill: float = 114
 ) -> Float[Array, "B h w 3"]:

@@ -1,0 +1,87 @@
+"""A user's own function of one image as a `Detector`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime.class_names import ClassNames, are_names
+from cuetrack_jax.runtime.foreign import Columns, foreign_columns, is_foreign, on_host
+
+_MAX_CLASS_NUMBER = 99_999  # `class_names` has an entry for every number below the highest
+
+
+class FunctionDetector(Detector):
+    """`function` takes [H, W, 3] RGB bytes. It returns `(boxes, scores)` or `(boxes, scores,
+    classes)`, a `supervision.Detections`, an Ultralytics result, or None for nothing found.
+
+    Classes are numbers or names. Numbers are named by the result, or else by the function's
+    `class_names` or `names` attribute.
+    """
+
+    def __init__(self, function: Callable[[np.ndarray], Any], classes: Sequence[str] = ()) -> None:
+        self._function, self._classes = function, tuple(classes)
+        self._names = ClassNames()
+        declared = getattr(function, "class_names", None) or getattr(function, "names", ())
+        self._names.learn(declared if isinstance(declared, Mapping) else dict(enumerate(declared)))
+        self.class_names = self._names.listed()
+        if declared:
+            class_indices(classes, self.class_names)
+
+    def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
+        return [self._detect(frame) for frame in frames]
+
+    def _detect(self, frame: np.ndarray) -> FrameDetections:
+        boxes, scores, classes, names = _columns(_call(self._function, frame))
+        self._names.learn(names)
+        numbers = self._numbers(np.zeros(len(scores)) if classes is None else classes)
+        found = FrameDetections(boxes, scores, numbers)
+        if not self._classes or not len(numbers):
+            return found
+        if not self._names.names and not all(map(str.isdigit, self._classes)):
+            raise InputError("the detector does not name its classes; ask for them by number")
+        wanted = [n for n in set(numbers) if {str(n), self.class_names[n]} & set(self._classes)]
+        return found.select(np.isin(numbers, wanted))
+
+    def _numbers(self, classes: np.ndarray) -> np.ndarray:
+        numbers = self._names.numbers(classes)
+        if not ((numbers % 1 == 0) & (numbers >= 0) & (numbers <= _MAX_CLASS_NUMBER)).all():
+            raise InputError(
+                f"the detector's classes must be names or whole numbers, 0 to {_MAX_CLASS_NUMBER}"
+            )
+        numbers, named = numbers.astype(np.int32), self._names.listed()
+        count = max(len(self.class_names), numbers.max(initial=-1) + 1)
+        self.class_names = (*named, *map(str, range(len(named), count)))
+        return numbers
+
+
+def _call(function: Callable[..., Any], frame: np.ndarray) -> Any:
+    if any(kind.__module__.startswith("ultralytics.") for kind in type(function).__mro__):
+        # Its models read an array as BGR, and print a line for each.
+        return function(np.ascontiguousarray(frame[..., ::-1]), verbose=False)
+    return function(frame)
+
+
+def _columns(result: Any) -> Columns:
+    if is_foreign(result):
+        return foreign_columns(result)
+    result = ((), ()) if result is None else result
+    if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+        raise InputError(
+            f"the detector returned {type(result).__name__}; expected (boxes, scores), "
+            "(boxes, scores, classes), a supervision.Detections or an Ultralytics result"
+        )
+    boxes, scores = (on_host(() if part is None else part).astype(float) for part in result[:2])
+    boxes = boxes if boxes.size else boxes.reshape(0, 4)
+    classes = on_host(result[2]) if len(result) == 3 and result[2] is not None else None
+    shapes = [part.shape for part in (boxes, scores, classes) if part is not None]
+    if boxes.shape[1:] != (4,) or set(shapes[1:]) != {boxes.shape[:1]}:
+        raise InputError(
+            f"the detector returned the shapes {', '.join(map(str, shapes))}; "
+            "expected boxes [N, 4], scores [N] and perhaps classes [N]"
+        )
+    if classes is not None and not are_names(classes):
+        classes = classes.astype(float)
+    return Columns(boxes, scores, classes, {})

@@ -1,0 +1,45 @@
+"""What the pipeline asks of a detector."""
+
+import abc
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.errors import reject_unknown
+
+MIN_SCORE = 0.1  # the trackers ignore anything weaker
+
+
+class FrameDetections(NamedTuple):
+    boxes: np.ndarray  # [N, 4] x1, y1, x2, y2 in the frame's pixels
+    scores: np.ndarray  # [N] in 0..1
+    classes: np.ndarray  # [N] indices into the detector's class_names
+    embeddings: np.ndarray | None = None  # [N, E]
+
+    def select(self, rows: np.ndarray) -> "FrameDetections":
+        """The rows at these indices, or under this mask."""
+        embeddings = None if self.embeddings is None else self.embeddings[rows]
+        return FrameDetections(self.boxes[rows], self.scores[rows], self.classes[rows], embeddings)
+
+
+class Detector(abc.ABC):
+    # A user's function may tell its classes only as it meets them, so read this after each call.
+    # It only grows.
+    class_names: tuple[str, ...]
+
+    @abc.abstractmethod
+    def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
+        """One result for each frame. Frames are [H, W, 3] RGB bytes and may differ in size."""
+
+
+def class_indices(classes: Sequence[str], class_names: Sequence[str]) -> list[int]:
+    """The numbers of the classes asked for, by name or by number. Asking for none gives all."""
+    numbers = [str(index) for index in range(len(class_names))]
+    reject_unknown([name for name in classes if name not in numbers], class_names, "the class")
+    by_number = set(classes) - set(class_names)
+    return [
+        index
+        for index, name in enumerate(class_names)
+        if not classes or name in classes or numbers[index] in by_number
+    ]

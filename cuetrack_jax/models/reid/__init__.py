@@ -1,0 +1,1 @@
+"""Re-identification networks, which turn a crop into an embedding of its appearance."""

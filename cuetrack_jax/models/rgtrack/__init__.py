@@ -1,0 +1,1 @@
+"""RGTrack's network, which gives boxes and embeddings in one pass."""
