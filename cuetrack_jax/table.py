@@ -68,8 +68,10 @@ class Table:
         """The rows that a slice, a mask or a list of row numbers chooses."""
         if isinstance(rows, int | np.integer):
             raise TypeError("choose rows by a slice, a mask or a list, or read a column by name")
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.shape == (len(self),):
+            rows = np.flatnonzero(rows)  # once, not for each column
         chosen = object.__new__(Table)  # the columns are already checked
-        vars(chosen).update({name: getattr(self, name)[rows] for name in _COLUMNS})
+        vars(chosen).update({name: vars(self)[name][rows] for name in _COLUMNS})
         vars(chosen).update(class_names=self.class_names)
         return chosen
 

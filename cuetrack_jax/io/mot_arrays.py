@@ -3,8 +3,11 @@
 Any further columns are an appearance embedding, as in DeepSORT's files.
 """
 
+from typing import Any
+
 import numpy as np
 
+from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_CLASS
 from cuetrack_jax.table import Table
 
@@ -12,52 +15,117 @@ FRAME, ID, SCORE, CLASS = 0, 1, 6, 7
 VISIBILITY = 8  # in MOT16, MOT17 and MOT20 ground truth
 COLUMNS = 10
 
+_BLOCK_ROWS = 32_768
+
+
+class MotRows:
+    """MOT rows under a table's column names, each converted when read, so that none is stored."""
+
+    def __init__(self, rows: np.ndarray, whole: "MotRows | None" = None) -> None:
+        self.array, self._whole = rows, whole
+        self._classed: bool | None = None
+        self.frames, self.scores = rows[:, FRAME], rows[:, SCORE]
+        self.embeddings = rows[:, COLUMNS:]
+        self.embedding_size = self.embeddings.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "MotRows":
+        # `take` is the quicker, but would first copy all of an array that is not contiguous.
+        takes = isinstance(rows, np.ndarray) and rows.dtype != bool and self.array.flags.contiguous
+        chosen = self.array.take(rows, axis=0) if takes else self.array[rows]  # type: ignore[arg-type]
+        return MotRows(chosen, self if self._whole is None else self._whole)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        rows = self.array
+        boxes = np.empty((4, len(rows)), np.float32 if rows.dtype == np.float32 else np.float64)
+        for axis in range(2):  # NumPy is slow over an innermost axis of two
+            boxes[axis] = rows[:, 2 + axis]
+            np.add(boxes[axis], rows[:, 4 + axis], out=boxes[2 + axis])
+        return boxes.T
+
+    @property
+    def classes(self) -> np.ndarray | int:
+        return self.array[:, CLASS] if self.has_classes else -1
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether column 8 is whole numbers from -1 up: MOT15 keeps a world coordinate there."""
+        if self._whole is not None:
+            return self._whole.has_classes
+        if self._classed is None:
+            self._classed = self.array.shape[1] > CLASS and all(
+                _are_classes(np.ascontiguousarray(self.array[at : at + _BLOCK_ROWS, CLASS]))
+                for at in range(0, len(self), _BLOCK_ROWS)
+            )
+        return self._classed
+
+
+def as_rows(given: Any) -> Table | MotRows:
+    """What a caller passed as detections or tracks."""
+    if isinstance(given, Table | MotRows):
+        return given
+    rows = np.asarray(given)
+    if rows.size == 0:
+        return MotRows(empty_rows(0))
+    if rows.ndim != 2 or rows.shape[1] <= SCORE or rows.dtype.kind not in "iuf":
+        raise InputError(
+            f"is {rows.dtype} {rows.shape}; expected a list of tables, each with rows of "
+            "frame, id, left, top, width, height, score"
+        )
+    return MotRows(rows)
+
+
+def as_table(given: Any) -> Table:
+    rows = as_rows(given)
+    return rows if isinstance(rows, Table) else from_mot(rows.array)
+
 
 def from_mot(rows: np.ndarray) -> Table:
     """Of seven columns or more. As in ground truth, a score of 0 marks a row as not scored."""
-    classed = has_classes(rows)
-    seen = rows[:, VISIBILITY] if classed and rows.shape[1] > VISIBILITY else np.array(-1)
+    view = MotRows(rows)
+    seen = rows[:, VISIBILITY] if view.has_classes and rows.shape[1] > VISIBILITY else np.array(-1)
     return Table(
-        corners(rows),
-        frames=rows[:, FRAME],
-        ids=np.nan_to_num(rows[:, ID], nan=-1, posinf=-1, neginf=-1).astype(np.int64),
-        scores=rows[:, SCORE],
-        classes=rows[:, CLASS] if classed else -1,
-        embeddings=rows[:, COLUMNS:],
-        scored=rows[:, SCORE] != 0,
+        view.boxes,
+        frames=view.frames,
+        ids=np.where(np.abs(rows[:, ID]) <= 2**53, rows[:, ID], -1).astype(np.int64),
+        scores=view.scores,
+        classes=view.classes,
+        embeddings=view.embeddings,
+        scored=view.scores != 0,
         visibility=np.where((seen >= 0) & (seen <= 1), seen, np.nan),
     )
 
 
-def to_mot(table: Table, *, embeddings: bool = False, out: np.ndarray | None = None) -> np.ndarray:
+def to_mot(table: Table, *, embeddings: bool = False) -> np.ndarray:
     """[N, 10] rows, or [N, 10 + E] with `embeddings`."""
-    width = COLUMNS + embeddings * table.embedding_size
-    rows = np.empty((len(table), width)) if out is None else out
+    rows, scores = empty_rows(len(table)), np.where(table.scored, table.scores, 0)
+    fill_rows(rows, table.frames, table.ids, table.boxes, scores, table.classes)
+    rows[:, VISIBILITY] = np.nan_to_num(table.visibility, nan=-1)
+    return np.hstack([rows, table.embeddings]) if embeddings else rows
+
+
+def empty_rows(count: int) -> np.ndarray:
+    return np.empty((count, COLUMNS))
+
+
+def fill_rows(
+    rows: np.ndarray,
+    frames: np.ndarray,
+    ids: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    classes: np.ndarray,
+) -> None:
+    """Overwrites [N, 10] rows with a table's columns."""
     rows.fill(-1)
-    rows[:, FRAME], rows[:, ID], rows[:, CLASS] = table.frames, table.ids, table.classes
-    rows[:, SCORE] = table.scores if table.scored.all() else table.scores * table.scored
+    rows[:, FRAME], rows[:, ID], rows[:, SCORE], rows[:, CLASS] = frames, ids, scores, classes
     for axis in range(2):
-        rows[:, 2 + axis] = table.boxes[:, axis]
-        rows[:, 4 + axis] = table.boxes[:, 2 + axis] - table.boxes[:, axis]
-    if (known := table.visibility >= 0).any():
-        rows[known, VISIBILITY] = table.visibility[known]
-    if embeddings:
-        rows[:, COLUMNS:] = table.embeddings
-    return rows
+        rows[:, 2 + axis] = boxes[:, axis]
+        rows[:, 4 + axis] = boxes[:, 2 + axis] - boxes[:, axis]
 
 
-def corners(rows: np.ndarray) -> np.ndarray:
-    # A column at a time, because NumPy is slow over an innermost axis of two.
-    boxes = np.empty((4, len(rows)), np.float32 if rows.dtype == np.float32 else np.float64)
-    for axis in range(2):
-        boxes[axis] = rows[:, 2 + axis]
-        np.add(boxes[axis], rows[:, 4 + axis], out=boxes[2 + axis])
-    return boxes.T
-
-
-def has_classes(rows: np.ndarray) -> bool:
-    """Whether column 8 is whole numbers from -1 up: MOT15 keeps a world coordinate there."""
-    if rows.shape[1] <= CLASS:
-        return False
-    column = np.ascontiguousarray(rows[:, CLASS])
+def _are_classes(column: np.ndarray) -> bool:
     return bool(((column >= -1) & (column <= MAX_CLASS) & (column == np.floor(column))).all())

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.refinement.footage import Footage, ends_of_tracks, moved
 from cuetrack_jax.refinement.pairing import best_first, same_frame
 from cuetrack_jax.refinement.smooth import Paths
@@ -61,7 +60,7 @@ def _motion_costs(
 
 def majority_classes(footage: Footage, ids: np.ndarray) -> np.ndarray:
     """Of each track, in order of ID."""
-    votes = np.c_[ids, mot.classes(footage.detections)][ids > 0]
+    votes = np.c_[ids, footage.detections.classes][ids > 0]
     votes, counts = np.unique(votes, axis=0, return_counts=True)
     votes = votes[np.argsort(-counts, kind="stable")]
     return votes[np.unique(votes[:, 0], return_index=True)[1], 1]
@@ -74,15 +73,15 @@ def _appearance_costs(
 
     The yardstick is the usual distance between tracks here, so any embedder's scale will do.
     """
-    embeddings = _unit(np.nan_to_num(footage.detections[ids > 0, mot.COLUMNS :]))
+    embeddings = _unit(np.nan_to_num(footage.detections.embeddings[ids > 0].astype(np.float64)))
     track = np.unique(ids[ids > 0], return_inverse=True)[1]
-    looks = np.zeros((track.max() + 1, embeddings.shape[1]))
-    np.add.at(looks, track, embeddings)
-    looks, known = _unit(looks), np.count_nonzero(looks, axis=1) > 0
+    means = np.zeros((track.max() + 1, embeddings.shape[1]))
+    np.add.at(means, track, embeddings)
+    means, known = _unit(means), np.count_nonzero(means, axis=1) > 0
     if (count := known.sum()) < 3:
         return np.zeros(len(earlier))
-    usual = 1 - (np.square(looks.sum(axis=0)).sum() - count) / (count * (count - 1))
-    distance = 1 - (looks[earlier] * looks[later]).sum(axis=1)
+    usual = 1 - (np.square(means.sum(axis=0)).sum() - count) / (count * (count - 1))
+    distance = 1 - (means[earlier] * means[later]).sum(axis=1)
     informative = known[earlier] & known[later] & (usual > 1e-6)
     return np.where(informative, distance / max(usual, 1e-6) - 0.5, 0)
 

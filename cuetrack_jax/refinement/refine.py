@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.mot_arrays import as_table, to_mot
 from cuetrack_jax.refinement.footage import Footage
 from cuetrack_jax.refinement.join import join_tracks, majority_classes
 from cuetrack_jax.refinement.restore import restore_starts
 from cuetrack_jax.refinement.smooth import smooth
+from cuetrack_jax.refinement.sources import find_sources
 from cuetrack_jax.runtime.frames import check_fps
-from cuetrack_jax.runtime.recording import as_warps
-from cuetrack_jax.runtime.survey import as_table, survey
+from cuetrack_jax.runtime.survey import Survey, survey
+from cuetrack_jax.runtime.timeline import as_warps, frame_times, timeline
+from cuetrack_jax.table import Table
 
 
 def refine(
@@ -25,7 +27,7 @@ def refine(
     restore: float = 0.5,
     join: float = 2.0,
     fill: float = 1.5,
-) -> np.ndarray:
+) -> Any:
     """Improves tracks with hindsight. No ID appears twice in a frame.
 
     Args:
@@ -33,46 +35,76 @@ def refine(
         detections: The table that it was given; embeddings in it help to join tracks.
         fps: Frames a second.
         warps: As for `track_sequences`.
-        times: Each frame's time in seconds, if they are not evenly spaced.
+        times: Each frame's time in seconds, if they are uneven and not in `detections`.
         restore: Seconds by which a track may be extended back through unused detections.
         join: The longest gap, in seconds, across which two tracks may be joined.
         fill: The longest gap, in seconds, that is filled with boxes.
 
     Returns:
-        Ten-column MOT rows with smoothed boxes, by frame. A row in a gap repeats the last score.
+        Rows with smoothed boxes, by frame: a `ct.Table` if `tracks` is one, and otherwise
+        ten-column MOT rows. A row in a gap repeats the last score and has no detection.
     """
-    tracks, footage = as_table(tracks), _footage(as_table(detections), check_fps(fps), warps, times)
-    if not len(tracks):
-        return np.empty((0, mot.COLUMNS))
-    sources = footage.sources(tracks)
-    if (sources < 0).any():
-        raise InputError(f"row {sources.argmin()} of the tracks comes from none of the detections")
-    ids = np.full(len(footage.detections), -1)
-    ids[sources] = tracks[:, mot.ID]
-    ids = restore_starts(footage, ids, restore)
-    ids = join_tracks(footage, ids, smooth(footage, ids), join)
-    paths = smooth(footage, ids)
-    labels = majority_classes(footage, ids)[np.unique(paths.ids, return_inverse=True)[1]]
-    scores = footage.detections[paths.sources, mot.SCORE]
-    rows = mot.make_rows(paths.frames, paths.ids, paths.boxes, scores, labels)
-    rows = rows[(paths.gaps <= fill + 1e-9) & (rows[:, 4:6] > 0).all(axis=1)]
-    return rows[np.argsort(rows[:, mot.FRAME], kind="stable")]
+    given, table = as_table(tracks), as_table(detections)
+    found = survey(table, low_score=0)
+    sound = _sound_rows(table)
+    footage = _footage(table, sound, found, check_fps(fps), warps, times)
+    ids = _ids_of_detections(given, table, sound)
+    refined = Table()
+    if (ids > 0).any():
+        ids = restore_starts(footage, ids, restore)
+        ids = join_tracks(footage, ids, smooth(footage, ids), join)
+        paths = smooth(footage, ids)
+        refined = Table(
+            paths.boxes,
+            frames=paths.frames,
+            times=footage.times[paths.frames],
+            ids=paths.ids - 1,
+            scores=footage.detections.scores[paths.sources],
+            classes=majority_classes(footage, ids)[np.unique(paths.ids, return_inverse=True)[1]],
+            detection_rows=np.where(paths.measured, sound[paths.sources], -1),
+        )
+        refined = refined[(paths.gaps <= fill + 1e-9) & _have_area(paths.boxes)].in_frame_order()
+    refined = refined.replace(class_names=table.class_names or given.class_names)
+    return refined if isinstance(tracks, Table) else to_mot(refined)
 
 
-def _footage(detections: np.ndarray, fps: float, warps: Any, times: Any) -> Footage:
-    found = survey(detections, low_score=0)
-    first, count = found.first_frame, len(found.rows_before) - 1
+def _have_area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+
+
+def _sound_rows(detections: Table) -> np.ndarray:
+    """In order of frame."""
+    finite = np.isfinite(detections.boxes).all(axis=1) & np.isfinite(detections.scores)
+    rows = np.flatnonzero(finite & _have_area(detections.boxes))
+    return rows[np.argsort(detections.frames[rows], kind="stable")]
+
+
+def _ids_of_detections(tracks: Table, detections: Table, sound: np.ndarray) -> np.ndarray:
+    """For each sound detection, its track's ID plus one, since some files count from 0; or -1."""
+    places = np.full(len(detections) + 1, -1)
+    places[sound] = np.arange(len(sound))
+    tracks = tracks[tracks.ids >= 0]
+    rows = places[tracks.detection_rows.clip(-1, len(detections))]
+    sources = find_sources(tracks.replace(detection_rows=rows), detections[sound])
+    ids = np.full(len(sound), -1)
+    ids[sources[sources >= 0]] = tracks.ids[sources >= 0] + 1
+    return ids
+
+
+def _footage(
+    detections: Table, sound: np.ndarray, found: Survey, fps: float, warps: Any, times: Any
+) -> Footage:
+    first, counts = found.first_frame, np.diff(found.rows_before)
+    count = len(counts)
     by_number = np.tile(np.eye(2, 3, dtype=np.float32), (first + count, 1, 1))
     if warps is not None:
-        by_number[first:] = as_warps(warps, count)[:count]
-    clock = np.arange(first + count) / fps
-    if times is not None:
-        times = np.asarray(times, np.float64)[:count]
-        if times.shape != (count,) or not (np.diff(times) >= 0).all():
-            raise InputError(f"times must rise, and cover the {count} frames")
-        clock = np.r_[times[:first], times]
-    sound = np.isfinite(detections[:, 2:7]).all(axis=1) & (detections[:, 4:6] > 0).all(axis=1)
-    detections = detections[sound].astype(np.float64)
-    return Footage(
-        detections[np.argsort(detections[:, mot.FRAME], kind="stable")], clock, by_number
-    )
+        by_number[first:] = as_warps(warps, count)
+    if times is None:
+        times = frame_times(detections.frames, detections.times, first + np.arange(count))
+    times = np.arange(count) / fps if times is None else np.asarray(times, np.float64)[:count]
+    if times.shape != (count,) or not (np.diff(times) >= 0).all():
+        raise InputError(f"times must rise, and cover the {count} frames")
+    table = detections[sound]
+    table = table.replace(boxes=table.boxes.astype(np.float64))
+    seen = timeline(first, counts, times, by_number[first:])
+    return Footage(table, np.r_[times[:first], times], by_number, seen)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.refinement.footage import Footage, ends_of_tracks, moved
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, same_frame
 
@@ -12,21 +11,20 @@ _LEAST_SCORE = 0.3
 
 def restore_starts(footage: Footage, ids: np.ndarray, seconds: float) -> np.ndarray:
     """Follows each track backwards through detections that have no ID, for at most `seconds`."""
-    ids, frames, boxes = ids.copy(), footage.frames, footage.boxes
-    classes, strong = (
-        mot.classes(footage.detections),
-        footage.detections[:, mot.SCORE] >= _LEAST_SCORE,
-    )
+    ids, boxes, classes = ids.copy(), footage.boxes, footage.detections.classes
+    strong, (seen, times, warps) = footage.detections.scores >= _LEAST_SCORE, footage.seen
+    assert warps is not None
+    steps = seen.searchsorted(footage.frames)
     heads = ends_of_tracks(ids)[0]
     earliest = np.zeros(len(ids))  # for each track's head, the time that it may go back to
-    earliest[heads] = footage.times[frames[heads]] - seconds
+    earliest[heads] = times[steps[heads]] - seconds
     while len(heads):
-        head, earlier = same_frame(frames[heads] - 1, frames)
+        head, earlier = same_frame(steps[heads] - 1, steps)
         spare = (ids[earlier] < 0) & strong[earlier] & (classes[earlier] == classes[heads[head]])
-        spare &= footage.times[frames[earlier]] >= earliest[heads[head]]
+        spare &= times[steps[earlier]] >= earliest[heads[head]]
         head, earlier = heads[head[spare]], earlier[spare]
         centres = (boxes[earlier, :2] + boxes[earlier, 2:]) / 2
-        camera = np.tile(moved(centres, footage.warps[frames[head]]) - centres, 2)
+        camera = np.tile(moved(centres, warps[steps[head]]) - centres, 2)
         overlap = paired_iou(boxes[earlier] + camera, boxes[head])
         chosen = best_first(head, earlier, overlap) & (overlap >= _LEAST_IOU)
         heads = earlier[chosen]

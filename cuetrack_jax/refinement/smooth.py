@@ -23,6 +23,7 @@ class Paths(NamedTuple):
     ids: np.ndarray
     frames: np.ndarray
     sources: np.ndarray  # the track's latest detection
+    measured: np.ndarray  # whether that detection is of this frame
     gaps: np.ndarray  # the length in seconds of the gap that the row fills, or 0
     boxes: np.ndarray  # [N, 4]
     velocities: np.ndarray  # [N, 2] of the centre, per second, with the camera's motion taken out
@@ -39,18 +40,19 @@ def smooth(footage: Footage, ids: np.ndarray) -> Paths:
     measured = path_frames == frames[latest]
     starts = measured & ~np.roll(goes_on, 1)[latest]
     dts = np.diff(footage.times, prepend=footage.times[0])[path_frames]
-    steps = (boxes[latest], footage.warps[path_frames], dts, measured, starts)
+    measures = (boxes[latest], footage.warps[path_frames], dts)
+    steps = (*(measure.astype(np.float32) for measure in measures), measured, starts)
     # Padded with one-row tracks to a power of two, so that few sizes are compiled.
     count = len(latest)
     padding = max(2 ** (count - 1).bit_length(), 4096) - count
     padded = [np.concatenate([step, step[:1].repeat(padding, axis=0)]) for step in steps]
     boxes, velocities = (np.asarray(part)[:count] for part in _smooth(*padded))
     gaps = np.where(measured, 0, pause[latest])
-    return Paths(ids[seen[latest]], path_frames, seen[latest], gaps, boxes, velocities)
+    return Paths(ids[seen[latest]], path_frames, seen[latest], measured, gaps, boxes, velocities)
 
 
 def _teleports(boxes: np.ndarray, pause: np.ndarray) -> np.ndarray:
-    """Whether the next box is further off than anything travels; only looks link such boxes."""
+    """Whether the next box is further off than anything travels: appearance linked the two."""
     steps = np.abs(np.roll(boxes, -1, axis=0) - boxes).max(axis=1)
     sizes = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
     return steps > sizes * (_STEP_SIZES + _SIZES_A_SECOND * pause)

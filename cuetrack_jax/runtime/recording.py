@@ -5,35 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.runtime import chunk
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.frames import check_fps
-from cuetrack_jax.runtime.survey import as_table, is_strong, survey
+from cuetrack_jax.runtime.survey import Survey, is_strong, survey
+from cuetrack_jax.runtime.timeline import Timeline, frame_times, timeline
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
 
 class Recording:
-    """Frames run from 1, or from 0 if the table has a frame 0; one without rows is empty."""
+    """Frames run from 1, or from 0 if the table has a frame 0.
 
-    def __init__(self, name: str, tracker: Tracker, table: Any, fps: float, warps: Any) -> None:
-        self._name, self.tracker = name, tracker
+    Tracks come back in the form that the detections had: a table, or MOT rows.
+    """
+
+    def __init__(
+        self, name: str, tracker: Tracker, table: Table | MotRows, fps: float, warps: Any
+    ) -> None:
+        self._name, self.tracker, self._table = name, tracker, table
         self._low_score = min(tracker.low_score, tracker.high_score)
         try:
-            self._dt, self._table = 1 / check_fps(fps), as_table(table)
-            self._survey = survey(self._table, self._low_score)
-            self._length = len(self._survey.rows_before) - 1
-            self._warps = None if warps is None else as_warps(warps, self._length)
+            found = survey(table, self._low_score)
+            self._timeline = timeline_of(table, found, fps, warps)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        frames = self._table[:, mot.FRAME]
-        self._order = None if self._survey.is_sorted else np.argsort(frames, kind="stable")
-        self.most_detections = self._survey.most_strong
-        self.embedding_size = max(self._table.shape[1] - mot.COLUMNS, 0)
-        self._tracks = np.empty((self._survey.strong_before[-1], mot.COLUMNS))
+        frames, times, _ = self._timeline
+        self._length, self._dts = len(frames), np.diff(times, prepend=times[:1] - 1 / fps)
+        self._rows_before, self._strong_before = found.rows_before, found.strong_before
+        if (total := len(found.rows_before) - 1) > len(frames):
+            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
+            logger.warning(message, name, len(frames), total)
+            steps = np.r_[frames - found.first_frame, total]
+            self._rows_before, self._strong_before = (
+                found.rows_before[steps],
+                found.strong_before[steps],
+            )
+        self._order = None if found.is_sorted else np.argsort(table.frames, kind="stable")
+        self.most_detections, self._best_score = found.most_strong, found.best_score
+        self.embedding_size = table.embedding_size
+        self._track_rows = empty_rows(found.strong_before[-1] if isinstance(table, MotRows) else 0)
+        self._track_tables: list[Table] = []
         self._position = self._written = self._invalid = 0
 
     @property
@@ -42,48 +58,74 @@ class Recording:
 
     def write_chunk(self, inputs: chunk.Inputs, capacity: Capacity) -> None:
         """Writes as many of the next frames as fit."""
-        start, before = self._position, self._survey.strong_before
+        start, before = self._position, self._strong_before
         last_window = before[start] + chunk.row_capacity(capacity) - capacity.detections
         end = int(before.searchsorted(last_window, side="right"))
         end = self._position = min(end, start + capacity.frames, self._length)
-        rows = self._chunk_rows = self._strong_rows(start, end)
-        frames, count = end - start, len(rows)
-        inputs.length[0], inputs.dts[:] = frames, self._dt
+        self._chunk_numbers, rows = self._strong_rows(start, end)
+        frames, count, self._chunk_rows = end - start, len(rows), rows
+        inputs.length[0], inputs.dts[:frames] = frames, self._dts[start:end]
         inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
-        if self._warps is not None:
-            inputs.warps[:frames] = self._warps[start:end]
-        for axis in range(2):
-            inputs.boxes[axis, :count] = rows[:, 2 + axis]
-            inputs.boxes[2 + axis, :count] = rows[:, 2 + axis] + rows[:, 4 + axis]
-        inputs.scores[:count] = rows[:, mot.SCORE]
-        inputs.classes[:count] = rows[:, mot.CLASS] if self._survey.has_classes else -1
+        if self._timeline.warps is not None:
+            inputs.warps[:frames] = self._timeline.warps[start:end]
+        inputs.boxes[:, :count] = rows.boxes.T
+        inputs.scores[:count], inputs.classes[:count] = rows.scores, rows.classes
         if self.embedding_size:
-            inputs.embeddings[:count] = rows[:, mot.COLUMNS :]
+            inputs.embeddings[:count] = rows.embeddings
 
     def read_chunk(self, vector: np.ndarray) -> None:
         faults, planes = chunk.split_outputs(vector)
         tracked = np.flatnonzero(planes[0, : len(self._chunk_rows)] > 0)
-        frames, scores = (self._chunk_rows[:, column][tracked] for column in (mot.FRAME, mot.SCORE))
+        frames, scores = self._chunk_rows.frames[tracked], self._chunk_rows.scores[tracked]
         planes = planes.take(tracked, axis=1)
-        boxes, out = planes[2:].view(np.float32).T, self._tracks[self._written :][: len(tracked)]
-        mot.make_rows(frames, planes[0], boxes, scores, planes[1], out=out)
+        ids, classes, boxes = planes[0], planes[1], planes[2:].view(np.float32).T
+        if isinstance(self._table, MotRows):
+            rows = self._track_rows[self._written :][: len(tracked)]
+            fill_rows(rows, frames, ids, boxes, scores, classes)
+        else:
+            table = Table(
+                boxes,
+                frames=frames,
+                times=self._timeline.times[self._timeline.frames.searchsorted(frames)],
+                ids=ids,
+                scores=scores,
+                classes=classes,
+                detection_rows=self._chunk_numbers[tracked],
+            )
+            self._track_tables.append(table)
         self._written += len(tracked)
         self._invalid += int(faults[1])
 
-    def tracks(self) -> np.ndarray:
+    def tracks(self) -> Table | np.ndarray:
         if self._invalid:
             message = "%s: %d rows were passed over for an empty or non-finite box or score"
             logger.warning(message, self._name, self._invalid)
         if not self._written:
-            reason = why_no_tracks(self.tracker, self._survey.best_score)
+            reason = why_no_tracks(self.tracker, self._best_score)
             logger.warning("%s: no tracks, because %s", self._name, reason)
-        return self._tracks[: self._written]
+        if isinstance(self._table, MotRows):
+            return self._track_rows[: self._written]
+        return Table.concatenate(self._track_tables).replace(class_names=self._table.class_names)
 
-    def _strong_rows(self, start: int, end: int) -> np.ndarray:
-        span = slice(self._survey.rows_before[start], self._survey.rows_before[end])
-        rows = self._table[span] if self._order is None else self._table.take(self._order[span], 0)
-        strong = is_strong(rows[:, mot.SCORE], self._low_score)
-        return rows if strong.all() else rows.compress(strong, axis=0)
+    def _strong_rows(self, start: int, end: int) -> tuple[np.ndarray, Table | MotRows]:
+        """The rows of these steps that the tracker heeds, after their numbers in the table."""
+        span = slice(self._rows_before[start], self._rows_before[end])
+        numbers = np.arange(span.start, span.stop) if self._order is None else self._order[span]
+        rows = self._table[span if self._order is None else numbers]
+        strong = is_strong(rows.scores, self._low_score)
+        if strong.all():
+            return numbers, rows
+        kept = np.flatnonzero(strong)
+        return numbers[kept], rows[kept]
+
+
+def timeline_of(table: Table | MotRows, found: Survey, fps: float, warps: Any) -> Timeline:
+    """A table's own times, if it has any, go before `fps`."""
+    counts, fps = np.diff(found.rows_before), check_fps(fps)
+    places, times = np.arange(len(counts)), None
+    if isinstance(table, Table):
+        times = frame_times(table.frames, table.times, found.first_frame + places)
+    return timeline(found.first_frame, counts, places / fps if times is None else times, warps)
 
 
 def why_no_tracks(tracker: Tracker, best_score: float) -> str:
@@ -98,13 +140,6 @@ def why_no_tracks(tracker: Tracker, best_score: float) -> str:
             "lower birth_score and high_score"
         )
     return (
-        f"no box was matched in {tracker.confirm_hits:g} frames in a row; if frames were skipped, "
-        "number them consecutively and lower fps, and for fast objects raise box_padding"
+        f"no box was matched in {tracker.confirm_hits:g} frames in a row; "
+        "for fast objects, raise box_padding"
     )
-
-
-def as_warps(warps: Any, length: int) -> np.ndarray:
-    warps = np.asarray(warps)
-    if warps.shape[1:] != (2, 3) or len(warps) < length or not np.isfinite(warps).all():
-        raise InputError(f"needs a finite 2x3 warp for each of {length} frames; got {warps.shape}")
-    return warps

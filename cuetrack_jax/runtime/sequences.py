@@ -10,11 +10,13 @@ import numpy as np
 from jax.sharding import Mesh
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.mot_arrays import MotRows, as_rows
 from cuetrack_jax.runtime import compiler
 from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.devices import stream_mesh
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.recording import Recording
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 Value = TypeVar("Value")
@@ -26,7 +28,7 @@ _MOST_SIDE_BY_SIDE = 1024
 class Job(NamedTuple):
     name: str
     tracker: Tracker
-    table: Any
+    table: Table | MotRows
     fps: float
     warps: Any
 
@@ -38,21 +40,22 @@ def track_sequences(
     *,
     warps: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
-) -> list[np.ndarray]:
+) -> list[Any]:
     """Tracks each table of detections on its own, with the result of a `LiveTracker`.
 
     Args:
         tracker: Such as `ct.cuetrack()`.
-        tables: Rows of `frame, id, left, top, width, height, score`, in any order. The id is not
-            read. Column 8, if it is whole numbers, is the class; columns after the tenth are the
-            embedding.
-        fps: One number, or one for each table.
+        tables: Each a `ct.Table`, or rows of `frame, id, left, top, width, height, score`, in any
+            order. The id is not read. Column 8, if it is whole numbers, is the class; columns
+            after the tenth are the embedding.
+        fps: One number, or one for each table. A `ct.Table`'s own times go before it.
         warps: For each table, None or [frames, 2, 3] maps from the previous frame to each frame.
         names: What messages call the tables.
 
     Returns:
-        For each table, `frame, id, left, top, width, height, score, class, -1, -1` of the rows
-        that belong to a confirmed track, with filtered boxes, ordered by frame.
+        For each table, the rows that belong to a confirmed track, with filtered boxes, ordered by
+        frame. They are a `ct.Table` if the detections were, and otherwise
+        `frame, id, left, top, width, height, score, class, -1, -1`.
     """
     count = len(tables)
     rates: Any = [fps] * count if np.ndim(fps) == 0 else fps
@@ -60,11 +63,19 @@ def track_sequences(
     labels = [f"table {index}" for index in range(count)] if names is None else names
     if not len(rates) == len(motions) == len(labels) == count:
         raise InputError(f"fps, warps and names must have one entry for each of the {count} tables")
-    jobs = zip(labels, [tracker] * count, tables, rates, motions, strict=True)
+    rows = map(_named_rows, labels, tables)
+    jobs = zip(labels, [tracker] * count, rows, rates, motions, strict=True)
     return map_jobs([Job(*job) for job in jobs], lambda _, tracks: tracks)
 
 
-def map_jobs(jobs: Sequence[Job], finish: Callable[[Job, np.ndarray], Value]) -> list[Value]:
+def _named_rows(name: str, table: Any) -> Table | MotRows:
+    try:
+        return as_rows(table)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def map_jobs(jobs: Sequence[Job], finish: Callable[[Job, Any], Value]) -> list[Value]:
     """Tracks every job and hands its tracks to `finish`, on as many threads as there are cores.
 
     A CPU takes one job to a thread at a time, and an accelerator many side by side under `vmap`.
@@ -88,13 +99,12 @@ def _groups(jobs: Sequence[Job], size: int) -> list[list[int]]:
     alike: dict[tuple, list[int]] = {}
     for index in sorted(range(len(jobs)), key=lambda index: -len(jobs[index].table)):
         job = jobs[index]
-        alike.setdefault((np.shape(job.table[:1]), jax.tree.structure(job.tracker)), []).append(
-            index
-        )
+        kind = job.table.embedding_size, jax.tree.structure(job.tracker)
+        alike.setdefault(kind, []).append(index)
     return [same[at : at + size] for same in alike.values() for at in range(0, len(same), size)]
 
 
-def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[np.ndarray]:
+def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[Table | np.ndarray]:
     most = max(recording.most_detections for recording in recordings)
     capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
     engine = Engine([recording.tracker for recording in recordings], capacity, mesh)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cuetrack_jax.evaluation.protocol import Protocol
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
+from cuetrack_jax.io.mot_arrays import as_rows
 from cuetrack_jax.rows import FRAME
 from cuetrack_jax.runtime.sequences import Job, map_jobs
 from cuetrack_jax.trackers.tracker import Tracker
@@ -22,7 +23,7 @@ class Example(NamedTuple):
     truth: np.ndarray
 
     def job(self, tracker: Tracker) -> Job:
-        return Job(self.name, tracker, self.detections, self.fps, self.warps)
+        return Job(self.name, tracker, as_rows(self.detections), self.fps, self.warps)
 
     def halves(self) -> tuple["Example", "Example"]:
         middle = int(self.truth[:, FRAME].max(initial=0)) // 2

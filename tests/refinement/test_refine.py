@@ -1,13 +1,15 @@
+import jax
 import numpy as np
 import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax import rows as mot
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
+from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.synthetic.scene import generate_scene
 from tests.reference import Kalman
 from tests.runtime.test_sequences import random_stream
-from tests.scenes import BOX
+from tests.scenes import BOX, scene_table
 
 
 def walker(frames, speed=2.0, x=0.0, label=-1):
@@ -95,6 +97,32 @@ def test_it_raises_hota_on_a_generated_scene():
     (online,) = ct.track_sequences(ct.cuetrack(), [detections], warps=[scene.warps()])
     better = ct.refine(online, detections, warps=scene.warps())
     assert hota_and_idf1([scorer.tally(better)])[0] > hota_and_idf1([scorer.tally(online)])[0] + 3
+
+
+def test_tables_and_rounded_rows_refine_alike():
+    table = from_mot(scene_table(3)[0])
+    table = table[np.random.default_rng(0).permutation(len(table))].replace(class_names=["ant"])
+    (tracks,) = ct.track_sequences(ct.cuetrack(), [table])
+    better = ct.refine(tracks, table)
+    found = better[better.detection_rows >= 0]
+    assert better.class_names == ("ant",) and len(tracks) < len(found) < len(better)
+    np.testing.assert_array_equal(table.frames[found.detection_rows], found.frames)
+    for rows in (to_mot(tracks), to_mot(tracks).round(2), to_mot(tracks.replace(scores=1))):
+        np.testing.assert_allclose(ct.refine(rows, to_mot(table)), to_mot(better), atol=1e-3)
+    np.testing.assert_allclose(ct.refine(tracks, table[::-1]).boxes, better.boxes, atol=1e-3)
+
+
+def test_frames_that_the_detector_skipped_are_restored_across_and_filled():
+    rows = refined(walker(range(7, 40, 3)), ct.cuetrack(confirm_hits=3))
+    assert rows[:, mot.FRAME].tolist() == list(range(7, 38))
+
+
+def test_it_gives_the_same_under_x64():
+    table = walker([*range(1, 9), 12, 13])
+    (tracks,) = ct.track_sequences(ct.cuetrack(), [table])
+    with jax.enable_x64():
+        rows = ct.refine(tracks, table)
+    np.testing.assert_allclose(rows, ct.refine(tracks, table), atol=1e-3)
 
 
 def test_no_tracks_and_foreign_tracks():

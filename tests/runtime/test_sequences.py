@@ -5,7 +5,9 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax import rows as mot
+from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.runtime import compiler, engine
+from cuetrack_jax.runtime.timeline import seen_frames
 from tests.scenes import BOX, frames_of, live_ids, scene_table
 
 TRACKER = ct.cuetrack()
@@ -63,6 +65,40 @@ def test_capacity_grows_in_mid_sequence_and_drops_nothing():
 def test_a_gap_in_the_frame_numbers_is_time_passing():
     (rows,) = ct.track_sequences(TRACKER, [still([*range(1, 6), *range(400, 406)])])
     assert rows[:, mot.ID].tolist() == [1] * 5 + [2] * 5
+
+
+def test_a_table_gives_a_table_that_knows_its_names_and_detections():
+    rows = random_stream(0)
+    table = from_mot(rows).replace(classes=1, class_names=["car", "bus"])
+    tracks, expected = ct.track_sequences(TRACKER, [table, to_mot(table)], fps=10)
+    np.testing.assert_allclose(to_mot(tracks), expected, atol=1e-3)
+    assert tracks.class_names == ("car", "bus")
+    np.testing.assert_array_equal(table.scores[tracks.detection_rows], tracks.scores)
+    np.testing.assert_allclose(tracks.times, (tracks.frames - 1) / 10)
+    (timed,) = ct.track_sequences(TRACKER, [table.replace(times=5 + table.frames / 10)])
+    assert timed.ids.tolist() == tracks.ids.tolist()
+
+
+@pytest.mark.parametrize("step", [2, 5, 2.5, 1.5])
+def test_frames_that_the_detector_never_saw_are_no_misses(step, caplog):
+    rows, warps = scene_table(0, frames=120)
+    seen, table = np.arange(1, 120, step).astype(int), from_mot(rows)
+    table = table[np.isin(table.frames, seen)]
+    camera = warps[:, :, 2].cumsum(axis=0)[seen - 1]
+    between = np.tile(np.eye(2, 3), (len(seen), 1, 1))
+    between[1:, :, 2] = np.diff(camera, axis=0)
+    renumbered = table.replace(frames=seen.searchsorted(table.frames) + 1, times=table.frames / 30)
+    tracks, expected = ct.track_sequences(TRACKER, [table, renumbered], warps=[warps, between])
+    assert tracks.ids.tolist() == expected.ids.tolist()
+    np.testing.assert_allclose(tracks.boxes, expected.boxes, atol=0.01)
+    assert f"only {len(seen)} of" in caplog.text
+
+
+def test_a_long_gap_among_skipped_frames_still_holds_misses_and_clutter_is_no_pattern():
+    counts = np.zeros(31, int)
+    counts[[6, 9, 12, 15, 27, 30]] = 1
+    assert seen_frames(counts).tolist() == list(range(0, 31, 3))
+    assert len(seen_frames(np.random.default_rng(0).random(900) < 0.05)) == 900
 
 
 def test_frame_zero_is_kept_and_seven_columns_are_enough():
