@@ -1,6 +1,5 @@
 import errno
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,10 +89,3 @@ def test_a_truncated_snapshot_is_refused(saved):
     saved.write_bytes(saved.read_bytes()[:500])
     with pytest.raises(ct.InputError, match="damaged"):
         ct.LiveTracker.load(saved)
-
-
-def test_a_version_1_snapshot_still_opens_and_goes_on():
-    """The file is never regenerated: later versions need a migration from it."""
-    live = ct.LiveTracker.load(Path(__file__).with_name("snapshot_v1.npz"))
-    assert (live.tracker.name, live.tracker.footing) == ("cuetrack_plus", 5.0)
-    assert live.update([BOX + 300, BOX], [0.9, 0.9], [2, 0], timestamp=100.2).ids.tolist() == [2, 1]

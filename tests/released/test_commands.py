@@ -1,0 +1,76 @@
+import csv
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cuetrack_jax.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("in_a_copy")
+
+
+def run(command):
+    main(command.split())
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_toml(path):
+    return tomllib.loads(Path(path).read_text())
+
+
+def read_records(path):
+    lines = Path(path).read_text().splitlines()
+    return list(csv.DictReader(lines) if path.endswith(".csv") else map(json.loads, lines))
+
+
+def assert_holds(new, old, but=("version", "packages", "FPS", "device", "out")):
+    """Everything in `old` is still there, under its name and with its value."""
+    for key in old.keys() - but:
+        if isinstance(old[key], dict):
+            assert_holds(new[key], old[key])
+        elif isinstance(old[key], float):
+            assert new[key] == pytest.approx(old[key], abs=0.01), key
+        else:
+            assert new[key] == old[key], key
+
+
+@pytest.mark.parametrize(
+    ("folder", "options"),
+    [("search", ""), ("search_embedded", "--tracker cuetrack --detections embedded")],
+)
+def test_a_search_goes_on_with_the_tracker_that_it_began_with(folder, options):
+    """The first began with its release's default tracker, which need not be today's."""
+    best, metrics = read_toml(f"{folder}/tracker.toml"), read_json(f"{folder}/metrics.json")
+    journal, trials = Path(folder, "search.log").read_text(), metrics["settings"]["trials"]
+    command = f"tune --data scenes --split train --out {folder} {options}"
+
+    Path(folder, "tracker.toml").unlink()
+    run(f"{command} --trials {trials}")
+    assert_holds(read_toml(f"{folder}/tracker.toml"), best)
+    assert_holds(read_json(f"{folder}/metrics.json")["scores"], metrics["scores"])
+
+    run(f"{command} --trials {trials + 2}")
+    extended = Path(folder, "search.log").read_text()
+    assert extended.startswith(journal) and extended.count('"values":[') == trials + 2
+    assert read_toml(f"{folder}/tracker.toml")["tracker"] == best["tracker"]
+
+
+def test_a_tuned_tracker_file_gives_the_same_results_and_metrics():
+    run("eval --data scenes --split train --tracker search/tracker.toml --out today")
+    assert_holds(read_json("today/metrics.json"), read_json("eval/metrics.json"))
+    new, old = (np.loadtxt(f"{folder}/a.txt", delimiter=",") for folder in ("today", "eval"))
+    np.testing.assert_allclose(new, old, atol=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_tracks_keep_their_fields(suffix):
+    run(f"track scenes/a --detections classes --tracker search/tracker.toml --out today.{suffix}")
+    for new, old in zip(*map(read_records, (f"today.{suffix}", f"tracks.{suffix}")), strict=True):
+        for key in old.keys() - {"version"}:
+            assert float(new[key]) == pytest.approx(float(old[key]), abs=1e-3), key
+        assert new["class"] == old["class"]
