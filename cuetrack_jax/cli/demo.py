@@ -9,7 +9,7 @@ from PIL import Image
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import prepare_outputs, replacing
-from cuetrack_jax.io.frames import Frame, Frames, FrameSource
+from cuetrack_jax.io.pictures import Picture, PictureReader, Pictures
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video_writer import writing_video
@@ -66,9 +66,9 @@ def main(argv: list[str], prog: str) -> None:
 def _as_source(scene: Scene) -> Source:
     """The camera's motion is estimated from the pictures, as it is for a real video."""
 
-    def read() -> Frames:
+    def read() -> Pictures:
         for index in range(scene.frames):
-            yield Frame(index + 1, index / scene.fps, render_frame(scene, index))
+            yield Picture(index + 1, index / scene.fps, render_frame(scene, index))
 
-    frames = FrameSource("demo", scene.fps, scene.frames, read)
+    frames = PictureReader("demo", scene.fps, scene.frames, read)
     return Source(frames.name, scene.fps, frames, scene.detections(), estimates_motion=True)

@@ -7,15 +7,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.frames import Frame, Frames, FrameSource, check_image_size
+from cuetrack_jax.io.pictures import Picture, PictureReader, Pictures, check_image_size
 
 
-def open_images(name: str, paths: Sequence[Path], fps: float) -> FrameSource:
-    def read() -> Frames:
+def open_images(name: str, paths: Sequence[Path], fps: float) -> PictureReader:
+    def read() -> Pictures:
         for index, path in enumerate(paths):
-            yield Frame(index + 1, index / fps, read_image(path))
+            yield Picture(index + 1, index / fps, read_image(path))
 
-    return FrameSource(name, fps, len(paths), read, tuple(paths))
+    return PictureReader(name, fps, len(paths), read, tuple(paths))
 
 
 def read_image(path: Path) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.frames import Frame
+from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.sources import Source
 
 _READ_AHEAD = 4  # frames a source; this bounds memory, and how far a live source lags
@@ -29,7 +29,7 @@ class Feed:
 
 class Arrival(NamedTuple):
     feed: Feed
-    frame: Frame
+    frame: Picture
     warp: np.ndarray | None  # [2, 3] from the feed's previous frame
 
 
@@ -92,7 +92,7 @@ class _Reader(threading.Thread):
         self._end()
         self.join(_CLOSING_SECONDS)
 
-    def _offer(self, frame: Frame) -> None:
+    def _offer(self, frame: Picture) -> None:
         # Dropping comes first, so that the next warp spans the gap.
         if self.feed.frames.live and len(self.waiting) >= _READ_AHEAD:
             self.feed.dropped += 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from cuetrack_jax import rows as mot
 from cuetrack_jax.detectors import Detector, FrameDetections
-from cuetrack_jax.io.frames import Frame
+from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
 from cuetrack_jax.pipeline.sources import Source
@@ -17,7 +17,7 @@ from cuetrack_jax.pipeline.sources import Source
 
 class Observation(NamedTuple):
     feed: Feed
-    frame: Frame
+    frame: Picture
     warp: np.ndarray | None
     detections: FrameDetections | None  # None on a frame that the stride passes over
 

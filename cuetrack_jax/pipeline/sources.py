@@ -10,8 +10,8 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.detections import read_detections
-from cuetrack_jax.io.frames import Frame, FrameSource
 from cuetrack_jax.io.images import open_images
+from cuetrack_jax.io.pictures import Picture, PictureReader
 from cuetrack_jax.io.sequences import (
     DEFAULT_FPS,
     PUBLIC_DETECTIONS,
@@ -36,13 +36,13 @@ class Source:
 
     name: str
     fps: float
-    frames: FrameSource | None = None
+    frames: PictureReader | None = None
     detections: np.ndarray | None = None  # MOT rows, which take the detector's place
     warps: np.ndarray | None = None  # [frames, 2, 3] recorded camera motion
     estimates_motion: bool = False
     files: tuple[Path, ...] = ()  # what no output may replace
 
-    def follow_camera(self) -> Callable[[Frame], np.ndarray | None]:
+    def follow_camera(self) -> Callable[[Picture], np.ndarray | None]:
         """A function that takes each frame in turn and gives its warp, if there is one."""
         if self.estimates_motion:
             # OpenCV is imported only where it is used: it needs libGL, which servers lack.
@@ -130,16 +130,20 @@ def require_frames(sequences: Iterable[Sequence], purpose: str) -> None:
         raise no_frames_error(", ".join(missing), purpose)
 
 
-def _frames_of(sequence: Sequence) -> FrameSource | None:
+def _frames_of(sequence: Sequence) -> PictureReader | None:
     """The sequence's images, or else the video that it keeps in their place."""
     if list_images(sequence.folder / sequence.image_folder):
         return open_images(sequence.name, sequence.image_paths(), sequence.fps)
     for path in sorted(sequence.folder.glob("video.*")):
-        return open_video(path).cut(sequence.first, sequence.last).at_rate(sequence.fps)
+        return (
+            open_video(path, square_pixels=False)
+            .between(sequence.first, sequence.last)
+            .at_rate(sequence.fps)
+        )
     return None
 
 
-def _open_frames(text: str, fps: float | None) -> FrameSource:
+def _open_frames(text: str, fps: float | None) -> PictureReader:
     path = Path(text)
     if "://" in text:
         frames = open_stream(text)
@@ -168,7 +172,7 @@ def _assumed_rate(path: Path) -> float:
     return DEFAULT_FPS
 
 
-def _recorded_for(frames: FrameSource, path: Path) -> tuple[np.ndarray, tuple[Path, ...]]:
+def _recorded_for(frames: PictureReader, path: Path) -> tuple[np.ndarray, tuple[Path, ...]]:
     """The detections for these frames, numbered from 1, and the file that held them."""
     if path.is_dir():
         with_embeddings = path / f"{frames.name}.npy"

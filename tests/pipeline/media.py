@@ -6,21 +6,30 @@ import http.server
 import threading
 
 import av
+import cv2
+import numpy as np
 
 
-def write_video(path, images, fps=30, *, codec="libx264", ticks=None, rotation=0):
-    """`ticks` are the frames' times in periods of 1 / fps."""
-    with av.open(path, "w", options={"movflags": "+faststart"}) as container:
+def write_video(path, images, fps=30, *, codec="libx264", ticks=None, prepare=None, **opening):
+    """`ticks` are the frames' times in periods of 1 / fps. `prepare` may change the stream."""
+    with av.open(path, "w", options={"movflags": "+faststart"}, **opening) as container:
         stream = container.add_stream(codec, fps)
         stream.height, stream.width = images[0].shape[:2]
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if prepare:
+            prepare(stream)
         for tick, image in zip(ticks or range(len(images)), images, strict=True):
             frame = av.VideoFrame.from_ndarray(image, format="rgb24")
             frame.pts = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def texture(seed=0, size=(1280, 720), grain=16):
+    """Smooth blobs, about `grain` pixels across."""
+    shape = (size[1] // grain, size[0] // grain, 3)
+    coarse = np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+    return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 import threading
 import time
+import types
+from fractions import Fraction
 
 import av
 import cv2
@@ -8,14 +10,15 @@ import pytest
 from PIL import Image
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.frames import Frame, FrameSource
+from cuetrack_jax.io.pictures import Picture, PictureReader
 from cuetrack_jax.io.video import _host, open_video
 from cuetrack_jax.io.video_writer import writing_video
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
 from cuetrack_jax.pipeline.sources import Source, open_source
-from tests.pipeline.media import write_video
+from tests.pipeline.media import texture, write_video
 
 NOISE = list(np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3), np.uint8))
+PAN = [texture(size=(400, 96), grain=4)[:, 2 * n : 2 * n + 128].copy() for n in range(40)]
 FORMATS = [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mpeg4"), ("a.ts", "libx264")]
 
 
@@ -52,13 +55,81 @@ def test_a_truncated_video_gives_its_frames_and_then_an_error(tmp_path, name, co
     assert 10 < len(read) < len(NOISE)
 
 
-def test_a_phone_video_is_turned_as_opencv_turns_it(tmp_path):
+@pytest.mark.parametrize("name", ["a.avi", "a.asf"])
+def test_b_frames_without_presentation_times_keep_the_clock(tmp_path, name):
+    path = write_video(tmp_path / name, PAN, 25)
+    with av.open(path) as container:
+        stamps = [frame.pts for frame in container.decode(video=0)]
+    assert stamps != sorted(stamps)
+    assert [frame.time for frame in frames_of(path)] == pytest.approx(np.arange(40) / 25)
+
+
+def test_such_frames_copied_into_an_mp4_keep_the_clock_too(tmp_path):
+    source = write_video(tmp_path / "a.avi", PAN, 25)
+    with av.open(source) as avi, av.open(tmp_path / "a.mp4", "w") as mp4:
+        stream = mp4.add_stream_from_template(avi.streams.video[0])
+        for packet in filter(lambda packet: packet.size, avi.demux()):
+            packet.stream = stream
+            mp4.mux(packet)
+    times = [frame.time for frame in frames_of(tmp_path / "a.mp4")]
+    assert np.diff(times)[3:] == pytest.approx(1 / 25) and times[-1] < 43 / 25
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.ts", "libx264"), ("a.ts", "mpeg2video"), ("a.m2ts", "libx264"), ("a.h264", "libx264")],
+)
+def test_a_video_that_states_no_length_is_known_to_be_truncated(tmp_path, name, codec):
+    path = write_video(tmp_path / name, NOISE, codec=codec)
+    content = path.read_bytes()
+    assert len(frames_of(path)) == len(NOISE)
+    for share in (0.53, 0.71, 0.9):
+        path.write_bytes(content[: int(len(content) * share) | 1])
+        with pytest.raises(InputError, match=f"{name}: is truncated"):
+            frames_of(path)
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("avi", "mpeg4"), ("matroska", "libx264")])
+def test_a_video_written_through_a_pipe_is_whole(tmp_path, kind, codec):
+    with (tmp_path / "piped").open("wb") as file:
+        write_video(types.SimpleNamespace(write=file.write), NOISE, codec=codec, format=kind)
+    reader = open_video(tmp_path / "piped")
+    assert reader.length is None and len(list(reader.read())) == len(NOISE)
+
+
+@pytest.mark.parametrize("turn", [0, 90, 180, -90])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_phone_video_is_turned_and_mirrored(tmp_path, turn, mirrored):
     image = np.zeros((48, 64, 3), np.uint8)
     image[:16, :16] = 255
-    path = write_video(tmp_path / "12:30.mp4", [image] * 2, rotation=-90)
-    found, expected = frames_of(path)[0].image, cv2.VideoCapture(str(path)).read()[1]
-    assert found.shape == (64, 48, 3)
-    np.testing.assert_allclose(found, expected, atol=8)
+
+    def prepare(stream):
+        stream.set_display_rotation(turn, hflip=mirrored)
+
+    path = write_video(tmp_path / "12:30.mp4", [image] * 2, prepare=prepare)
+    expected = np.rot90(image, turn // 90)[:, :: -1 if mirrored else 1]
+    np.testing.assert_allclose(frames_of(path)[1].image, expected, atol=8)
+    if not mirrored:
+        np.testing.assert_allclose(cv2.VideoCapture(str(path)).read()[1], expected, atol=8)
+
+
+@pytest.mark.parametrize(("name", "codec"), FORMATS)
+def test_anamorphic_video_is_stretched_as_a_player_stretches_it(tmp_path, name, codec):
+    image = np.zeros((48, 64, 3), np.uint8)
+    image[16:32, 16:24] = 255
+
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(2)
+
+    path = write_video(tmp_path / name, [image] * 20, codec=codec, prepare=prepare)
+    np.testing.assert_array_equal(frames_of(path)[1].image > 128, image.repeat(2, axis=1) > 128)
+    assert next(open_video(path, square_pixels=False).read()).image.shape == image.shape
+
+
+def test_a_protocol_that_pyav_lacks_is_refused_by_name():
+    with pytest.raises(InputError, match="starts with http, https, tcp, rtsp") as refusal:
+        open_source("srt://")
+    assert "srt" not in str(refusal.value)
 
 
 def test_images_come_in_natural_order_and_a_cut_one_is_named(tmp_path):
@@ -121,9 +192,9 @@ def counting_feed(count, *, live=False, gate=None):
             gate.wait()
         for index in range(count):
             produced.append(index)
-            yield Frame(index + 1, index / 30, NOISE[0])
+            yield Picture(index + 1, index / 30, NOISE[0])
 
-    return Feed(Source("a", 30, FrameSource("a", 30, None, read, live=live))), produced
+    return Feed(Source("a", 30, PictureReader("a", 30, None, read, live=live))), produced
 
 
 def test_a_recording_is_read_a_bounded_way_ahead_and_loses_nothing():
