@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
+from cuetrack_jax.table import Table
 
 TRACKFORGE, ROBOFLOW = "trackforge", "trackers"
 
@@ -14,16 +14,21 @@ def is_installed(peer: str) -> bool:
     return importlib.util.find_spec(peer) is not None
 
 
-def split_frames(table: np.ndarray) -> list[np.ndarray]:
-    return mot.by_frame(table, np.arange(1, table[:, mot.FRAME].max() + 1))
+def split_frames(table: Table) -> list[Table]:
+    return table.by_frame(np.arange(1, table.frames.max() + 1))
 
 
-def trackforge_run(tables: list[np.ndarray], repeats: int = 1) -> Callable[[], None]:
+def trackforge_run(tables: list[Table], repeats: int = 1) -> Callable[[], None]:
     import trackforge
 
     streams = [
         [
-            [(row[mot.BOX], row[mot.SCORE], 0) for row in rows.tolist()]
+            [
+                ([x1, y1, x2 - x1, y2 - y1], score, 0)
+                for (x1, y1, x2, y2), score in zip(
+                    rows.boxes.tolist(), rows.scores.tolist(), strict=True
+                )
+            ]
             for rows in split_frames(table)
         ]
         for table in tables
@@ -38,14 +43,14 @@ def trackforge_run(tables: list[np.ndarray], repeats: int = 1) -> Callable[[], N
     return run
 
 
-def roboflow_run(tables: list[np.ndarray]) -> Callable[[], list[list]]:
+def roboflow_run(tables: list[Table]) -> Callable[[], list[list]]:
     """The run returns each stream's results frame by frame."""
     import supervision
     import trackers
 
     streams = [
         [
-            supervision.Detections(mot.corners(rows), confidence=rows[:, mot.SCORE])
+            supervision.Detections(rows.boxes.copy(), confidence=rows.scores)
             for rows in split_frames(table)
         ]
         for table in tables

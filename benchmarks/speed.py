@@ -18,12 +18,12 @@ from matplotlib.figure import Figure
 import cuetrack_jax as ct
 from benchmarks import peers, workloads
 from benchmarks.timing import race
-from cuetrack_jax import rows as mot
+from cuetrack_jax.io.mot_arrays import ID, to_mot
 from cuetrack_jax.io.tracker_config import load_tracker
 from cuetrack_jax.runtime.capacity import size_for
 from cuetrack_jax.trackers.registry import TRACKERS
 
-Tables = list[np.ndarray]
+Tables = list[ct.Table]
 Run = Callable[[], list[np.ndarray]]  # gives each stream's IDs, in order of frames and rows
 _CROWD_FRAMES = 200
 
@@ -61,13 +61,14 @@ def main(
     for count in streams:
         bench.compare(f"track_sequences, {count} dense streams", recorded, [densest], repeats=count)
     _trackers(tables, rounds)
-    _crowds(bench, densest[densest[:, mot.FRAME] <= _CROWD_FRAMES], plot)
+    _crowds(bench, densest[densest.frames <= _CROWD_FRAMES], plot)
     _length(bench, workloads.end_to_end(densest, 4))
     print(f"Peak memory of this process: {resource.getrusage(0).ru_maxrss / 1024:.0f} MB")
 
 
 def recorded(tracker: ct.Tracker, tables: Tables) -> Run:
-    return lambda: [rows[:, mot.ID] for rows in ct.track_sequences(tracker, tables)]
+    arrays = list(map(to_mot, tables))
+    return lambda: [rows[:, ID] for rows in ct.track_sequences(tracker, arrays)]
 
 
 def live(tracker: ct.Tracker, tables: Tables) -> Run:
@@ -134,7 +135,7 @@ class Bench:
         )
         return micros
 
-    def _plain_ids(self, table: np.ndarray) -> np.ndarray:
+    def _plain_ids(self, table: ct.Table) -> np.ndarray:
         """From the pure step, one call a frame, as JAX compiles it by default."""
         frames = _live_frames(table)
         capacity = size_for(max(64, *(len(scores) for _, scores in frames)))
@@ -153,7 +154,7 @@ def _trackers(tables: Tables, rounds: int) -> None:
     print("Time against cuetrack's:", ", ".join(ratios))
 
 
-def _crowds(bench: Bench, table: np.ndarray, plot: Path) -> None:
+def _crowds(bench: Bench, table: ct.Table, plot: Path) -> None:
     times = {}
     for copies in (2, 6, 20):
         crowd = workloads.side_by_side(table, copies)
@@ -175,10 +176,11 @@ def _crowds(bench: Bench, table: np.ndarray, plot: Path) -> None:
     figure.savefig(plot)
 
 
-def _length(bench: Bench, table: np.ndarray) -> None:
+def _length(bench: Bench, table: ct.Table) -> None:
     tables = {"short": table, "long": workloads.end_to_end(table, 10)}
     runs = {
-        key: functools.partial(ct.track_sequences, bench.tracker, [tables[key]]) for key in tables
+        key: functools.partial(ct.track_sequences, bench.tracker, [to_mot(tables[key])])
+        for key in tables
     }
     timings, megabytes = race(runs, bench.rounds), []
     for run in runs.values():
@@ -191,12 +193,12 @@ def _length(bench: Bench, table: np.ndarray) -> None:
     print(f"10 times the frames: {ratio:.1f} times the time; working memory", ", ".join(megabytes))
 
 
-def _live_frames(table: np.ndarray) -> list[tuple]:
-    return [(mot.corners(rows), rows[:, mot.SCORE].copy()) for rows in peers.split_frames(table)]
+def _live_frames(table: ct.Table) -> list[tuple]:
+    return [(rows.boxes.copy(), rows.scores.copy()) for rows in peers.split_frames(table)]
 
 
 def _frames(tables: Tables) -> int:
-    return int(sum(table[:, mot.FRAME].max() for table in tables))
+    return int(sum(table.frames.max() for table in tables))
 
 
 if __name__ == "__main__":

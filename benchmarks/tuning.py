@@ -9,16 +9,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import trackeval
 import tyro
 
 from benchmarks import peers
-from cuetrack_jax import rows as mot
 from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import preprocess
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.table import Table
 from cuetrack_jax.tuning.objective import Example, Objective
 from cuetrack_jax.tuning.search import Search
 
@@ -29,7 +28,7 @@ def main(data: Path | None = None, detections: str = "yolox", trials: int = 64) 
     with BenchmarkOptions(data=data).open_sequences() as sequences:
         tables = [sequence.detections(detections if data else "det") for sequence in sequences]
         examples = [
-            Example(one.name, table[table[:, mot.SCORE] > 0.1], one.fps, None, one.ground_truth())
+            Example(one.name, table[table.scores > 0.1], one.fps, None, one.ground_truth())
             for one, table in zip(sequences, tables, strict=True)
         ]
     ours = _our_rate(examples, trials)
@@ -44,9 +43,11 @@ def main(data: Path | None = None, detections: str = "yolox", trials: int = 64) 
 def _our_rate(examples: list[Example], trials: int) -> float:
     objective = Objective(examples, "MOT17")
     with tempfile.TemporaryDirectory() as folder:
-        search = Search(load_tracker(DEFAULT_TRACKER), examples, Path(folder, "search.log"), seed=0)
-        list(search.run(objective, trials))
-        return 60 * trials / _seconds(lambda: list(search.run(objective, 2 * trials)))
+        search = Search(
+            load_tracker(DEFAULT_TRACKER), objective, Path(folder, "search.log"), seed=0
+        )
+        list(search.run(trials))
+        return 60 * trials / _seconds(lambda: list(search.run(2 * trials)))
 
 
 def _peer_trial(examples: list[Example]) -> Callable[[], None]:
@@ -55,13 +56,11 @@ def _peer_trial(examples: list[Example]) -> Callable[[], None]:
 
     def trial() -> None:
         for example, frames in zip(examples, track(), strict=True):
-            rows = np.concatenate(
-                [
-                    mot.make_rows(number, found.tracker_id, found.xyxy, 1)
-                    for number, found in enumerate(frames, start=1)
-                ]
+            rows = Table.concatenate(
+                Table(found.xyxy, frames=number, ids=found.tracker_id)
+                for number, found in enumerate(frames, start=1)
             )
-            case = Case(example.truth, rows[rows[:, mot.ID] >= 0])
+            case = Case(example.truth, rows[rows.ids >= 0])
             trackeval.metrics.HOTA().eval_sequence(preprocess(case, "MOT17"))
 
     trial()

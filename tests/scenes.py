@@ -4,8 +4,9 @@ import jax
 import numpy as np
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.synthetic.scene import generate_scene
+from tests import mot
 
 BOX = np.array([100.0, 100.0, 140.0, 200.0])
 
@@ -13,7 +14,7 @@ BOX = np.array([100.0, 100.0, 140.0, 200.0])
 def scene_table(seed, frames=60, people=12, embedding=0):
     """A generated scene's detections and warps. Embeddings follow each box's height, noisily."""
     scene, rng = generate_scene(seed, frames=frames, people=people), np.random.default_rng(seed)
-    table = scene.detections()
+    table = to_mot(scene.detections())
     table[:, mot.SCORE] += 1e-4  # off the thresholds, where float32 and float64 disagree
     looks = np.sin(np.outer(table[:, 5] / 30, np.arange(1, embedding + 1)))
     return np.hstack([table, looks + rng.normal(0, 0.3, looks.shape)]), scene.warps()

@@ -12,7 +12,6 @@ from cuetrack_jax.evaluation.inputs import track_inputs
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, score
-from cuetrack_jax.rows import COLUMNS
 from cuetrack_jax.trackers.cuetrack import CueTrack
 
 
@@ -26,9 +25,11 @@ def main(argv: list[str], prog: str) -> None:
     with options.open_sequences() as sequences:
         truths = {sequence.name: sequence.ground_truth() for sequence in sequences}
         inputs = options.load_inputs(sequences, CueTrack())
-    geometry = [item._replace(detections=item.detections[:, :COLUMNS]) for item in inputs]
+    geometry = [
+        item._replace(detections=item.detections.replace(embeddings=None)) for item in inputs
+    ]
     runs = [(*variant, geometry) for variant in geometry_variants().items()]
-    if any(item.detections.shape[1] > COLUMNS for item in inputs):
+    if any(item.detections.embedding_size for item in inputs):
         runs += [(*variant, inputs) for variant in appearance_variants().items()]
     lines, console = {}, Console(stderr=True)
     for name, tracker, given in track(runs, console=console, transient=True):

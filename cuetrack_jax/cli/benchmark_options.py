@@ -12,7 +12,7 @@ from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.detectors import Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation.inputs import SequenceInput, load_input
-from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, Sequence
+from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
 from cuetrack_jax.io.splits import Split, find_sequences
 from cuetrack_jax.pipeline.appearance import load_appearance
 from cuetrack_jax.pipeline.sources import CameraMotionMode, require_frames
@@ -48,7 +48,7 @@ class BenchmarkOptions:
         return bool(self.detector or self.reid) or self.camera_motion == "estimate"
 
     @contextlib.contextmanager
-    def open_sequences(self) -> Iterator[list[Sequence]]:
+    def open_sequences(self) -> Iterator[list[SequenceFolder]]:
         with tempfile.TemporaryDirectory() as scratch:
             root = self.data or Path(scratch)
             if self.data is None:
@@ -60,7 +60,7 @@ class BenchmarkOptions:
                 root, self.split, self.sequences, all_copies=self.all_copies or own_detections
             )
 
-    def load_inputs(self, sequences: list[Sequence], tracker: Tracker) -> list[SequenceInput]:
+    def load_inputs(self, sequences: list[SequenceFolder], tracker: Tracker) -> list[SequenceInput]:
         """`tracker` decides which detections --reid embeds."""
         if len(sequences) > 1 and Path(self.detections).is_file():
             raise InputError(f"{self.detections}: several sequences need a folder with <name>.txt")

@@ -9,6 +9,7 @@ from PIL import Image
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import prepare_outputs, replacing
+from cuetrack_jax.io.mot_arrays import from_mot
 from cuetrack_jax.io.pictures import Picture, PictureReader, Pictures
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
@@ -54,7 +55,7 @@ def main(argv: list[str], prog: str) -> None:
         for observation in observe([Feed(_as_source(scene))], detector=None):
             frame, rows = observation.frame, track(observation)
             picture = paint(frame.image, rows, frame.time, observation.warp)
-            write_tracks(rows, frame.time)
+            write_tracks(from_mot(rows))
             write_image(picture, frame.time)
             if len(rows) >= most_tracks:
                 most_tracks, busiest = len(rows), picture

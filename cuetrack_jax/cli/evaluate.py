@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import jax
-import numpy as np
 import tyro
 
 from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
@@ -13,13 +12,15 @@ from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation import outputs
 from cuetrack_jax.evaluation.inputs import SequenceInput, refine_inputs, track_inputs
-from cuetrack_jax.evaluation.protocol import Case, Protocol, check_ranges, choose_protocol
+from cuetrack_jax.evaluation.protocol import Case, ScoringRules, check_ranges, choose_protocol
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.io.files import prepare_outputs
-from cuetrack_jax.io.mot import read_tracks, write_rows
-from cuetrack_jax.io.sequences import Sequence
+from cuetrack_jax.io.sequences import SequenceFolder
+from cuetrack_jax.io.tables import read_tracks
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 _NOT_TRACKED = dict.fromkeys(["tracker", "detections", "camera_motion"])
@@ -41,7 +42,7 @@ class Options(BenchmarkOptions):
     """Score these instead of tracking: a folder with <sequence>.txt, or one file."""
     ground_truth: Path | None = None
     """One ground-truth file to score --results against, whole, in place of --data."""
-    protocol: Protocol | None = None
+    protocol: ScoringRules | None = None
     """The scoring rules. Default: those that fit the ground truth."""
     ignore_ranges: bool = False
     """Score results or detections although their frames do not line up with the ground truth's."""
@@ -61,7 +62,7 @@ def main(argv: list[str], prog: str) -> None:
         return _track_and_score(options, sequences)
 
 
-def _track_and_score(options: Options, sequences: list[Sequence]) -> None:
+def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
     tracker = load_tracker(options.tracker)
     labelled = any(sequence.ground_truth_path.exists() for sequence in sequences)
     truths = [sequence.ground_truth() for sequence in sequences if labelled]
@@ -79,7 +80,7 @@ def _track_and_score(options: Options, sequences: list[Sequence]) -> None:
         versions["refined"] = refine_inputs(versions["online"], inputs)
     *_, final = versions.values()
     for path, rows in zip(paths, final, strict=True):
-        write_rows(path, rows)
+        write_table(path, rows)
     heading = f"{tracker.name} on {options.describe(inputs)}"
     settings = {
         "tracker": {"name": tracker.name, **tracker.settings},
@@ -99,7 +100,7 @@ def _track_and_score(options: Options, sequences: list[Sequence]) -> None:
     _report(options, heading, cases, settings, _frame_rates(tracker, inputs))
 
 
-def _paths_to_save(options: Options, sequences: list[Sequence]) -> list[Path]:
+def _paths_to_save(options: Options, sequences: list[SequenceFolder]) -> list[Path]:
     if (folder := options.save_detections) is None:
         return []
     paths = [outputs.detections_path(folder, sequence) for sequence in sequences]
@@ -108,7 +109,7 @@ def _paths_to_save(options: Options, sequences: list[Sequence]) -> list[Path]:
     return paths
 
 
-def _prepare_outputs(options: Options, sequences: list[Sequence]) -> list[Path]:
+def _prepare_outputs(options: Options, sequences: list[SequenceFolder]) -> list[Path]:
     """Checks every output before the work starts, and returns the result files' paths."""
     out = options.out
     for folder in filter(None, (Path(options.detections), options.save_detections)):
@@ -138,7 +139,7 @@ def _frame_rates(tracker: Tracker, inputs: list[SequenceInput]) -> dict[str, int
     return rates | {COMBINED: round(sum(frames.values()) / sum(seconds.values()))}
 
 
-def _score_files(options: Options, sequences: list[Sequence], results: Path) -> None:
+def _score_files(options: Options, sequences: list[SequenceFolder], results: Path) -> None:
     single = results.is_file() and len(sequences) == 1
     paths = [results if single else outputs.result_path(results, item) for item in sequences]
     if missing := [s.name for s, path in zip(sequences, paths, strict=True) if not path.is_file()]:
@@ -165,7 +166,7 @@ def _score_one_file(options: Options, ground_truth: Path, results: Path) -> None
     )
 
 
-def _read_case(options: Options, truth: np.ndarray, results: Path, frames: int | None) -> Case:
+def _read_case(options: Options, truth: Table, results: Path, frames: int | None) -> Case:
     case = Case(truth, read_tracks(results))
     if not options.ignore_ranges:
         check_ranges(case, str(results), frames)

@@ -13,7 +13,6 @@ import jax
 import numpy as np
 import tyro
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
@@ -113,7 +112,7 @@ def _open(text: str, options: Options) -> Source:
         raise InputError(f"{source.name}: is a camera or stream, and --refine needs a recording")
     if source.detections is None or not options.classes:
         return source
-    labels = mot.classes(source.detections)
+    labels = source.detections.classes
     if (labels < 0).any() or not all(map(str.isdecimal, options.classes)):
         raise InputError(
             f"{source.name}: with recorded detections, --classes takes numbers from column 8"
@@ -129,11 +128,11 @@ def _track_table(source: Source, tracker: Tracker, path: Path, refined: bool) ->
     )
     if refined:
         rows = refine(rows, source.detections, source.fps, warps=source.warps)
-    frames = source.detections[:, mot.FRAME]
+    frames = source.detections.frames
     first = frames.min(initial=1)
     with writing_tracks(path) as write:
-        write(rows, (rows[:, mot.FRAME] - first) / source.fps)
-    count, tracks = frames.max(initial=0) - first + 1, len(np.unique(rows[:, mot.ID]))
+        write(rows)
+    count, tracks = frames.max(initial=0) - first + 1, len(np.unique(rows.ids))
     _print_result(source, int(count), int(tracks), [path])
 
 

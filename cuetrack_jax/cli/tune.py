@@ -12,7 +12,7 @@ from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.evaluation import outputs
-from cuetrack_jax.evaluation.protocol import Case, Protocol, choose_protocol
+from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
 from cuetrack_jax.io.files import prepare_outputs
@@ -36,7 +36,7 @@ class Options(BenchmarkOptions):
     """How many settings to try in all."""
     hold_out: tuple[str, ...] = ()
     """Sequences to keep from the search and report on. Default: every third, or half of one."""
-    protocol: Protocol | None = None
+    protocol: ScoringRules | None = None
     """The scoring rules. Default: those that fit the ground truth."""
     seed: int = 0
     out: Path = Path("runs/tune")
@@ -60,8 +60,8 @@ def main(argv: list[str], prog: str) -> None:
     ]
     tuned_on, held_out = _divide(examples, options.hold_out)
     protocol = options.protocol or choose_protocol(_cases(start, examples))
-    search = Search(start, tuned_on, journal, options.seed)
-    _search(search, Objective(tuned_on, protocol), options.trials)
+    search = Search(start, Objective(tuned_on, protocol), journal, options.seed)
+    _search(search, options.trials)
     write_tracker(config, search.best)
     lines = {
         f"{part}, {when}": _confirm(tracker, some, protocol)
@@ -89,7 +89,7 @@ def _divide(examples: list[Example], names: tuple[str, ...]) -> tuple[list[Examp
     return tuned_on, [example for example in examples if example.name in names]
 
 
-def _search(search: Search, objective: Objective, total: int) -> None:
+def _search(search: Search, total: int) -> None:
     """Ctrl-C ends the search early; the best so far is still confirmed and written."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
@@ -98,7 +98,7 @@ def _search(search: Search, objective: Objective, total: int) -> None:
         contextlib.suppress(KeyboardInterrupt),
     ):
         task = progress.add_task("searching", total=total, completed=search.trials)
-        for best in search.run(objective, total):
+        for best in search.run(total):
             progress.update(task, completed=search.trials, description=f"best HOTA {best:.2f}")
     if not search.trials:
         raise KeyboardInterrupt
@@ -109,6 +109,6 @@ def _cases(tracker: Tracker, examples: list[Example]) -> dict[str, Case]:
     return {one.name: Case(one.truth, rows) for one, rows in zip(examples, results, strict=True)}
 
 
-def _confirm(tracker: Tracker, examples: list[Example], protocol: Protocol) -> Scores:
+def _confirm(tracker: Tracker, examples: list[Example], protocol: ScoringRules) -> Scores:
     with without_notes():
         return score(_cases(tracker, examples), protocol)[COMBINED]

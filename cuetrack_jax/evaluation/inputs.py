@@ -6,24 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from cuetrack_jax.detectors import Detector
-from cuetrack_jax.io.sequences import Sequence
+from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.observing import observe_whole
 from cuetrack_jax.pipeline.sources import CameraMotionMode, sequence_source
 from cuetrack_jax.refinement.refine import refine
 from cuetrack_jax.runtime.sequences import track_sequences
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 
 class SequenceInput(NamedTuple):
-    sequence: Sequence
-    detections: np.ndarray
+    sequence: SequenceFolder
+    detections: Table
     warps: np.ndarray | None
     camera_motion: str  # where the warps came from
 
 
 def load_input(
-    sequence: Sequence,
+    sequence: SequenceFolder,
     detections: str | Detector,
     camera_motion: CameraMotionMode,
     on_frame: Callable[[], None] = lambda: None,
@@ -43,7 +44,7 @@ def load_input(
     return SequenceInput(sequence, rows, warps, camera_motion)
 
 
-def track_inputs(tracker: Tracker, inputs: list[SequenceInput]) -> list[np.ndarray]:
+def track_inputs(tracker: Tracker, inputs: list[SequenceInput]) -> list[Table]:
     return track_sequences(
         tracker,
         [item.detections for item in inputs],
@@ -53,7 +54,7 @@ def track_inputs(tracker: Tracker, inputs: list[SequenceInput]) -> list[np.ndarr
     )
 
 
-def refine_inputs(results: list[np.ndarray], inputs: list[SequenceInput]) -> list[np.ndarray]:
+def refine_inputs(results: list[Table], inputs: list[SequenceInput]) -> list[Table]:
     return [
         refine(tracks, item.detections, item.sequence.fps, warps=item.warps)
         for tracks, item in zip(results, inputs, strict=True)

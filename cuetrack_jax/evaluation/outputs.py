@@ -3,55 +3,53 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cuetrack_jax.io.files import replacing, write_text
 from cuetrack_jax.io.mot import format_rows
-from cuetrack_jax.io.sequences import Sequence
+from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.io.track_files import writing_detections
-from cuetrack_jax.rows import CLASS, FRAME
+from cuetrack_jax.table import Table
 
 METRICS_FILE = "metrics.json"
 SUBMISSION_FILE = "submission.zip"
 METRICS_VERSION = 1
 
 
-def result_path(folder: Path, sequence: Sequence) -> Path:
+def result_path(folder: Path, sequence: SequenceFolder) -> Path:
     return folder / f"{sequence.name}.txt"
 
 
-def detections_path(folder: Path, sequence: Sequence) -> Path:
+def detections_path(folder: Path, sequence: SequenceFolder) -> Path:
     return folder / f"{sequence.name}.npy"
 
 
-def write_detections(folder: Path, sequence: Sequence, rows: np.ndarray) -> None:
+def write_detections(folder: Path, sequence: SequenceFolder, table: Table) -> None:
     """Numbered within the whole sequence, as detection files are, whatever the split."""
-    rows = rows.copy()
-    rows[:, FRAME] += sequence.first - 1
     with writing_detections(detections_path(folder, sequence)) as write:
-        write(rows)
+        write(table.replace(frames=table.frames + sequence.first - 1))
 
 
 def write_metrics(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, Any]) -> None:
-    versions = {name: version(name) for name in ("cuetrack-jax", "jax", "trackeval")}
+    versions = {  # a checkout that was never installed has no version
+        name: next((found.version for found in distributions(name=name)), None)
+        for name in ("cuetrack-jax", "jax", "trackeval")
+    }
     content = {"version": METRICS_VERSION, "settings": settings, "packages": versions, **scores}
     text = json.dumps(content, indent=2, default=str, ensure_ascii=False)
     write_text(folder / METRICS_FILE, text + "\n")
 
 
-def write_submission(folder: Path, results: Mapping[Sequence, np.ndarray]) -> None:
+def write_submission(folder: Path, results: Mapping[SequenceFolder, Table]) -> None:
     """MOT17's server wants a file for each copy of a video, and DanceTrack's a folder."""
     with (
         replacing(folder / SUBMISSION_FILE) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
-        for sequence, rows in results.items():
-            unclassed = rows.copy()
-            unclassed[:, CLASS] = -1
+        for sequence, tracks in results.items():
+            unclassed = tracks.replace(classes=-1)
             inside = "tracker/" if sequence.name.startswith("dancetrack") else ""
             for name in (sequence.name, *sequence.copies):
                 archive.writestr(f"{inside}{name}.txt", format_rows(unclassed))

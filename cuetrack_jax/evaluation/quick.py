@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cuetrack_jax import rows as mot
-from cuetrack_jax.evaluation.protocol import DISTRACTORS, PEDESTRIAN, Protocol
+from cuetrack_jax.evaluation.protocol import DISTRACTORS, PEDESTRIAN, ScoringRules
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, spans
+from cuetrack_jax.table import Table
 
 _THRESHOLDS = np.arange(1, 20) / 20 - np.finfo(float).eps  # HOTA's localisation thresholds
 _HALF = _THRESHOLDS[9]
@@ -46,31 +46,31 @@ class _Overlaps(NamedTuple):
 class QuickScorer:
     """One sequence's ground truth, indexed to score many results."""
 
-    def __init__(self, truth: np.ndarray, protocol: Protocol) -> None:
-        truth = truth[np.lexsort((truth[:, 2], truth[:, mot.FRAME]))]
-        self._boxes = mot.corners(truth)
+    def __init__(self, truth: Table, protocol: ScoringRules) -> None:
+        truth = truth[np.lexsort((truth.boxes[:, 0], truth.frames))]
+        self._boxes = np.ascontiguousarray(truth.boxes, np.float64)
         # Frames are laid side by side on one line, so that one search finds a box's neighbours.
         self._reach = np.abs(self._boxes).max(initial=1)
-        self._lefts = self._on_line(truth[:, mot.FRAME], self._boxes[:, 0])
-        self._rights = np.maximum.accumulate(self._on_line(truth[:, mot.FRAME], self._boxes[:, 2]))
-        self._ids = np.unique(truth[:, mot.ID], return_inverse=True)[1]
-        self._labels = truth[:, mot.CLASS] if protocol == "classes" else None
-        self._distractor = np.isin(truth[:, mot.CLASS], DISTRACTORS.get(protocol, ()))
-        self._scored = truth[:, mot.SCORE] != 0
+        self._lefts = self._on_line(truth.frames, self._boxes[:, 0])
+        self._rights = np.maximum.accumulate(self._on_line(truth.frames, self._boxes[:, 2]))
+        self._ids = np.unique(truth.ids, return_inverse=True)[1]
+        self._labels = truth.classes if protocol == "classes" else None
+        self._distractor = np.isin(truth.classes, DISTRACTORS.get(protocol, ()))
+        self._scored = truth.scored.copy()
         if protocol in DISTRACTORS:
-            self._scored &= truth[:, mot.CLASS] == PEDESTRIAN
+            self._scored &= truth.classes == PEDESTRIAN
 
-    def tally(self, results: np.ndarray) -> Tally:
+    def tally(self, results: Table) -> Tally:
         pairs = self._overlaps(results)
         if self._labels is not None:
-            pairs = pairs.where(self._labels[pairs.truth] == results[pairs.result, mot.CLASS])
+            pairs = pairs.where(self._labels[pairs.truth] == results.classes[pairs.result])
         close = pairs.where(pairs.iou >= _HALF)
         matched = _greedy(close, close.iou) if self._distractor.any() else close
         kept = np.ones(len(results), bool)
         kept[matched.result[self._distractor[matched.truth]]] = False
         pairs = pairs.where(kept[pairs.result] & self._scored[pairs.truth])
 
-        result_ids = np.unique(results[:, mot.ID], return_inverse=True)[1]
+        result_ids = np.unique(results.ids, return_inverse=True)[1]
         lengths = np.bincount(self._ids, self._scored), np.bincount(result_ids, kept)
         both = np.add.outer(*lengths)  # [true IDs, reported IDs]
 
@@ -90,8 +90,8 @@ class QuickScorer:
     def _on_line(self, frames: np.ndarray, x: np.ndarray) -> np.ndarray:
         return frames * 4 * self._reach + x.clip(-self._reach, self._reach)
 
-    def _overlaps(self, results: np.ndarray) -> _Overlaps:
-        boxes, frames = mot.corners(results), results[:, mot.FRAME]
+    def _overlaps(self, results: Table) -> _Overlaps:
+        boxes, frames = np.ascontiguousarray(results.boxes, np.float64), results.frames
         starts = np.searchsorted(self._rights, self._on_line(frames, boxes[:, 0]))
         ends = np.searchsorted(self._lefts, self._on_line(frames, boxes[:, 2]))
         result, truth = spans(starts, ends)

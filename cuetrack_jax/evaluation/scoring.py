@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import trackeval
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.evaluation.protocol import (
     DISTRACTORS,
     Case,
-    Protocol,
+    ScoringRules,
     choose_protocol,
     split_by_class,
 )
@@ -26,7 +25,7 @@ _METRICS = [
 ]
 
 
-def score(cases: Mapping[str, Case], protocol: Protocol | None = None) -> dict[str, Scores]:
+def score(cases: Mapping[str, Case], protocol: ScoringRules | None = None) -> dict[str, Scores]:
     """Scores for each sequence, for each class if there are several, and `COMBINED`.
 
     Sequences and classes are combined by pooling their detections.
@@ -47,7 +46,7 @@ def score(cases: Mapping[str, Case], protocol: Protocol | None = None) -> dict[s
 class _InMemory(trackeval.datasets.MotChallenge2DBox):
     """TrackEval's MOTChallenge preprocessing, without its folders and sequence maps."""
 
-    def __init__(self, case: Case, protocol: Protocol) -> None:
+    def __init__(self, case: Case, protocol: ScoringRules) -> None:
         self.benchmark = protocol
         self.do_preproc = protocol in DISTRACTORS
         self.class_name_to_class_id = {
@@ -61,35 +60,38 @@ class _InMemory(trackeval.datasets.MotChallenge2DBox):
         self.valid_class_numbers = list(range(1, 14))
         self._case = case
         # A frame with nothing in it changes no score.
-        self._frames = np.union1d(*(rows[:, mot.FRAME] for rows in case))
+        self._frames = np.union1d(*(table.frames for table in case))
 
     def _load_raw_file(self, tracker: None, seq: str, is_gt: bool) -> dict[str, Any]:
-        rows = (self._case.truth if is_gt else self._case.results).copy()
-        # TrackEval allocates up to the largest ID.
-        rows[:, mot.ID] = np.unique(rows[:, mot.ID], return_inverse=True)[1]
-        frames, side = mot.by_frame(rows, self._frames), "gt" if is_gt else "tracker"
+        table = self._case.truth if is_gt else self._case.results
+        ids = np.unique(table.ids, return_inverse=True)[1]  # TrackEval allocates up to the largest
+        table = table.replace(ids=ids, boxes=table.boxes.astype(np.float64))
+        frames, side = table.by_frame(self._frames), "gt" if is_gt else "tracker"
         raw = {
             "seq": seq,
             "num_timesteps": len(frames),
-            f"{side}_ids": [frame[:, mot.ID].astype(int) for frame in frames],
-            f"{side}_dets": [frame[:, mot.BOX] for frame in frames],
+            f"{side}_ids": [frame.ids for frame in frames],
+            f"{side}_dets": [frame.boxes for frame in frames],
         }
         if is_gt:
-            raw["gt_classes"] = [frame[:, mot.CLASS].astype(int) for frame in frames]
-            raw["gt_extras"] = [{"zero_marked": frame[:, mot.SCORE]} for frame in frames]
+            raw["gt_classes"] = [frame.classes for frame in frames]
+            raw["gt_extras"] = [{"zero_marked": frame.scored} for frame in frames]
         else:
             raw["tracker_classes"] = [np.ones(len(frame), int) for frame in frames]
-            raw["tracker_confidences"] = [frame[:, mot.SCORE] for frame in frames]
+            raw["tracker_confidences"] = [frame.scores for frame in frames]
         return raw
 
+    def _calculate_similarities(self, truth: np.ndarray, results: np.ndarray) -> np.ndarray:
+        return self._calculate_box_ious(truth, results, box_format="x0y0x1y1")
 
-def preprocess(case: Case, protocol: Protocol) -> dict[str, Any]:
+
+def preprocess(case: Case, protocol: ScoringRules) -> dict[str, Any]:
     """What TrackEval's metrics read: each frame's IDs and overlaps, distractors removed."""
     dataset = _InMemory(case, protocol)
     return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data(None, ""), "pedestrian")
 
 
-def _evaluate(case: Case, protocol: Protocol) -> list[dict]:
+def _evaluate(case: Case, protocol: ScoringRules) -> list[dict]:
     data = preprocess(case, protocol)
     return [metric.eval_sequence(data) for metric in _METRICS]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.files import write_text
-from cuetrack_jax.io.tables import Table, read_table
+from cuetrack_jax.io.mot_arrays import COLUMNS, FRAME, to_mot
+from cuetrack_jax.io.number_rows import NumberRows, read_number_rows
 from cuetrack_jax.limits import MAX_FRAMES, check_detection_count
-from cuetrack_jax.rows import BOX, COLUMNS, FRAME, ID, SCORE
+from cuetrack_jax.table import Table
 
 _LAYOUT = "frame, id, left, top, width, height, score and up to three more numbers"
 # What headers commonly call each column. Corners and centres belong in none.
@@ -26,8 +26,8 @@ _HEADINGS = (
 _FOREIGN_HEADINGS = "x2|y2|xmax|ymax|right|bottom|cx|cy|xc|yc|xcenter|ycenter|centerx|centery"
 
 
-def read_mot_table(path: Path, min_columns: int) -> Table:
-    table = read_table(
+def read_mot_table(path: Path, min_columns: int) -> NumberRows:
+    table = read_number_rows(
         path,
         min_columns=min_columns,
         max_columns=COLUMNS,
@@ -38,7 +38,7 @@ def read_mot_table(path: Path, min_columns: int) -> Table:
     return table
 
 
-def check_frames(table: Table) -> None:
+def check_frames(table: NumberRows) -> None:
     frames = table.values[:, FRAME]
     table.require_whole(FRAME, "frame")
     table.require(frames >= 0, "the frame number is negative")
@@ -58,25 +58,7 @@ def _check_header(path: Path, header: tuple[str, ...]) -> None:
             )
 
 
-def read_tracks(path: Path) -> np.ndarray:
-    """Ground truth or a tracker's results, as [N, 10] rows. A missing column reads as -1."""
-    table = read_mot_table(path, min_columns=SCORE)
-    rows = table.values
-    table.require_whole(ID, "ID")
-    table.require(rows[:, ID] >= 0, "the ID is negative; are these detections, not tracks?")
-    table.require(np.isfinite(rows[:, BOX]).all(axis=1), "the box is not finite")
-    order = np.lexsort((rows[:, ID], rows[:, FRAME]))
-    repeated = np.zeros(len(rows), bool)
-    repeated[order[1:]] = (np.diff(rows[order, :2], axis=0) == 0).all(axis=1)
-    table.require(~repeated, "this ID appears twice in its frame")
-    return rows
-
-
-def format_rows(rows: np.ndarray) -> str:
+def format_rows(table: Table) -> str:
     """Seven significant digits: all that float32 holds, in pixels or in normalised units."""
     template = "%d,%d," + ",".join(["%.7g"] * 5 + ["%.10g"] * 3) + "\n"
-    return "".join(template % tuple(row) for row in rows[:, :COLUMNS].tolist())
-
-
-def write_rows(path: Path, rows: np.ndarray) -> None:
-    write_text(path, format_rows(rows))
+    return "".join(template % tuple(row) for row in to_mot(table).tolist())

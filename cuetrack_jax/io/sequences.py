@@ -9,12 +9,11 @@ import numpy as np
 from natsort import natsorted
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.detections import read_detections
 from cuetrack_jax.io.files import read_text
-from cuetrack_jax.io.mot import read_tracks
+from cuetrack_jax.io.tables import read_detections, read_tracks
 from cuetrack_jax.io.warps import read_warps
 from cuetrack_jax.limits import MAX_FRAMES
-from cuetrack_jax.rows import FRAME
+from cuetrack_jax.table import Table
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Sequence:
+class SequenceFolder:
     """Frames `first` to `last` of a folder. All that it reads is renumbered from 1."""
 
     folder: Path
@@ -64,11 +63,11 @@ class Sequence:
         present = ", ".join(sorted(path.name for path in self.folder.glob("det/*"))) or "nothing"
         raise InputError(f"{wanted}.txt: no such detections; det/ of {self.name} holds {present}")
 
-    def detections(self, source: str = PUBLIC_DETECTIONS) -> np.ndarray:
+    def detections(self, source: str = PUBLIC_DETECTIONS) -> Table:
         path = self.detections_path(source)
         return self._cut(read_detections(path), path)
 
-    def ground_truth(self) -> np.ndarray:
+    def ground_truth(self) -> Table:
         """Every row, with those flagged to be ignored: scoring needs them."""
         return self._cut(read_tracks(self.ground_truth_path), self.ground_truth_path)
 
@@ -82,21 +81,20 @@ class Sequence:
             raise InputError(f"{folder}: has {len(paths)} images of {self.total_frames} frames")
         return paths[self.first - 1 : self.last]
 
-    def _cut(self, rows: np.ndarray, path: Path) -> np.ndarray:
-        frames = rows[:, FRAME]
-        if len(rows) and frames.max() + (frames.min() == 0) > self.total_frames:
+    def _cut(self, table: Table, path: Path) -> Table:
+        frames = table.frames
+        if len(table) and frames.max() + (frames.min() == 0) > self.total_frames:
             raise InputError(
-                f"{path}: has frames {frames.min():.0f}-{frames.max():.0f}, "
+                f"{path}: has frames {frames.min()}-{frames.max()}, "
                 f"but the sequence has frames 1-{self.total_frames}"
             )
-        if len(rows):
+        if len(table):
             self._check_numbering(path, int(frames.min()), int(frames.max()))
-        if len(rows) and frames.min() == 0:
+        if len(table) and frames.min() == 0:
             logger.warning("%s: counts frames from 0, so its frame 0 is read as frame 1", path)
-            frames += 1
-        rows = rows[(frames >= self.first) & (frames <= self.last)]
-        rows[:, FRAME] -= self.first - 1
-        return rows
+            frames = frames + 1
+        inside = (frames >= self.first) & (frames <= self.last)
+        return table.replace(frames=frames - self.first + 1)[inside]
 
     def _check_numbering(self, path: Path, first: int, last: int) -> None:
         """Beside a file that has a frame 0, one that has none must show that it counts from 1."""
@@ -114,7 +112,7 @@ def is_sequence(folder: Path) -> bool:
     return any((folder / part).exists() for part in ("seqinfo.ini", "gt/gt.txt", "det", "img1"))
 
 
-def open_sequence(folder: Path) -> Sequence:
+def open_sequence(folder: Path) -> SequenceFolder:
     """The whole sequence. Without `seqinfo.ini`, its length is found from its files."""
     path = folder / "seqinfo.ini"
     try:
@@ -136,7 +134,7 @@ def open_sequence(folder: Path) -> Sequence:
         length = len(list_images(folder / image_folder)) or _frames_in_tables(folder)
     if not 0 < length <= MAX_FRAMES:
         raise InputError(f"{folder}: has {length:,} frames; the limits are 1 and {MAX_FRAMES:,}")
-    return Sequence(
+    return SequenceFolder(
         folder.resolve() if folder.name in ("", "..") else folder,
         fps,
         length,
@@ -155,5 +153,5 @@ def _frames_in_tables(folder: Path) -> int:
     tables = [read_tracks(path) for path in folder.glob("gt/gt.txt")]
     for pattern in ("det/*.txt", "det/*.npy"):
         tables += [read_detections(path) for path in folder.glob(pattern)]
-    frames = [rows[:, FRAME] for rows in tables if len(rows)]
+    frames = [table.frames for table in tables if len(table)]
     return int(max((column.max() + (column.min() == 0) for column in frames), default=0))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from cuetrack_jax.errors import InputError, reject_unknown
-from cuetrack_jax.io.sequences import Sequence, is_sequence, open_sequence
+from cuetrack_jax.io.sequences import SequenceFolder, is_sequence, open_sequence
 
 Split = Literal["val_half", "train_half", "train", "val", "test"]
 
@@ -16,7 +16,7 @@ _COPY_SUFFIX = re.compile(r"-(DPM|FRCNN|SDP)$")  # MOT17 has each video once for
 
 def find_sequences(
     root: Path, split: Split, names: Collection[str] = (), *, all_copies: bool = False
-) -> list[Sequence]:
+) -> list[SequenceFolder]:
     """The sequences under `root`: a benchmark, a folder of sequences or one sequence.
 
     Of MOT17's three copies of a video only one is returned, unless they are asked for by their
@@ -41,7 +41,7 @@ def find_sequences(
     return sequences
 
 
-def cut(sequence: Sequence, split: Split) -> Sequence:
+def cut(sequence: SequenceFolder, split: Split) -> SequenceFolder:
     """ByteTrack's halves: of N frames, 1 to N//2+1 are for training and the rest for validation."""
     middle = sequence.total_frames // 2 + 1
     if split == "train_half":

@@ -1,93 +1,77 @@
-"""Tables of numbers in text files, as programs and spreadsheets save them."""
+"""Detection files: MOT text, or DeepSORT's `.npy` with an embedding after each row."""
 
-import csv
-import dataclasses
-import re
-from collections.abc import Callable
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.files import read_text
+from cuetrack_jax.io.mot import check_frames, read_mot_table
+from cuetrack_jax.io.mot_arrays import COLUMNS, ID, SCORE, from_mot
+from cuetrack_jax.io.number_rows import NumberRows
+from cuetrack_jax.limits import SCORE_TOLERANCE
+from cuetrack_jax.table import Table
 
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+[,;\t])")
+logger = logging.getLogger(__name__)
 
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    path: Path
-    values: np.ndarray  # [N, max_columns] float64; -1 where a row is shorter
-    lines: np.ndarray  # [N] each row's line in the file, from 1
-
-    def require(self, holds: np.ndarray, complaint: str) -> None:
-        """Raises for the first row where `holds` [N] is false."""
-        if not holds.all():
-            raise InputError(f"{self.path}, line {self.lines[np.argmin(holds)]}: {complaint}")
-
-    def require_whole(self, column: int, name: str) -> None:
-        values = self.values[:, column]
-        whole = np.isfinite(values) & (values == np.floor(values))
-        self.require(whole, f"the {name} is not a whole number")
+_MOSTLY = 0.95
+_LOWEST_RANKED_SCORE = 0.4  # with the default thresholds, the better half can start tracks
 
 
-def read_table(
-    path: Path,
-    *,
-    min_columns: int,
-    max_columns: int,
-    layout: str,
-    check_header: Callable[[tuple[str, ...]], None] = lambda _: None,
-) -> Table:
-    """Reads rows separated by commas, semicolons, tabs or spaces.
-
-    Blank lines, `# comments` and one header row are passed over. Any other line that is not
-    `min_columns` to `max_columns` numbers is an error, which quotes `layout` as the remedy.
-    """
-    rows: list[list[float]] = []
-    lines: list[int] = []
-    header: tuple[str, ...] = ()
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        fields = _split(line.strip())
-        if not fields:
-            continue
-        if not (rows or header or any(map(_is_number, fields))):
-            header = tuple(fields)
-            check_header(header)
-            continue
-        try:
-            row = [float(field) for field in fields]
-        except ValueError:
-            column, field = next(item for item in enumerate(fields, 1) if not _is_number(item[1]))
-            raise InputError(
-                f"{path}, line {number}: {field[:40]!r} in column {column} is not a number; "
-                f"rows are {layout}"
-            ) from None
-        if not min_columns <= len(row) <= max_columns:
-            raise InputError(f"{path}, line {number}: has {len(row)} columns; rows are {layout}")
-        rows.append(row + [-1.0] * (max_columns - len(row)))
-        lines.append(number)
-    return Table(path, np.array(rows).reshape(-1, max_columns), np.array(lines))
+def read_detections(path: Path) -> Table:
+    """With scores in 0..1. Frames keep the file's numbers."""
+    table = _read_npy(path) if path.suffix.lower() == ".npy" else read_mot_table(path, SCORE + 1)
+    rows = table.values
+    scored = np.isfinite(rows[:, SCORE])
+    probable = ~scored | (np.abs(rows[:, SCORE] - 0.5) <= 0.5 + SCORE_TOLERANCE)
+    if probable.sum() > _MOSTLY * len(rows):
+        table.require(probable, "the score is outside 0..1, unlike nearly all the others")
+    rows[scored, SCORE] = _as_probabilities(rows[scored, SCORE], path)
+    return from_mot(rows).replace(ids=-1)
 
 
-def _split(line: str) -> list[str]:
-    if line.startswith("#") and not _SPREADSHEET_ERROR.match(line):
-        return []
-    delimiter = next((mark for mark in ";\t," if mark in line), " ")
-    if '"' in line:
-        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    else:
-        fields = line.split() if delimiter == " " else line.split(delimiter)
-    while fields and not fields[-1].strip():
-        fields.pop()
-    if "." not in line:  # then a comma left inside a field is the decimal mark
-        fields = [field.replace(",", ".") for field in fields]
-    return fields
+def read_tracks(path: Path) -> Table:
+    """Ground truth or a tracker's results."""
+    table = read_mot_table(path, min_columns=SCORE)
+    rows = table.values
+    table.require_whole(ID, "ID")
+    table.require(rows[:, ID] >= 0, "the ID is negative; are these detections, not tracks?")
+    table.require(np.isfinite(rows[:, 2:6]).all(axis=1), "the box is not finite")
+    order = np.lexsort((rows[:, ID], rows[:, 0]))
+    repeated = np.zeros(len(rows), bool)
+    repeated[order[1:]] = (np.diff(rows[order, :2], axis=0) == 0).all(axis=1)
+    table.require(~repeated, "this ID appears twice in its frame")
+    return from_mot(rows)
 
 
-def _is_number(field: str) -> bool:
+def _read_npy(path: Path) -> NumberRows:
     try:
-        float(field)
-    except ValueError:
-        return False
-    return True
+        with path.open("rb") as file:
+            rows = np.lib.format.read_array(file, allow_pickle=False).astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path}: not a NumPy array of numbers: {error}") from error
+    if rows.size == 0:
+        rows = np.empty((0, COLUMNS))
+    if rows.ndim != 2 or rows.shape[1] < COLUMNS:
+        raise InputError(
+            f"{path}: has shape {rows.shape}; expected ten MOT columns and then the embedding"
+        )
+    table = NumberRows(path, rows, lines=np.arange(1, len(rows) + 1))
+    check_frames(table)
+    return table
+
+
+def _as_probabilities(scores: np.ndarray, path: Path) -> np.ndarray:
+    if np.all((scores >= -SCORE_TOLERANCE) & (scores <= 1 + SCORE_TOLERANCE)):
+        return scores.clip(0, 1)
+    if scores.min() == scores.max():
+        logger.warning("%s: every score is %g, so all count as 1", path, scores[0])
+        return np.ones_like(scores)
+    logger.warning(
+        "%s: scores run from %g to %g, so they are spread by rank over %g..1",
+        *(path, scores.min(), scores.max(), _LOWEST_RANKED_SCORE),
+    )
+    ordered = np.sort(scores)
+    below, up_to = ordered.searchsorted(scores), ordered.searchsorted(scores, "right")
+    rank = (below + up_to) / (2 * len(scores))
+    return _LOWEST_RANKED_SCORE + (1 - _LOWEST_RANKED_SCORE) * rank

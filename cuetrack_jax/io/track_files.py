@@ -11,32 +11,37 @@ import numpy as np
 
 from cuetrack_jax.io.files import replacing
 from cuetrack_jax.io.mot import format_rows
-from cuetrack_jax.rows import CLASS, COLUMNS, FRAME, ID, SCORE, corners
+from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
+from cuetrack_jax.table import Table
 
 VERSION = 1
 FIELDS = ("frame", "time", "id", "class", "score", "x1", "y1", "x2", "y2", "version")
 TRACK_SUFFIXES = (".txt", ".csv", ".jsonl")
 DETECTION_SUFFIXES = (".txt", ".npy")
 
-# Takes MOT rows, and their times in seconds: one for all, or one each.
-WriteRows = Callable[[np.ndarray, np.ndarray | float], None]
+WriteTable = Callable[[Table], None]
+
+
+def write_table(path: Path, table: Table) -> None:
+    with writing_tracks(path) as write:
+        write(table)
 
 
 @contextlib.contextmanager
-def writing_tracks(path: Path, class_names: Sequence[str] = ()) -> Iterator[WriteRows]:
+def writing_tracks(path: Path) -> Iterator[WriteTable]:
     """In CSV and JSON Lines, a class goes by its name, or by its number if it has none."""
     suffix = path.suffix.lower()
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        table = csv.DictWriter(file, FIELDS, lineterminator="\n")
+        sheet = csv.DictWriter(file, FIELDS, lineterminator="\n")
         if suffix == ".csv":
-            table.writeheader()
+            sheet.writeheader()
 
-        def write(rows: np.ndarray, times: np.ndarray | float) -> None:
-            records = _records(rows, times, class_names)
+        def write(table: Table) -> None:
+            records = _records(table)
             if suffix == ".txt":
-                file.write(format_rows(rows))
+                file.write(format_rows(table))
             elif suffix == ".csv":
-                table.writerows(records)
+                sheet.writerows(records)
             else:
                 file.writelines(json.dumps(record) + "\n" for record in records)
 
@@ -44,11 +49,11 @@ def writing_tracks(path: Path, class_names: Sequence[str] = ()) -> Iterator[Writ
 
 
 @contextlib.contextmanager
-def writing_detections(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+def writing_detections(path: Path) -> Iterator[WriteTable]:
     """MOT text, or `.npy`, which also keeps the embedding after each row."""
     if path.suffix.lower() != ".npy":
-        with writing_tracks(path) as write_text_rows:
-            yield lambda rows: write_text_rows(rows, 0)
+        with writing_tracks(path) as write_text:
+            yield write_text
         return
     with replacing(path) as scratch, scratch.open("wb") as file:
         shape = [0, COLUMNS]
@@ -59,7 +64,8 @@ def writing_detections(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
             header = {"descr": "<f4", "fortran_order": False, "shape": tuple(shape)}
             np.lib.format.write_array_header_1_0(file, header)
 
-        def write(rows: np.ndarray) -> None:
+        def write(table: Table) -> None:
+            rows = to_mot(table, embeddings=True)
             shape[:] = shape[0] + len(rows), max(shape[1], rows.shape[1])
             file.write(rows.astype("<f4").tobytes())
 
@@ -74,11 +80,9 @@ def class_name(label: int, class_names: Sequence[str]) -> str | None:
     return class_names[label] if label < len(class_names) else str(label)
 
 
-def _records(
-    rows: np.ndarray, times: np.ndarray | float, class_names: Sequence[str]
-) -> Iterator[dict[str, Any]]:
-    for row, box, time in zip(rows, corners(rows), np.broadcast_to(times, len(rows)), strict=True):
-        label = class_name(int(row[CLASS]), class_names)
-        measures = (float(f"{value:.7g}") for value in (row[SCORE], *box))
-        values = (int(row[FRAME]), round(float(time), 6), int(row[ID]), label, *measures, VERSION)
+def _records(table: Table) -> Iterator[dict[str, Any]]:
+    columns = (table.frames, table.times, table.ids, table.classes, table.scores, table.boxes)
+    for frame, time, track, label, score, box in zip(*(c.tolist() for c in columns), strict=True):
+        measures = (float(f"{value:.7g}") for value in (score, *box))
+        values = (frame, round(time, 6), track, table.class_name(label), *measures, VERSION)
         yield dict(zip(FIELDS, values, strict=True))

@@ -6,12 +6,14 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import write_text
-from cuetrack_jax.io.tables import read_table
+from cuetrack_jax.io.number_rows import read_number_rows
 
 
 def read_warps(path: Path, frames: int) -> np.ndarray:
     """[frames, 2, 3]; warp i maps the previous frame onto frame i + 1."""
-    table = read_table(path, min_columns=7, max_columns=7, layout="index a11 a12 tx a21 a22 ty")
+    table = read_number_rows(
+        path, min_columns=7, max_columns=7, layout="index a11 a12 tx a21 a22 ty"
+    )
     table.require_whole(0, "index")
     table.require(np.isfinite(table.values).all(axis=1), "the warp is not finite")
     indices, first_rows = np.unique(table.values[:, 0], return_index=True)

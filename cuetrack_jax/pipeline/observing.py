@@ -9,10 +9,12 @@ import numpy as np
 
 from cuetrack_jax import rows as mot
 from cuetrack_jax.detectors import Detector, FrameDetections
+from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
 from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.table import Table
 
 
 class Observation(NamedTuple):
@@ -44,7 +46,7 @@ def observe(
     detections. A feed that breaks off just ends: see its `failure`.
     """
     recorded = {
-        feed: _replay(feed.source.detections)
+        feed: _replay(to_mot(feed.source.detections, embeddings=True))
         for feed in feeds
         if feed.source.detections is not None
     }
@@ -67,7 +69,7 @@ def observe_whole(
     detector: Detector | None,
     on_frame: Callable[[], None] = lambda: None,
     add_embeddings: AddEmbeddings | None = None,
-) -> tuple[np.ndarray, np.ndarray | None]:
+) -> tuple[Table, np.ndarray | None]:
     """A recording's detections as MOT rows, and its [frames, 2, 3] warps if it has any."""
     feed, tables, warps = Feed(source), [], []
     for observation in observe([feed], detector, add_embeddings=add_embeddings):
@@ -76,7 +78,7 @@ def observe_whole(
         on_frame()
     if feed.failure:
         raise feed.failure
-    return np.concatenate(tables), None if warps[0] is None else np.array(warps)
+    return from_mot(np.concatenate(tables)), None if warps[0] is None else np.array(warps)
 
 
 def _replay(table: np.ndarray) -> Callable[[int], FrameDetections]:

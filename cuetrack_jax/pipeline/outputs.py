@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.mot_arrays import from_mot
 from cuetrack_jax.io.track_files import (
     DETECTION_SUFFIXES,
     TRACK_SUFFIXES,
@@ -69,7 +70,7 @@ def writing_outputs(
 ) -> Iterator[WriteFrame]:
     """The files take their names when the block ends normally, and are discarded otherwise."""
     with contextlib.ExitStack() as stack:
-        write_tracks = stack.enter_context(writing_tracks(outputs.tracks, class_names))
+        write_tracks = stack.enter_context(writing_tracks(outputs.tracks))
         if outputs.detections:
             write_detections = stack.enter_context(writing_detections(outputs.detections))
         if outputs.video:
@@ -80,9 +81,9 @@ def writing_outputs(
 
         def write(observation: Observation, rows: np.ndarray) -> None:
             frame = observation.frame
-            write_tracks(rows, frame.time)
+            write_tracks(from_mot(rows).replace(times=frame.time, class_names=class_names))
             if outputs.detections:
-                write_detections(observation.detection_rows())
+                write_detections(from_mot(observation.detection_rows()))
             if outputs.video:
                 write_image(paint(frame.image, rows, frame.time, observation.warp), frame.time)
 

@@ -9,19 +9,19 @@ from typing import Literal
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.detections import read_detections
 from cuetrack_jax.io.images import open_images
 from cuetrack_jax.io.pictures import Picture, PictureReader
 from cuetrack_jax.io.sequences import (
     DEFAULT_FPS,
     PUBLIC_DETECTIONS,
-    Sequence,
+    SequenceFolder,
     is_sequence,
     list_images,
     open_sequence,
 )
+from cuetrack_jax.io.tables import read_detections
 from cuetrack_jax.io.video import open_stream, open_video
-from cuetrack_jax.rows import FRAME
+from cuetrack_jax.table import Table
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Source:
     name: str
     fps: float
     frames: PictureReader | None = None
-    detections: np.ndarray | None = None  # MOT rows, which take the detector's place
+    detections: Table | None = None  # they take the detector's place
     warps: np.ndarray | None = None  # [frames, 2, 3] recorded camera motion
     estimates_motion: bool = False
     files: tuple[Path, ...] = ()  # what no output may replace
@@ -84,7 +84,7 @@ def open_source(
 
 
 def sequence_source(
-    sequence: Sequence, *, detections: str | None, camera_motion: CameraMotionMode
+    sequence: SequenceFolder, *, detections: str | None, camera_motion: CameraMotionMode
 ) -> Source:
     """Without frames, a sequence falls back on its public detections."""
     frames = _frames_of(sequence)
@@ -109,7 +109,7 @@ def sequence_source(
     )
 
 
-def _fitted_to_video(sequence: Sequence) -> Sequence:
+def _fitted_to_video(sequence: SequenceFolder) -> SequenceFolder:
     """Without a seqinfo.ini or images, the video knows the length and the rate best."""
     folder = sequence.folder
     if (folder / "seqinfo.ini").exists() or list_images(folder / sequence.image_folder):
@@ -124,13 +124,13 @@ def no_frames_error(where: object, purpose: str) -> InputError:
     return InputError(f"{where}: no images or video, which {purpose} needs")
 
 
-def require_frames(sequences: Iterable[Sequence], purpose: str) -> None:
+def require_frames(sequences: Iterable[SequenceFolder], purpose: str) -> None:
     """Names all the sequences that lack frames, before any work is spent on the others."""
     if missing := [sequence.name for sequence in sequences if _frames_of(sequence) is None]:
         raise no_frames_error(", ".join(missing), purpose)
 
 
-def _frames_of(sequence: Sequence) -> PictureReader | None:
+def _frames_of(sequence: SequenceFolder) -> PictureReader | None:
     """The sequence's images, or else the video that it keeps in their place."""
     if list_images(sequence.folder / sequence.image_folder):
         return open_images(sequence.name, sequence.image_paths(), sequence.fps)
@@ -172,16 +172,16 @@ def _assumed_rate(path: Path) -> float:
     return DEFAULT_FPS
 
 
-def _recorded_for(frames: PictureReader, path: Path) -> tuple[np.ndarray, tuple[Path, ...]]:
+def _recorded_for(frames: PictureReader, path: Path) -> tuple[Table, tuple[Path, ...]]:
     """The detections for these frames, numbered from 1, and the file that held them."""
     if path.is_dir():
         with_embeddings = path / f"{frames.name}.npy"
         path = with_embeddings if with_embeddings.exists() else path / f"{frames.name}.txt"
     rows = read_detections(path)
-    if len(rows) and rows[:, FRAME].min() == 0:
+    if len(rows) and rows.frames.min() == 0:
         logger.warning("%s: counts frames from 0, so its frame 0 is read as frame 1", path)
-        rows[:, FRAME] += 1
-    last = rows[:, FRAME].max(initial=0)
+        rows = rows.replace(frames=rows.frames + 1)
+    last = rows.frames.max(initial=0)
     if frames.length and last > frames.length + 1:  # Some formats only let the length be estimated.
         raise InputError(f"{path}: reaches frame {last:.0f}, but {frames.name} has {frames.length}")
     return rows, (path,)

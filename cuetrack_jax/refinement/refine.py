@@ -69,7 +69,7 @@ def refine(
 
 
 def _have_area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    return (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
 
 
 def _sound_rows(detections: Table) -> np.ndarray:

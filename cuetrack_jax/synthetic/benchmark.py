@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image
 
 from cuetrack_jax.io.files import write_text
-from cuetrack_jax.io.mot import write_rows
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.warps import write_warps
 from cuetrack_jax.synthetic.render import render_frame
 from cuetrack_jax.synthetic.scene import Scene, generate_scene
@@ -25,8 +25,8 @@ def write_benchmark(root: Path, *, images: bool = False) -> None:
 def write_sequence(folder: Path, scene: Scene, *, images: bool = False) -> None:
     for part in ("gt", "det"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    write_rows(folder / "gt" / "gt.txt", scene.ground_truth())
-    write_rows(folder / "det" / "det.txt", scene.detections())
+    write_table(folder / "gt" / "gt.txt", scene.ground_truth())
+    write_table(folder / "det" / "det.txt", scene.detections())
     write_warps(folder / "warps.txt", scene.warps())
     write_text(
         folder / "seqinfo.ini",

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cuetrack_jax.rows import VISIBILITY, make_rows
+from cuetrack_jax.table import Table
 
 _ASPECT = 0.4  # a walker's width over height
 _LEAST_VISIBLE = 0.15  # the detector misses anyone who shows less than this
@@ -27,12 +27,16 @@ class Scene:
     def frames(self) -> int:
         return len(self.boxes)
 
-    def ground_truth(self) -> np.ndarray:
-        """MOT17-style rows: flag 1, class 1, then visibility."""
+    def ground_truth(self) -> Table:
+        """Everybody is of MOT17's class 1, the pedestrians."""
         frame, person = np.nonzero(self.ids > 0)
-        rows = make_rows(frame + 1, self.ids[frame, person], self.boxes[frame, person], 1, 1)
-        rows[:, VISIBILITY] = self.visibility[frame, person].round(3)
-        return rows
+        return Table(
+            self.boxes[frame, person],
+            frames=frame + 1,
+            ids=self.ids[frame, person],
+            classes=1,
+            visibility=self.visibility[frame, person].round(3),
+        )
 
     def warps(self) -> np.ndarray:
         """[F, 2, 3], each from the previous frame to this one."""
@@ -40,8 +44,8 @@ class Scene:
         warps[1:, :, 2] = -np.diff(self.camera, axis=0)
         return warps
 
-    def detections(self) -> np.ndarray:
-        """MOT rows, weaker and shakier for hidden people, with misses and false alarms."""
+    def detections(self) -> Table:
+        """Weaker and shakier for hidden people, with misses and false alarms."""
         rng = np.random.default_rng([self.seed, 1])
         seen = (self.ids > 0) & (self.visibility > _LEAST_VISIBLE)
         frame, person = np.nonzero(seen & (rng.random(seen.shape) > 0.03))
@@ -52,13 +56,12 @@ class Scene:
         false_count = len(boxes) // 25
         false_boxes = boxes[rng.integers(len(boxes), size=false_count)]
         false_boxes += np.tile(rng.normal(0, 0.1 * self.height, (false_count, 2)), 2)
-        rows = make_rows(
-            np.concatenate([frame, rng.integers(self.frames, size=false_count)]) + 1,
-            -1,
+        table = Table(
             np.concatenate([boxes + noise, false_boxes]).round(2),
-            np.concatenate([scores, rng.uniform(0.1, 0.75, false_count)]).round(3),
+            frames=np.concatenate([frame, rng.integers(self.frames, size=false_count)]) + 1,
+            scores=np.concatenate([scores, rng.uniform(0.1, 0.75, false_count)]).round(3),
         )
-        return rows[np.lexsort((-rows[:, 6], rows[:, 0]))]
+        return table[np.lexsort((-table.scores, table.frames))]
 
 
 def generate_scene(

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,10 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.rows import COLUMNS
 from cuetrack_jax.trackers.tracker import Tracker
-from cuetrack_jax.tuning.objective import Example
+from cuetrack_jax.tuning.objective import Example, Objective
 
-VERSION = 1
+VERSION = 2
 _BATCH = 8  # trials a pass: more would have Optuna suggest with less to go on
 
 # What is searched, if the tracker has it.
@@ -51,7 +50,8 @@ APPEARANCE_RANGES = {
 class Search:
     """The first trial is the starting tracker itself, so the best is never worse on these data."""
 
-    def __init__(self, start: Tracker, examples: Sequence[Example], path: Path, seed: int) -> None:
+    def __init__(self, start: Tracker, objective: Objective, path: Path, seed: int) -> None:
+        self._objective, examples = objective, objective.examples
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._start, self._space = start, _space(start, examples)
         if path.exists():  # a kill or a full disk may have left half a line
@@ -62,7 +62,10 @@ class Search:
         self._study = optuna.create_study(
             storage=storage, study_name="tune", direction="maximize", load_if_exists=True
         )
-        _check_same_task(self._study, _describe(start, examples), path)
+        task = _describe(start, examples)
+        if self._study.user_attrs.get("format version") == 1:
+            task = self._as_version_1(task)
+        _check_same_task(self._study, task, path)
         # A resumed search must not draw the same points again.
         self._study.sampler = optuna.samplers.TPESampler(
             seed=(seed + len(self._study.trials)) % 2**32
@@ -78,21 +81,33 @@ class Search:
     def best(self) -> Tracker:
         return self._tracker(self._study.best_params)
 
-    def run(self, objective: Callable[[list[Tracker]], list[float]], total: int) -> Iterator[float]:
+    def run(self, total: int) -> Iterator[float]:
         """Goes on until there are `total` trials, and yields the best score after each pass."""
         while (left := total - self.trials) > 0:
             trials = [self._study.ask(self._space) for _ in range(min(left, _BATCH))]
-            scores = objective([self._tracker(trial.params) for trial in trials])
+            scores = self._objective([self._tracker(trial.params) for trial in trials])
             for trial, score in zip(trials, scores, strict=True):
                 self._study.tell(trial, score)
             yield self._study.best_value
+
+    def _as_version_1(self, task: dict[str, Any]) -> dict[str, Any]:
+        """Its digest covered columns that tables lack, so its data are known by their scores."""
+        done = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        trials = [done[0], self._study.best_trial] if done else []
+        stored, data = self._study.user_attrs, "content of the data"
+        task = task | {"format version": 1}
+        if all(stored.get(name) == task[name] for name in task.keys() - {data}):
+            scores = self._objective([self._tracker(trial.params) for trial in trials])
+            if np.allclose(scores, [trial.values[0] for trial in trials], rtol=0, atol=0.02):
+                del task[data]
+        return task
 
     def _tracker(self, settings: Mapping[str, float]) -> Tracker:
         return self._start.replace(**{name: round(value, 3) for name, value in settings.items()})
 
 
 def _space(start: Tracker, examples: Sequence[Example]) -> dict[str, BaseDistribution]:
-    has_embeddings = any(example.detections.shape[1] > COLUMNS for example in examples)
+    has_embeddings = any(example.detections.embedding_size for example in examples)
     ranges, settings = RANGES | (APPEARANCE_RANGES if has_embeddings else {}), start.settings
     return {
         name: FloatDistribution(min(low, settings[name]), max(high, settings[name]))
@@ -104,8 +119,11 @@ def _space(start: Tracker, examples: Sequence[Example]) -> dict[str, BaseDistrib
 def _describe(start: Tracker, examples: Sequence[Example]) -> dict[str, Any]:
     digest = hashlib.sha256()
     for example in examples:
-        for part in (example.detections, example.truth, example.warps, example.fps):
-            digest.update(np.ascontiguousarray(0 if part is None else part).data)
+        found, truth = example.detections, example.truth
+        parts = [found.frames, found.boxes, found.scores, found.classes, found.embeddings]
+        parts += [truth.frames, truth.boxes, truth.ids, truth.classes, truth.scored]
+        for part in (*parts, example.warps, example.fps):
+            digest.update(np.ascontiguousarray(0 if part is None else part).tobytes())
     return {
         "format version": VERSION,
         "starting tracker": json.dumps([start.name, start.settings]),

@@ -4,7 +4,7 @@ from PIL import Image
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import COMBINED, score
-from cuetrack_jax.io.mot import read_tracks
+from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.synthetic.scene import generate_scene
 

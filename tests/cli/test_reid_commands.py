@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.cli import ablate
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.io.images import read_image
@@ -13,6 +12,8 @@ from cuetrack_jax.models.reid import resnet
 from cuetrack_jax.pipeline import embedder
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
+from cuetrack_jax.table import Table
+from tests import mot
 from tests.models.reid_files import save_resnet18
 
 SLIM = (8, 16, 24, 32)
@@ -63,15 +64,15 @@ def test_ablate_adds_the_fusions_when_there_are_embeddings(monkeypatch, capsys):
     given = {}
 
     def no_tracks(tracker, inputs):
-        given[tracker.fusion, tracker.similarity] = inputs[0].detections.shape[1]
-        return [np.empty((0, mot.COLUMNS))]
+        given[tracker.fusion, tracker.similarity] = inputs[0].detections.embedding_size
+        return [Table()]
 
     monkeypatch.setattr(ablate, "track_inputs", no_tracks)
     run("ablate --data walk")
     assert "ReID" not in capsys.readouterr().out
     run("ablate --data walk --reid w.safetensors")
     assert "ReID, lambda 0.25" in capsys.readouterr().out
-    assert given["sum", "hmsiou"] == given["product", "hmsiou"] > given["min", "iou"] == mot.COLUMNS
+    assert given["sum", "hmsiou"] == given["product", "hmsiou"] > given["min", "iou"] == 0
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ import cuetrack_jax as ct
 from cuetrack_jax.cli import track as command
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.detectors import FrameDetections
-from cuetrack_jax.io.mot import read_tracks
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.rows import BOX, FRAME, ID
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from tests.models.torch_files import save_checkpoint, yolox_state_dict
+from tests.mot import BOX, FRAME, ID
 from tests.pipeline.media import serving, write_video
 
 LENGTH = 40
@@ -61,6 +61,10 @@ def finder(monkeypatch):
     return detector
 
 
+def read_rows(path):
+    return np.loadtxt(path, delimiter=",", ndmin=2)
+
+
 def track(line):
     main(["track", *line.split()])
 
@@ -80,7 +84,7 @@ def frame_count(path):
 def test_a_video_gives_the_same_tracks_in_each_format(folder, finder, capsys):
     for outputs in ("a.txt --video a.mp4", "a.csv", "a.jsonl"):
         track(f"square.mp4 --out {outputs}")
-    rows = read_tracks(folder / "a.txt")
+    rows = read_rows(folder / "a.txt")
     assert rows[:, FRAME].tolist() == list(range(1, LENGTH + 1)) and (rows[:, ID] == 1).all()
     np.testing.assert_allclose(rows[-1, BOX], [78, 16, 32, 32], atol=1)
     records = [json.loads(line) for line in (folder / "a.jsonl").read_text().splitlines()]
@@ -94,7 +98,7 @@ def test_a_video_gives_the_same_tracks_in_each_format(folder, finder, capsys):
 
 def test_a_stride_predicts_the_frames_between(folder, finder):
     track("square.mp4 --out a.txt --stride 3")
-    rows = read_tracks(folder / "a.txt")
+    rows = read_rows(folder / "a.txt")
     assert len(finder.batches) == 14 and len(rows) == LENGTH and (rows[:, ID] == 1).all()
     np.testing.assert_allclose(rows[20:, 2], 2 * np.arange(20, LENGTH), atol=1)
 
@@ -106,7 +110,7 @@ def test_saved_detections_give_the_same_tracks_without_the_detector(folder, find
     track(f"{saved} --out c.txt --fps 20")
     assert len(finder.batches) == LENGTH
     for name in ("b.txt", "c.txt"):
-        np.testing.assert_allclose(read_tracks(folder / name), read_tracks(folder / "a.txt"), 1e-4)
+        np.testing.assert_allclose(read_rows(folder / name), read_rows(folder / "a.txt"), 1e-4)
     assert saved == "d.txt" or np.load(saved).shape == (LENGTH, 13)
 
 
@@ -116,7 +120,7 @@ def test_sources_share_batches_and_a_truncated_one_keeps_its_tracks(folder, find
     (folder / "cut/square.mp4").write_bytes(content[: len(content) // 2])
     message = failure("square.mp4 cut/square.mp4 --out out --video out")
     assert "cut/square.mp4: is truncated" in message
-    whole, cut = (read_tracks(folder / f"out/square-{place}.txt") for place in (1, 2))
+    whole, cut = (read_rows(folder / f"out/square-{place}.txt") for place in (1, 2))
     assert len(whole) == LENGTH and 5 < len(cut) < LENGTH
     np.testing.assert_array_equal(cut[:5], whole[:5])
     assert finder.batches.count(2) == len(cut) == frame_count(folder / "out/square-2.mp4")
@@ -127,7 +131,7 @@ def test_ctrl_c_leaves_valid_files_with_everything_so_far(folder, finder):
     with pytest.raises(SystemExit) as stopped:
         track("square.mp4 --out a.txt --video a.mp4 --save-detections d.npy")
     assert stopped.value.code == 130
-    assert len(read_tracks(folder / "a.txt")) == len(np.load("d.npy")) == 10
+    assert len(read_rows(folder / "a.txt")) == len(np.load("d.npy")) == 10
     assert frame_count(folder / "a.mp4") == 10
     assert not list(folder.glob(".*"))
 
@@ -138,7 +142,7 @@ def test_a_stream_is_tracked_and_its_secrets_appear_nowhere(folder, finder, capf
         track(f"{url}/square.mp4?key=secret --out out")
         message = failure(f"{url}/secret.mp4 --out out")
     (path,) = (folder / "out").iterdir()
-    assert len(read_tracks(path)) == LENGTH and "404" in message
+    assert len(read_rows(path)) == LENGTH and "404" in message
     assert "secret" not in message + path.name + "".join(capfd.readouterr())
 
 
@@ -149,10 +153,10 @@ def test_a_sequence_folder_is_tracked_as_the_library_tracks_it(folder):
     write_sequence(folder / "seq", scene, images=True)
     track("seq --out b.txt --detections det")
     (rows,) = ct.track_sequences(
-        ct.cuetrack_plus(), [scene.detections()], 10, warps=[scene.warps()]
+        ct.cuetrack_plus(), [to_mot(scene.detections())], 10, warps=[scene.warps()]
     )
     for name in ("a.txt", "b.txt"):
-        np.testing.assert_allclose(read_tracks(folder / name), rows, atol=0.01)
+        np.testing.assert_allclose(read_rows(folder / name), rows, atol=0.01)
     assert "is also an input" in failure("seq --out seq/gt/gt.txt")
 
 
@@ -163,7 +167,7 @@ def write_detections(folder, frames, score=0.9):
 def test_a_long_gap_in_a_detections_file_gives_two_ids(folder):
     write_detections(folder, [*range(1, 6), *range(400, 406)])
     track("d.txt --out a.txt")
-    assert set(read_tracks(folder / "a.txt")[:, ID]) == {1, 2}
+    assert set(read_rows(folder / "a.txt")[:, ID]) == {1, 2}
 
 
 @pytest.mark.parametrize("source", ["d.txt", "square.mp4 --detections d.txt"])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cuetrack_jax.cli.main import main
-from cuetrack_jax.io.mot import write_rows
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.tuning.objective import Objective
@@ -18,8 +18,8 @@ def timid_detector(tmp_path, monkeypatch):
         scene = generate_scene(seed, frames=40, people=8)
         write_sequence(tmp_path / "data" / name, scene)
         rows = scene.detections()
-        rows[:, 6] *= 0.7
-        write_rows(tmp_path / "data" / name / "det/det.txt", rows)
+        rows = rows.replace(scores=0.7 * rows.scores)
+        write_table(tmp_path / "data" / name / "det/det.txt", rows)
 
 
 def run(command, arguments):
@@ -40,7 +40,7 @@ def test_a_stopped_search_goes_on_and_never_sees_the_held_out_data(monkeypatch):
     tried, evaluate = [], Objective.__call__
 
     def stopping(self, trackers):
-        assert [example.name for example in self._examples] == ["a", "b"]
+        assert [example.name for example in self.examples] == ["a", "b"]
         if len(tried) == 8 and len(trackers) == 8:
             raise KeyboardInterrupt
         tried.extend(trackers)

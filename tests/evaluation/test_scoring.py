@@ -6,8 +6,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
 from cuetrack_jax.evaluation.scoring import COMBINED, score
-from cuetrack_jax.io.mot import write_rows
-from cuetrack_jax.rows import CLASS, ID, SCORE
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.synthetic.scene import generate_scene
 
 
@@ -19,7 +18,8 @@ def cases():
         scene = generate_scene(seed, frames=100, people=16)
         truth = scene.ground_truth()
         for label in (6, 7):
-            truth[truth[:, ID] % 8 == label, SCORE : CLASS + 1] = 0, label
+            classes = np.where(truth.ids % 8 == label, label, truth.classes)
+            truth = truth.replace(classes=classes, scored=classes == 1)
         made[f"scene{seed}"] = Case(truth, *ct.track_sequences(ct.cuetrack(), [scene.detections()]))
     return made
 
@@ -28,8 +28,8 @@ def cases():
 def test_scores_equal_trackeval_run_on_files(cases, protocol, tmp_path):
     (tmp_path / "ours" / "data").mkdir(parents=True)
     for name, case in cases.items():
-        write_rows(tmp_path / f"{name}.txt", case.truth)
-        write_rows(tmp_path / "ours" / "data" / f"{name}.txt", case.results)
+        write_table(tmp_path / f"{name}.txt", case.truth)
+        write_table(tmp_path / "ours" / "data" / f"{name}.txt", case.results)
     dataset = trackeval.datasets.MotChallenge2DBox(
         {
             "GT_FOLDER": str(tmp_path),
@@ -58,20 +58,18 @@ def test_the_protocol_follows_the_ground_truth(cases):
     truth, results = cases["scene0"]
     assert choose_protocol(cases) == "MOT17"
     assert choose_protocol({"MOT20-01": Case(truth, results)}) == "MOT20"
-    world = truth.copy()
-    world[:, CLASS] = np.linspace(-5, 5, len(truth))
+    world = truth.replace(classes=-1)
     assert choose_protocol({"a": Case(world, results)}) == "MOT15"
 
 
 def test_custom_classes_are_scored_one_by_one():
     truth = generate_scene(0, frames=20).ground_truth()
-    truth[:, CLASS] = truth[:, ID] % 2 * 40
-    results = truth.copy()
-    results[truth[:, CLASS] == 40, CLASS] = 3
+    truth = truth.replace(classes=truth.ids % 2 * 40)
+    results = truth.replace(classes=truth.ids % 2 * 3)
     lines = score({"a": Case(truth, results)})
     assert [lines[f"class {label}"]["HOTA"] for label in (0, 3, 40)] == [100, 0, 0]
-    assert lines[COMBINED]["FP"] == lines[COMBINED]["FN"] == (truth[:, CLASS] == 40).sum()
-    results[:, CLASS] = -1
+    assert lines[COMBINED]["FP"] == lines[COMBINED]["FN"] == (truth.classes == 40).sum()
+    results = results.replace(classes=-1)
     with pytest.raises(ct.InputError, match="needs a class in column 8"):
         score({"a": Case(truth, results)})
 
@@ -84,7 +82,7 @@ def test_no_results_score_zero(cases):
 
 @pytest.mark.parametrize(("first", "last"), [(0, 99), (2, 101), (1, 49), (52, 100), (1, 200)])
 def test_ranges_that_disagree_are_named(cases, first, last):
-    truth, frames = cases["scene0"].truth, np.array([[first], [last]])
+    truth, frames = cases["scene0"].truth, ct.Table(np.ones((2, 4)), frames=[first, last])
     with pytest.raises(ct.InputError, match=f"frames {first}-{last} and the ground truth 1-100"):
         check_ranges(Case(truth, frames), "results.txt")
 
@@ -92,5 +90,5 @@ def test_ranges_that_disagree_are_named(cases, first, last):
 def test_a_late_start_and_an_early_end_are_no_mistake(cases):
     truth, results = cases["scene0"]
     assert (
-        check_ranges(Case(truth, results[(results[:, 0] > 3) & (results[:, 0] < 90)]), "") is None
+        check_ranges(Case(truth, results[(results.frames > 3) & (results.frames < 90)]), "") is None
     )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cuetrack_jax import InputError
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.splits import find_sequences
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
@@ -22,8 +23,8 @@ def test_detections_truth_and_warps_are_cut_alike(folder, split, first, last):
     (sequence,) = find_sequences(folder, split)
     np.testing.assert_allclose(sequence.warps(), SCENE.warps()[first - 1 : last], atol=1e-5)
     for cut, whole in (
-        (sequence.detections(), SCENE.detections()),
-        (sequence.ground_truth(), SCENE.ground_truth()),
+        (to_mot(sequence.detections()), to_mot(SCENE.detections())),
+        (to_mot(sequence.ground_truth()), to_mot(SCENE.ground_truth())),
     ):
         expected = whole[(whole[:, 0] >= first) & (whole[:, 0] <= last)]
         np.testing.assert_allclose(
@@ -71,18 +72,18 @@ def test_seqinfo_as_windows_saves_it_broken_or_absent(folder):
 
 def test_detections_from_frame_zero_lose_no_frame(folder):
     (sequence,) = find_sequences(folder, "train")
-    expected = sequence.detections()
+    expected = to_mot(sequence.detections())
     np.savetxt(folder / "det" / "zero.txt", expected - np.eye(10)[0])
-    np.testing.assert_array_equal(sequence.detections("zero"), expected)
+    np.testing.assert_allclose(to_mot(sequence.detections("zero")), expected)
     np.savetxt(folder / "det" / "late.txt", expected + np.eye(10)[0])
     with pytest.raises(InputError, match=r"frames 2-12, but the sequence has frames 1-11"):
         sequence.detections("late")
 
 
 def test_truth_that_may_also_count_from_zero_is_not_guessed(folder):
-    truth = SCENE.ground_truth() - np.eye(10)[0]
+    truth = to_mot(SCENE.ground_truth()) - np.eye(10)[0]
     np.savetxt(folder / "gt" / "gt.txt", truth[truth[:, 0] > 0])
-    np.savetxt(folder / "det" / "det.txt", SCENE.detections() - np.eye(10)[0])
+    np.savetxt(folder / "det" / "det.txt", to_mot(SCENE.detections()) - np.eye(10)[0])
     (sequence,) = find_sequences(folder, "train")
     sequence.ground_truth()
     with pytest.raises(InputError, match=r"frames 0-10 and .*gt\.txt has 1-10"):

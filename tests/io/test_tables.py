@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from cuetrack_jax import InputError
-from cuetrack_jax.io.detections import read_detections
-from cuetrack_jax.io.mot import read_tracks, write_rows
+from cuetrack_jax.io.mot_arrays import from_mot, to_mot
+from cuetrack_jax.io.tables import read_detections, read_tracks
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.warps import read_warps
-from cuetrack_jax.rows import make_rows
+from tests.mot import make_rows
 
 ROWS = [[1, 4, 10.5, 20, 30.25, 40, 0.9], [1, 5, -3, 2e-3, 7, 8, 0.5], [2, 4, 11, 21, 30, 40, 1]]
 HEADER = "frame,id,bb_left,bb_top,bb_width,bb_height,conf"
@@ -31,7 +32,7 @@ def test_any_spelling_reads_like_the_clean_file(read, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "vidéo 1.txt"
     for _ in range(200):
         path.write_bytes(spell([row + [-1] * rng.integers(4) for row in ROWS], rng))
-        np.testing.assert_allclose(read(path), [row + [-1] * 3 for row in ROWS])
+        np.testing.assert_allclose(to_mot(read(path))[:, 2:7], np.array(ROWS)[:, 2:])
 
 
 def test_warps_in_any_spelling_and_order(tmp_path):
@@ -87,7 +88,7 @@ def test_files_that_would_be_misread_are_refused(content, message, tmp_path):
 )
 def test_scores_that_are_no_probabilities_are_mapped_aloud(scores, expected, tmp_path, caplog):
     (tmp_path / "det.txt").write_text("".join(f"1,-1,5,5,9,9,{score}\n" for score in scores))
-    np.testing.assert_allclose(read_detections(tmp_path / "det.txt")[:, 6], expected)
+    np.testing.assert_allclose(read_detections(tmp_path / "det.txt").scores, expected)
     assert "det.txt" in caplog.text
 
 
@@ -100,7 +101,7 @@ def test_one_stray_score_is_named_instead_of_rescaling_the_rest(tmp_path):
 def test_npy_files_keep_their_embeddings_and_run_no_code(tmp_path):
     rows = np.c_[ROWS, -np.ones((3, 3)), np.eye(3)]
     np.save(tmp_path / "det.npy", rows)
-    np.testing.assert_array_equal(read_detections(tmp_path / "det.npy"), rows)
+    np.testing.assert_array_equal(read_detections(tmp_path / "det.npy").embeddings, np.eye(3))
     np.save(tmp_path / "det.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(InputError, match="not a NumPy array of numbers"):
         read_detections(tmp_path / "det.npy")
@@ -110,5 +111,5 @@ def test_written_rows_read_back_in_any_unit(tmp_path):
     rows = make_rows(
         9_999_999, np.array([1, 2**31 - 1]), np.array([[1, 2, 3, 4]]) * [[1e-4], [1e3]], 0.5
     )
-    write_rows(tmp_path / "out.txt", rows)
-    np.testing.assert_allclose(read_tracks(tmp_path / "out.txt"), rows, rtol=1e-9)
+    write_table(tmp_path / "out.txt", from_mot(rows))
+    np.testing.assert_allclose(to_mot(read_tracks(tmp_path / "out.txt")), rows, rtol=1e-9)

@@ -18,7 +18,6 @@ from cuetrack_jax.models.rgtrack.detection import distance_iou
 from cuetrack_jax.models.rgtrack.network import RGTrackLayout, RGTrackNetwork
 from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
 from cuetrack_jax.models.saved_weights import named_variables
-from cuetrack_jax.rows import corners
 
 COCO_ANCHORS = np.reshape(
     [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326], (9, 2)
@@ -184,7 +183,7 @@ def test_coco_weights_find_the_people_in_a_real_frame(real_data):
         frame = next(video.decode(video=0)).to_ndarray(format="rgb24")
     (found,) = RGTrackDetector(network, classes=["person"])([frame])
     truth = sequence.ground_truth()
-    overlaps = np.asarray(iou(found.boxes[found.scores > 0.5], corners(truth[truth[:, 0] == 1])))
+    overlaps = np.asarray(iou(found.boxes[found.scores > 0.5], truth.boxes[truth.frames == 1]))
     assert (overlaps.max(axis=0) > 0.5).sum() >= 5 and (overlaps.max(axis=1) > 0.5).all()
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from cuetrack_jax.pipeline.camera_motion import CameraMotion
 from cuetrack_jax.pipeline.drawing import TrackPainter, colour_of
-from cuetrack_jax.rows import make_rows
+from tests.mot import make_rows
 
 STILL = np.eye(2, 3)
 CORNERS = np.array([[0, 0, 1], [1280, 0, 1], [0, 720, 1], [1280, 720, 1]])

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
 from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.synthetic.scene import generate_scene
+from tests import mot
 from tests.reference import Kalman
 from tests.runtime.test_sequences import random_stream
 from tests.scenes import BOX, scene_table

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
 from cuetrack_jax.trackers.registry import TRACKERS
+from tests import mot
 from tests.runtime.test_streams import check_against_separate_trackers
 from tests.scenes import frames_of, live_ids, padded, scan, scene_table, unpadded_ids
 from tests.trackers.test_crowds import CAPACITY, CROWDS

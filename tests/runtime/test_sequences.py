@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
 from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.runtime import compiler, engine
 from cuetrack_jax.runtime.timeline import seen_frames
+from tests import mot
 from tests.scenes import BOX, frames_of, live_ids, scene_table
 
 TRACKER = ct.cuetrack()

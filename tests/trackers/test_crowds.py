@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
 from cuetrack_jax.core.band import find_band
 from cuetrack_jax.core.boxes import Corners
 from cuetrack_jax.trackers import association
+from tests import mot
 from tests.scenes import frames_of, padded, scan, scene_table, unpadded_ids
 
 CAPACITY = 320

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax import rows as mot
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.trackers.costs import relative_distances
 from cuetrack_jax.trackers.recovery import DORMANT, kinds_and_embeddings
+from tests import mot
 from tests.scenes import BOX
 
 SIZE = 128
@@ -93,14 +94,14 @@ def test_relative_distances_match_a_loop():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("shared", "noise"), [(1, 0), (1, 0.05), (0, 1)])
 def test_an_embedder_that_tells_nobody_apart_changes_nothing(seed, shared, noise):
-    table = generate_scene(seed, frames=90, people=14).detections()
+    table = to_mot(generate_scene(seed, frames=90, people=14).detections())
     looks = shared + np.random.default_rng(seed).normal(0, noise, (len(table), SIZE))
     without, poor = ct.track_sequences(TRACKER, [table, np.hstack([table, looks])])
     np.testing.assert_allclose(poor, without, atol=0.01)
 
 
 def test_deepsorts_embeddings_raise_idf1(real_data):
-    tallies = {mot.COLUMNS: [], None: []}
+    tallies = {0: [], None: []}
     for name in ("MOT17-05-FRCNN", "MOT17-09-FRCNN"):
         sequence = open_sequence(real_data / "MOT17/train" / name)
         table, scorer = (
@@ -109,7 +110,10 @@ def test_deepsorts_embeddings_raise_idf1(real_data):
         )
         for columns, found in tallies.items():
             (rows,) = ct.track_sequences(
-                TRACKER, [table[:, :columns]], sequence.fps, warps=[sequence.warps()]
+                TRACKER,
+                [table.replace(embeddings=table.embeddings[:, :columns])],
+                sequence.fps,
+                warps=[sequence.warps()],
             )
             found.append(scorer.tally(rows))
     (_, geometry), (_, appearance) = map(hota_and_idf1, tallies.values())

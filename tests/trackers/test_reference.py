@@ -1,6 +1,7 @@
 import pytest
 
 import cuetrack_jax as ct
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.sequences import open_sequence
 from tests import reference
 from tests.scenes import frames_of, live_ids, scene_table
@@ -27,5 +28,5 @@ def test_generated_scenes(tracker, seed, fps, embedding):
 @each_tracker
 def test_real_detections_with_real_embeddings(tracker, real_data):
     sequence = open_sequence(real_data / "MOT17/train/MOT17-05-FRCNN")
-    table = sequence.detections("deepsort")
+    table = to_mot(sequence.detections("deepsort"), embeddings=True)
     assert_same_ids(tracker, table[table[:, 0] <= 300], sequence.fps, sequence.warps())

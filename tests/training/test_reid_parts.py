@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.models.imagenet import PIXEL_MEAN
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
@@ -63,7 +64,7 @@ def test_mot_crops_are_the_visible_people_of_the_first_half(tmp_path):
     for late in sorted((tmp_path / "walk" / "img1").iterdir())[21:]:
         late.write_bytes(b"never read")
     dataset = load_dataset([tmp_path], RECIPE)
-    truth = scene.ground_truth()
+    truth = to_mot(scene.ground_truth())
     truth = truth[np.isin(truth[:, 0], [1, 7, 13, 19]) & (truth[:, 8] >= 0.4)]
     shown = Counter(truth[:, 1])
     assert {person[0].identity: len(person) for person in dataset.people} == {

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.images import read_image
-from cuetrack_jax.io.sequences import Sequence
+from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.models.reid.network import ReIDLayout
+from cuetrack_jax.table import Table
 from cuetrack_jax.training.reid.recipe import DataSettings
 
 MARKET_NAME = re.compile(r"(?P<identity>-1|\d+)_c(?P<camera>\d+)")
@@ -54,49 +54,53 @@ def read_market_folder(folder: Path) -> list[Crop]:
     return crops
 
 
-def cut_sequence(sequence: Sequence, settings: DataSettings, layout: ReIDLayout) -> list[Crop]:
+def cut_sequence(
+    sequence: SequenceFolder, settings: DataSettings, layout: ReIDLayout
+) -> list[Crop]:
     """One camera films it all, so the first and last third of a track stand for two cameras."""
     rows = _visible_people(sequence, settings)
-    rows = np.column_stack([rows, _thirds_as_cameras(rows)])
-    paths, frames = sequence.image_paths(), np.unique(rows[:, mot.FRAME]).astype(int)
+    cameras = _thirds_as_cameras(rows)
+    paths, frames = sequence.image_paths(), np.unique(rows.frames)
 
-    def cut_frame(frame: int, people: np.ndarray) -> list[Crop]:
-        return list(_cut(read_image(paths[frame - 1]), people, layout))
+    def cut_frame(frame: int) -> list[Crop]:
+        here = rows.frames == frame
+        return list(_cut(read_image(paths[frame - 1]), rows[here], cameras[here], layout))
 
     with ThreadPoolExecutor() as pool:
-        by_frame = pool.map(cut_frame, frames, mot.by_frame(rows, frames))
+        by_frame = pool.map(cut_frame, frames)
         return [crop for crops in by_frame for crop in crops]
 
 
-def _visible_people(sequence: Sequence, settings: DataSettings) -> np.ndarray:
+def _visible_people(sequence: SequenceFolder, settings: DataSettings) -> Table:
     rows = sequence.ground_truth()
     step = max(1, round(sequence.fps / settings.frames_per_second))
-    wanted = ((rows[:, mot.FRAME] - 1) % step == 0) & (rows[:, mot.SCORE] != 0)  # 0: ignore it
-    labels = mot.classes(rows)
-    if (labels >= 0).any():  # MOT15 has neither classes nor visibility
-        hidden = (rows[:, mot.VISIBILITY] >= 0) & (
-            rows[:, mot.VISIBILITY] < settings.min_visibility
-        )
-        wanted &= np.isin(labels, settings.mot_classes) & ~hidden
-    return rows[wanted & (rows[:, mot.ID] >= 0)]
+    wanted = ((rows.frames - 1) % step == 0) & rows.scored
+    if (rows.classes >= 0).any():  # MOT15 has neither classes nor visibility
+        hidden = rows.visibility < settings.min_visibility
+        wanted &= np.isin(rows.classes, settings.mot_classes) & ~hidden
+    return rows[wanted]
 
 
-def _thirds_as_cameras(rows: np.ndarray) -> np.ndarray:
+def _thirds_as_cameras(rows: Table) -> np.ndarray:
     cameras = np.full(len(rows), NO_CAMERA)
-    for identity in np.unique(rows[:, mot.ID]):
-        track = np.flatnonzero(rows[:, mot.ID] == identity)
-        first, _, last = np.array_split(track[np.argsort(rows[track, mot.FRAME])], 3)
+    for identity in np.unique(rows.ids):
+        track = np.flatnonzero(rows.ids == identity)
+        first, _, last = np.array_split(track[np.argsort(rows.frames[track])], 3)
         cameras[first], cameras[last] = 0, 1
     return cameras
 
 
-def _cut(image: np.ndarray, people: np.ndarray, layout: ReIDLayout) -> Iterator[Crop]:
-    boxes = mot.corners(people).clip(0, np.tile(image.shape[1::-1], 2)).astype(int)
-    for (left, top, right, bottom), row in zip(boxes, people, strict=True):
+def _cut(
+    image: np.ndarray, people: Table, cameras: np.ndarray, layout: ReIDLayout
+) -> Iterator[Crop]:
+    boxes = people.boxes.clip(0, np.tile(image.shape[1::-1], 2)).astype(int)
+    for (left, top, right, bottom), identity, camera in zip(
+        boxes, people.ids, cameras, strict=True
+    ):
         if min(right - left, bottom - top) >= MIN_SIDE:
             size = (min(right - left, layout.input_width), min(bottom - top, layout.input_height))
             file = io.BytesIO()
             Image.fromarray(image[top:bottom, left:right]).resize(size).save(
                 file, "JPEG", quality=95
             )
-            yield Crop(file.getvalue(), int(row[mot.ID]), int(row[-1]))
+            yield Crop(file.getvalue(), int(identity), int(camera))

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cuetrack_jax import rows as mot
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io import sequences
+from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.io.splits import find_sequences
+from cuetrack_jax.table import Table
 from cuetrack_jax.training.rgtrack.jde import read_jde
 from cuetrack_jax.training.rgtrack.recipe import DataSettings
 from cuetrack_jax.training.rgtrack.samples import Sample, Source
@@ -69,7 +69,7 @@ def _read_sources(path: Path, settings: DataSettings, classes: int) -> list[Sour
     return [_read_sequence(sequence, settings) for sequence in find_sequences(path, settings.split)]
 
 
-def _read_sequence(sequence: sequences.Sequence, settings: DataSettings) -> Source:
+def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> Source:
     images = sequence.image_paths()
     rows = _training_rows(sequence, settings)
     with Image.open(images[0]) as first:
@@ -77,34 +77,32 @@ def _read_sequence(sequence: sequences.Sequence, settings: DataSettings) -> Sour
     samples = [
         Sample(
             image,
-            (mot.corners(frame) / size).astype(np.float32),
-            frame[:, mot.CLASS].astype(np.int32),
-            frame[:, mot.ID].astype(np.int64),
+            (frame.boxes / size).astype(np.float32),
+            frame.classes.astype(np.int32),
+            frame.ids,
         )
-        for image, frame in zip(
-            images, mot.by_frame(rows, np.arange(1, len(images) + 1)), strict=True
-        )
+        for image, frame in zip(images, rows.by_frame(np.arange(1, len(images) + 1)), strict=True)
     ]
     return Source(sequence.folder, samples)
 
 
-def _training_rows(sequence: sequences.Sequence, settings: DataSettings) -> np.ndarray:
+def _training_rows(sequence: SequenceFolder, settings: DataSettings) -> Table:
     """The rows to learn from, with the network's class indices and -1 for a hidden identity."""
     rows = sequence.ground_truth()
-    labels = mot.classes(rows)
-    if (labels < 0).all():  # MOT15: no classes, and world coordinates in place of visibility
-        labels, rows[:, mot.VISIBILITY] = np.full(len(rows), settings.mot_classes[0]), 1
+    labels = rows.classes
+    if (labels < 0).all():  # MOT15: no classes
+        labels = np.full(len(rows), settings.mot_classes[0])
     matches = labels[:, None] == np.array(settings.mot_classes)
     if len(rows) and not matches.any():
         raise InputError(
             f"{sequence.ground_truth_path}: has classes {np.unique(labels).tolist()}, "
             f"and none of data.mot_classes {list(settings.mot_classes)}"
         )
-    visibility = np.where(rows[:, mot.VISIBILITY] < 0, 1, rows[:, mot.VISIBILITY])
-    rows[:, mot.CLASS] = matches.argmax(axis=1)
-    rows[visibility < settings.min_identity_visibility, mot.ID] = -1
-    wanted = matches.any(axis=1) & (rows[:, mot.SCORE] != 0)  # 0 flags a row to be ignored
-    return rows[wanted & (visibility >= settings.min_visibility) & (rows[:, 4:6] > 0).all(axis=1)]
+    visibility = np.nan_to_num(rows.visibility, nan=1)
+    ids = np.where(visibility < settings.min_identity_visibility, -1, rows.ids)
+    wanted = matches.any(axis=1) & rows.scored & (visibility >= settings.min_visibility)
+    wanted &= (rows.boxes[:, 2:] > rows.boxes[:, :2]).all(axis=1)
+    return rows.replace(classes=matches.argmax(axis=1), ids=ids)[wanted]
 
 
 def _reject_repeats(sources: Sequence[Source]) -> None:

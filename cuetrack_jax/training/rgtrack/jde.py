@@ -7,7 +7,7 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_text
-from cuetrack_jax.io.tables import read_table
+from cuetrack_jax.io.number_rows import read_number_rows
 from cuetrack_jax.training.rgtrack.samples import Sample, Source
 
 _LAYOUT = "class, identity, centre x, centre y, width, height, with the box as shares of the image"
@@ -65,7 +65,7 @@ def _read_labels(image: Path, classes: int) -> Sample:
     path = Path(*parts)
     if not path.is_file():
         raise InputError(f"{path}: is missing; an image with no objects needs an empty label file")
-    table = read_table(path, min_columns=6, max_columns=6, layout=_LAYOUT)
+    table = read_number_rows(path, min_columns=6, max_columns=6, layout=_LAYOUT)
     labels, identities, centres, sizes = np.split(table.values, (1, 2, 4), axis=1)
     table.require(
         np.isin(labels[:, 0], range(classes)),
