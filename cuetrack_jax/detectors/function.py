@@ -1,6 +1,6 @@
 """A user's own function of one image as a `Detector`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,8 @@ class FunctionDetector(Detector):
 
     def __init__(self, function: Callable[[np.ndarray], Any], classes: Sequence[str] = ()) -> None:
         self._function, self._classes = function, tuple(classes)
-        self._names = ClassNames()
         declared = getattr(function, "class_names", None) or getattr(function, "names", ())
-        self._names.learn(declared if isinstance(declared, Mapping) else dict(enumerate(declared)))
+        self._names = ClassNames(declared)
         self.class_names = self._names.listed()
         if declared:
             class_indices(classes, self.class_names)

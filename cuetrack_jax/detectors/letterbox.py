@@ -1,4 +1,4 @@
-"""Fitting frames into a network's input, on the device."""
+"""Fitting frames into a network's input."""
 
 import math
 
@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Real
 
 SIZE_STEP = 32  # the networks' coarsest stride
+PAD_VALUE = 114
 
 Size = tuple[int, int]  # height, width
 
@@ -18,8 +19,8 @@ def fitted_size(frame: Size, limit: Size) -> Size:
     return height, width
 
 
-def padded_size(size: Size) -> Size:
-    height, width = (math.ceil(side / SIZE_STEP) * SIZE_STEP for side in size)
+def padded_size(size: Size, step: int = SIZE_STEP) -> Size:
+    height, width = (math.ceil(side / step) * step for side in size)
     return height, width
 
 
@@ -29,7 +30,7 @@ def frame_scale(frame: Size, resized: Size) -> np.ndarray:
 
 
 def letterbox(
-    frames: Real[Array, "B H W 3"], size: Size, fill: float = 114
+    frames: Real[Array, "B H W 3"], size: Size, fill: float = PAD_VALUE
 ) -> Float[Array, "B h w 3"]:
     """Resizes to `size` and pads below and to the right, up to `padded_size(size)`."""
     resized = _interpolate(_interpolate(frames, size[0], axis=1), size[1], axis=2)

@@ -10,6 +10,7 @@ import numpy as np
 from cuetrack_jax.detectors.function import FunctionDetector
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.torch_checkpoint import is_checkpoint
 
 DEFAULT_DETECTOR = "yolox-nano"
 _MIN_INPUT_SIDE, _MAX_INPUT_SIDE = 32, 4096
@@ -30,8 +31,8 @@ def load_detector(
     classes: Sequence[str | int] = (),
     input_size: tuple[int, int] | None = None,
 ) -> Detector:
-    """The detector for a known name, a weight file, an RGTrack training run, or a function of one
-    image (see `FunctionDetector`).
+    """The detector for a known name, a weight file, an `hf://` name, an RGTrack training run, or a
+    function of one image (see `FunctionDetector`).
 
     `classes` are the names or numbers to keep; none means all. Frames are scaled to fit
     `input_size` (height, width), which by default suits the weights.
@@ -63,12 +64,36 @@ def _load_weights(
             f"the input size is {input_size[0]} x {input_size[1]}; "
             f"each side must be from {_MIN_INPUT_SIDE} to {_MAX_INPUT_SIDE}"
         )
-    path = Path(weights)
-    # Imported late, because tracking from detection files does not load Flax.
-    if weights != DEFAULT_DETECTOR and (path.is_dir() or path.suffix == ".safetensors"):
+    path = _locate(weights)
+    # Imported late, because each needs libraries that take a second or so to load.
+    if path.is_dir() or path.suffix == ".safetensors":
         from cuetrack_jax.detectors.rgtrack import load_rgtrack_detector
 
         return load_rgtrack_detector(path, classes=classes, input_size=input_size)
-    from cuetrack_jax.detectors.yolox import load_yolox_detector
+    from cuetrack_jax.models.yolox.onnx_convolutions import is_yolox_export
 
-    return load_yolox_detector(weights, classes=classes, input_size=input_size)
+    if is_checkpoint(path) or is_yolox_export(path):
+        from cuetrack_jax.detectors.yolox import load_yolox_detector
+
+        return load_yolox_detector(path, classes=classes, input_size=input_size)
+    from cuetrack_jax.detectors.onnx.detector import load_onnx_detector
+
+    return load_onnx_detector(path, classes=classes, input_size=input_size)
+
+
+def _locate(weights: str | Path) -> Path:
+    from cuetrack_jax.detectors.releases import RELEASES
+    from cuetrack_jax.models.downloads import USUAL_MODELS, Release, fetch, fetch_onnx, is_hub_name
+
+    source = RELEASES.get(weights, weights) if isinstance(weights, str) else weights
+    if isinstance(source, Release):
+        return fetch(source)
+    if is_hub_name(source):
+        return fetch_onnx(source)
+    path = Path(source)
+    if not path.exists():
+        raise InputError(
+            f"{path}: no such weights; give a file, hf://OWNER/REPOSITORY[/FILE.onnx] "
+            f"or one of: {', '.join(RELEASES)}"
+        )
+    return next((path / name for name in USUAL_MODELS if (path / name).is_file()), path)

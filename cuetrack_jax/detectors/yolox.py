@@ -10,23 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.detectors.batching import run_in_batches
-from cuetrack_jax.detectors.coco import COCO_CLASSES
+from cuetrack_jax.detectors.coco import guessed_names
 from cuetrack_jax.detectors.letterbox import Size, fitted_size, frame_scale, letterbox, padded_size
-from cuetrack_jax.detectors.protocol import MIN_SCORE, Detector, FrameDetections, class_indices
-from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.downloads import RELEASES, fetch
+from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
+from cuetrack_jax.detectors.selection import DENSE_OVERLAP, select_boxes, without_padding
 from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.inference import compile_with_weights
-from cuetrack_jax.models.nms import non_maximum_suppression, vote
 from cuetrack_jax.models.yolox.network import Yolox, decode
 from cuetrack_jax.models.yolox.weights import load_yolox
 
-MAX_BOXES = 1000  # a frame; MOT20's densest have about 350
 _NORMALISED_STEM_GAIN = 0.75
-# Across classes: a van seen as both car and truck is one object, but a rider and a horse are two.
-_ONE_OBJECT_OVERLAP = 0.75
 _CLOSE_UP_SIDE = 256  # pixels of the network's input; a box is large from this square's area up
 
 _letterbox = jax.jit(letterbox, static_argnames="size")
@@ -50,11 +44,9 @@ class YoloxProfile:
             size = (800, 1440) if model.size in ("m", "l", "x") else (608, 1088)
             size = (896, 1600) if "mot20" in file_name.lower() else size
             return cls(("person",), size, normalised, max_overlap=0.7)
-        is_coco = model.classes == len(COCO_CLASSES)
-        names = COCO_CLASSES if is_coco else tuple(map(str, range(model.classes)))
+        names = guessed_names(model.classes)
         # Objects in video are smaller than in photographs, hence more than the makers' 416 or 640.
-        # The overlap is their demo's: the 0.65 of their evaluation leaves doubles to be tracked.
-        return cls(names, (832, 832), normalised, max_overlap=0.45, voting=True, close_ups=True)
+        return cls(names, (832, 832), normalised, DENSE_OVERLAP, voting=True, close_ups=True)
 
 
 def _takes_normalised_pixels(model: Yolox) -> bool:
@@ -83,8 +75,8 @@ class YoloxDetector(Detector):
         def run(batch: list[int]) -> np.ndarray:
             return np.asarray(self._find([_letterbox(frames[i][None], sizes[i]) for i in batch]))
 
-        tables = run_in_batches([padded_size(size) for size in sizes], run)
-        return list(map(_in_frame_pixels, tables, frames, sizes))
+        selected = run_in_batches([padded_size(size) for size in sizes], run)
+        return list(map(_in_frame_pixels, selected, frames, sizes))
 
 
 def detect(
@@ -100,7 +92,8 @@ def detect(
         parts = zip((boxes, scores, classes), _close_ups(model, images, profile), strict=True)
         boxes, scores, classes = (jnp.concatenate(pair, axis=1) for pair in parts)
     scores *= jnp.asarray(wanted)[classes]
-    return jax.vmap(partial(_select, profile))(boxes, scores, classes)
+    select = partial(select_boxes, max_overlap=profile.max_overlap, voting=profile.voting)
+    return jax.vmap(select)(boxes, scores, classes)
 
 
 def _candidates(model: Yolox, images: Array, normalised: bool) -> tuple[Array, Array, Array]:
@@ -124,35 +117,14 @@ def _close_ups(model: Yolox, images: Array, profile: YoloxProfile) -> tuple[Arra
     return boxes, jnp.where(large, scores, 0), classes
 
 
-def _select(
-    profile: YoloxProfile, boxes: Array, scores: Array, classes: Array
-) -> Float[Array, "MAX_BOXES 6"]:
-    suppress = partial(
-        non_maximum_suppression, overlap=iou, min_score=MIN_SCORE, max_boxes=MAX_BOXES
-    )
-    kept, real = suppress(boxes, scores, classes, max_overlap=profile.max_overlap)
-    if len(profile.class_names) > 1:
-        distinct, real = suppress(boxes[kept], scores[kept] * real, max_overlap=_ONE_OBJECT_OVERLAP)
-        kept = kept[distinct]
-    best = boxes[kept]
-    if profile.voting:
-        weights = jnp.where(scores >= MIN_SCORE, scores, 0)
-        best = vote(best, real, boxes, weights, overlap=iou, min_overlap=profile.max_overlap)
-    return jnp.column_stack([best, scores[kept] * real, classes[kept].astype(best.dtype)])
-
-
-def _in_frame_pixels(table: np.ndarray, frame: np.ndarray, fitted: Size) -> FrameDetections:
-    table = table[table[:, 4] > 0]
-    scale = frame_scale(frame.shape[:2], fitted)
-    return FrameDetections(table[:, :4] * scale, table[:, 4], table[:, 5].astype(np.int32))
+def _in_frame_pixels(rows: np.ndarray, frame: np.ndarray, fitted: Size) -> FrameDetections:
+    found = without_padding(rows)
+    return found._replace(boxes=found.boxes * frame_scale(frame.shape[:2], fitted))
 
 
 def load_yolox_detector(
-    weights: str | Path, *, classes: Sequence[str] = (), input_size: Size | None = None
+    path: Path, *, classes: Sequence[str] = (), input_size: Size | None = None
 ) -> YoloxDetector:
-    path = fetch(RELEASES[weights]) if weights in RELEASES else Path(weights)
-    if not path.is_file():
-        raise InputError(f"{path}: no such weights; give a file or one of: {', '.join(RELEASES)}")
     model = load_yolox(path)
     profile = YoloxProfile.suiting(model, path.name)
     if input_size:

@@ -1,13 +1,31 @@
 """Published weights, fetched once into the user's cache."""
 
-from pathlib import Path
+import re
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import huggingface_hub
 import platformdirs
 import pooch
 import requests
+from huggingface_hub import constants as hub_settings
 
 from cuetrack_jax.errors import InputError
+
+_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 5, 30
+_REMEDY = "fetch it another way and give its path"
+# The prefix is required: a mistyped path must not fetch a stranger's model.
+_HUB_NAME = re.compile(
+    r"(?:hf://|(?:https://)?huggingface\.co/)(?P<repository>[\w.-]+/[\w.-]+)"
+    r"(?:(?:@|/(?:blob|resolve)/)(?P<revision>[\w.-]+))?(?:/(?P<file>[^?]+\.onnx))?/?(?:\?.*)?"
+)
+USUAL_MODELS = ("onnx/model.onnx", "model.onnx")
+# What transformers' exports keep beside the model, or one folder above it.
+COMPANION_FILES = ("config.json", "preprocessor_config.json")
+
+
+class DownloadError(InputError):
+    """Weights that have a name could not be had."""
 
 
 class Release(NamedTuple):
@@ -15,24 +33,65 @@ class Release(NamedTuple):
     sha256: str
 
 
-RELEASES = {
-    "yolox-nano": Release(
-        "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_nano.onnx",
-        "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d",
-    )
-}
-
-
 def fetch(release: Release) -> Path:
     """The cached file. It is downloaded if it is missing or fails its checksum."""
-    folder = platformdirs.user_cache_path("cuetrack") / "weights"
-    name = release.url.rpartition("/")[2]
-    remedy = "fetch it another way and pass --detector FILE"
+    path = _cache_folder() / release.url.rpartition("/")[2]
+    on_hub = release.url.startswith(hub_settings.ENDPOINT)
+    if on_hub and hub_settings.HF_HUB_OFFLINE and not path.exists():
+        raise DownloadError(f"{release.url}: is not downloaded while HF_HUB_OFFLINE is set")
+    timeout = (_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE)
+    download = pooch.HTTPDownloader(progressbar=True, timeout=timeout)
     try:
-        return Path(pooch.retrieve(release.url, release.sha256, name, folder, progressbar=True))
+        pooch.retrieve(release.url, release.sha256, path.name, path.parent, downloader=download)
     except requests.RequestException as error:
         # The error's own text is long, and can hold a proxy's password.
         cause = type(error).__name__ if error.response is None else error.response.reason
-        raise InputError(f"{release.url}: cannot be downloaded ({cause}); {remedy}") from None
+        raise DownloadError(f"{release.url}: cannot be downloaded ({cause}); {_REMEDY}") from None
+    except OSError as error:
+        raise DownloadError(f"{path.parent}: cannot keep a download ({error}); {_REMEDY}") from None
     except ValueError as error:
-        raise InputError(f"{release.url}: the download has the wrong SHA-256; {remedy}") from error
+        raise DownloadError(f"{release.url}: the file has the wrong SHA-256; {_REMEDY}") from error
+    return path
+
+
+def is_hub_name(name: str | Path) -> bool:
+    # A Path has lost one slash of the two.
+    return bool(re.match(r"hf:/|(https://?)?huggingface\.co/", Path(name).as_posix()))
+
+
+def fetch_onnx(name: str | Path) -> Path:
+    """The model of `hf://OWNER/REPOSITORY[@REVISION][/FILE.onnx]`, or of its page's address.
+
+    Its external weights and its `COMPANION_FILES` come with it.
+    """
+    name = re.sub(":/+", "://", Path(name).as_posix(), count=1)
+    match = _HUB_NAME.fullmatch(name)
+    if not match or ".." in name.split("/"):
+        raise InputError(f"{name}: write it as hf://OWNER/REPOSITORY[@REVISION][/FILE.onnx]")
+    revision = match["revision"] or "main"
+    # A plain folder, because ONNX Runtime refuses external weights behind the hub cache's links.
+    folder = _cache_folder() / match["repository"] / revision
+    models = [match["file"]] if match["file"] else USUAL_MODELS
+    wanted = [*COMPANION_FILES]
+    for model in map(PurePosixPath, models):
+        wanted += [
+            str(model),
+            f"{model}?data*",
+            *(str(model.with_name(n)) for n in COMPANION_FILES),
+        ]
+    try:
+        huggingface_hub.snapshot_download(
+            match["repository"], revision=revision, allow_patterns=wanted, local_dir=folder
+        )
+    except Exception as error:  # The client's failures share no base class.
+        cause = type(error).__name__
+        raise DownloadError(
+            f"{name}: cannot be downloaded ({cause}); check the name, or {_REMEDY}"
+        ) from None
+    if found := [folder / model for model in models if (folder / model).is_file()]:
+        return found[0]
+    raise DownloadError(f"{name}: the repository has no {' or '.join(models)}; name its ONNX file")
+
+
+def _cache_folder() -> Path:
+    return platformdirs.user_cache_path("cuetrack") / "weights"

@@ -31,6 +31,10 @@ _STORAGE_TYPES = {
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules")
 
 
+def is_checkpoint(path: Path) -> bool:
+    return path.suffix.lower() in (".pth", ".pt", ".tar") or zipfile.is_zipfile(path)
+
+
 def read_checkpoint(path: Path) -> dict[str, np.ndarray]:
     """Every tensor in the file, with its stored type and layout, by its dotted path.
 

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 class ClassNames:
     """Names by class number. A new name takes the next number, and keeps it."""
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = dict(enumerate(names))
+    def __init__(self, names: Iterable[str] | Mapping[int, str] = ()) -> None:
+        self.names: dict[int, str] = {}
+        self.learn(names if isinstance(names, Mapping) else dict(enumerate(names)))
 
     def learn(self, names: Mapping[int, str]) -> None:
         self.names.update((int(number), str(name)) for number, name in names.items())

@@ -76,6 +76,15 @@ def test_an_export_with_other_names_and_node_order_loads_the_same(export, nano, 
     assert_same_weights(load_yolox(tmp_path / "other.onnx"), nano)
 
 
+def test_weights_beside_an_export_load_and_are_named_when_lost(export, nano, tmp_path):
+    path = tmp_path / "nano.onnx"
+    onnx.save(onnx.load(export), path, save_as_external_data=True, location="nano.onnx.data")
+    assert_same_weights(load_yolox(path), nano)
+    (tmp_path / "nano.onnx.data").unlink()
+    with pytest.raises(InputError, match=r"nano\.onnx\.data"):
+        load_detector(path)
+
+
 def test_an_export_with_another_activation_is_refused(export, tmp_path):
     model = onnx.load(export)
     next(node for node in model.graph.node if node.op_type == "Sigmoid").op_type = "HardSigmoid"

@@ -37,12 +37,25 @@ class Convolution(NamedTuple):
     stride: int
 
 
+def is_yolox_export(path: Path) -> bool:
+    """YOLOX begins with a convolution over 2x2 patches of pixels. So did early YOLOv5, whose
+    exports name their classes."""
+    model = _read_model(path)
+    has_stem = any(tensor.dims[1:] == [12, 3, 3] for tensor in model.graph.initializer)
+    has_names = any(entry.key == "names" for entry in model.metadata_props)
+    return has_stem and not has_names and len(model.graph.output) == 1
+
+
 def read_convolutions(path: Path) -> list[Convolution]:
     """Depth first from the graph's outputs, each convolution after those that it reads."""
+    model = _read_model(path)
     try:
-        graph = onnx.load_model_from_string(path.read_bytes()).graph
-    except DecodeError as error:
-        raise InputError(f"{path}: neither an ONNX model nor a PyTorch checkpoint") from error
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except (onnx.checker.ValidationError, ValueError) as error:
+        raise InputError(
+            f"{path}: its weights are in a file that cannot be read: {error}"
+        ) from error
+    graph = model.graph
     producers = {output: node for node in graph.node for output in node.output}
     nodes = _ancestry([output.name for output in graph.output], producers)
     convolutions = [node for node in nodes if node.op_type == "Conv"]
@@ -53,6 +66,13 @@ def read_convolutions(path: Path) -> list[Convolution]:
             raise InputError(f"{path}: not a plain YOLOX export: it uses {node.op_type}")
     tensors = _stored_tensors(graph)
     return [_convolution(path, node, tensors) for node in convolutions]
+
+
+def _read_model(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.load(path, "protobuf", load_external_data=False)
+    except DecodeError as error:
+        raise InputError(f"{path}: neither an ONNX model nor a PyTorch checkpoint") from error
 
 
 def _ancestry(values: list[str], producers: dict[str, onnx.NodeProto]) -> list[onnx.NodeProto]:
@@ -84,7 +104,7 @@ def _convolution(
 ) -> Convolution:
     name = node.name or node.output[0]
     stored = [tensors[value] for value in node.input[1:] if value in tensors]
-    if len(stored) != 2 or any(map(onnx.external_data_helper.uses_external_data, stored)):
+    if len(stored) != 2:
         raise InputError(f"{path}: the kernel or bias of convolution {name} is missing")
     kernel, bias = map(onnx.numpy_helper.to_array, stored)
     strides = [attribute.ints[0] for attribute in node.attribute if attribute.name == "strides"]

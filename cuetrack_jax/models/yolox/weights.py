@@ -1,6 +1,5 @@
 """Loads YOLOX from the makers' ONNX exports and PyTorch checkpoints, ByteTrack's included."""
 
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from flax import nnx
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.layers import C3, Conv, fold_batch_norms
 from cuetrack_jax.models.saved_weights import named_variables
-from cuetrack_jax.models.torch_checkpoint import read_checkpoint
+from cuetrack_jax.models.torch_checkpoint import is_checkpoint, read_checkpoint
 from cuetrack_jax.models.torch_weights import assign_tensors, from_torch, torch_name
 from cuetrack_jax.models.yolox.network import SIZES, Yolox
 from cuetrack_jax.models.yolox.onnx_convolutions import read_convolutions
@@ -36,8 +35,7 @@ _TORCH_CLASSES = "head.cls_preds.0.bias"
 
 def load_yolox(path: Path) -> Yolox:
     """The network in the file, with its norms folded. Size and classes follow from the tensors."""
-    is_checkpoint = path.suffix.lower() in (".pth", ".pt", ".tar") or zipfile.is_zipfile(path)
-    model = _from_checkpoint(path) if is_checkpoint else _from_onnx(path)
+    model = _from_checkpoint(path) if is_checkpoint(path) else _from_onnx(path)
     state = nnx.state(model)
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
         raise InputError(f"{path}: some weights are not finite; the file or its training is broken")
@@ -81,7 +79,8 @@ def _network_tensors(path: Path) -> dict[str, np.ndarray]:
                 if key.startswith(prefix)
             }
     raise InputError(
-        f"{path}: not a YOLOX checkpoint: {_TORCH_STEM} or {_TORCH_CLASSES} is missing"
+        f"{path}: not a YOLOX checkpoint: {_TORCH_STEM} or {_TORCH_CLASSES} is missing; "
+        "export any other detector to ONNX (with Ultralytics: yolo export format=onnx)"
     )
 
 

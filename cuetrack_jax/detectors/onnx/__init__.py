@@ -1,0 +1,1 @@
+"""Detectors that other projects export to ONNX, run by ONNX Runtime."""
