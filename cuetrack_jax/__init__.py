@@ -4,7 +4,7 @@ from cuetrack_jax.core import kalman
 from cuetrack_jax.core.auction import Match, auction
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
-from cuetrack_jax.core.state import FREE, LOST, TENTATIVE, TRACKED, State, Tracks
+from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State, Tracks
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.refinement.refine import refine
 from cuetrack_jax.runtime.frames import Frame, Result
@@ -12,15 +12,16 @@ from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.runtime.streams import StreamBatch
 from cuetrack_jax.table import Table
-from cuetrack_jax.trackers.association import HIGH, LOW, Stage
-from cuetrack_jax.trackers.bytetrack import ByteTrack as bytetrack
 from cuetrack_jax.trackers.costs import OverlapCost
-from cuetrack_jax.trackers.cuetrack import CueTrack as cuetrack
-from cuetrack_jax.trackers.cuetrack_plus import CueTrackPlus as cuetrack_plus
-from cuetrack_jax.trackers.rgtrack import RGTrack as rgtrack
+from cuetrack_jax.trackers.presets.bytetrack import ByteTrack as bytetrack
+from cuetrack_jax.trackers.presets.cuetrack import CueTrack as cuetrack
+from cuetrack_jax.trackers.presets.cuetrack_plus import CueTrackPlus as cuetrack_plus
+from cuetrack_jax.trackers.presets.rgtrack import RGTrack as rgtrack
+from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 
 __all__ = [
+    "DORMANT",
     "FREE",
     "HIGH",
     "LOST",

@@ -12,7 +12,7 @@ from cuetrack_jax.evaluation.inputs import track_inputs
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, score
-from cuetrack_jax.trackers.cuetrack import CueTrack
+from cuetrack_jax.trackers.presets.cuetrack import CueTrack
 
 
 @dataclasses.dataclass(frozen=True)

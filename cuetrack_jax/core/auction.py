@@ -6,17 +6,20 @@ carry no epsilon: that keeps the result optimal, and the ties on which such an a
 are left to the path search.
 """
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.augment import Market, augment
+from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns, Candidates
-from cuetrack_jax.core.fusion import computed_once
 from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, put, take
 
 GAIN_BITS = 28  # leaves room in int32 for the sums of a path search
@@ -53,6 +56,23 @@ def auction(
         allowed &= jnp.asarray(column_mask, bool)[None]
     gain = _integer_gains(cost, limit, allowed)
     return maximise(gain, AllColumns(cost.shape[1]), allowed.any(axis=1), allowed.any(axis=0))
+
+
+def maximise_in_turn(gains: Sequence[Int[Array, "N K"]], candidates: Candidates) -> Match:
+    """Solves each matrix for the rows and columns that the earlier ones left unmatched."""
+
+    def solve(turn: Array, so_far: Match) -> Match:
+        chosen = computed_once((indices(len(gains)) == turn).astype(jnp.int32))
+        # Multiplied, because selecting on a scalar would not be vectorised.
+        gain = functools.reduce(jnp.add, (chosen[at] * one for at, one in enumerate(gains)))
+        match = maximise(gain, candidates, so_far.columns == NONE, so_far.rows == NONE)
+        return jax.tree.map(jnp.maximum, so_far, match)
+
+    columns, rows = (jnp.full(size, NONE, jnp.int32) for size in (len(gains[0]), candidates.size))
+    if len(gains) == 1:
+        return maximise(computed_once(gains[0]), candidates, columns == NONE, rows == NONE)
+    # A loop, so that the solver is compiled once.
+    return lax.fori_loop(0, len(gains), solve, Match(columns, rows, rounds=jnp.int32(0)))
 
 
 def maximise(

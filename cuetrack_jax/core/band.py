@@ -1,15 +1,19 @@
 """Candidates for a crowd: boxes are sorted from left to right and compared with neighbours only."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.boxes import Corners
-from cuetrack_jax.core.fusion import computed_once
-from cuetrack_jax.core.indexing import indices, invert, take
+from cuetrack_jax.core.barriers import computed_once
+from cuetrack_jax.core.candidates import AllColumns, Candidates
+from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.indexing import indices, invert, is_small, take
+
+Outcome = TypeVar("Outcome")
 
 _BLOCK = 8  # rows that share their candidates, which spares most of the gathering
 
@@ -46,6 +50,23 @@ class Band(NamedTuple):
     def any_row(self, mask: Array) -> Array:
         in_block = mask.reshape(len(self.columns), self._block, -1).any(axis=1)
         return jnp.zeros(self.size, bool).at[self.columns].max(in_block)
+
+
+def among_neighbours(
+    compare: Callable[[Candidates], Outcome],
+    rows: tuple[Corners, Array],
+    columns: tuple[Corners, Array],
+    enough: Bool[Array, ""],
+) -> Outcome:
+    """In a crowd, compares neighbours only, if that is `enough` and the band holds them all.
+
+    `rows` and `columns` are boxes, and which of them are used.
+    """
+    everything = AllColumns(len(columns[1]))
+    if is_small(len(rows[1]), everything.size):
+        return compare(everything)
+    band, complete = find_band(*rows, *columns)
+    return lax.cond(complete & enough, lambda: compare(band), lambda: compare(everything))
 
 
 def find_band(

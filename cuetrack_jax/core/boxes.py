@@ -1,58 +1,30 @@
-"""Boxes with one array for each edge, so that arithmetic runs along contiguous memory."""
+"""Upright boxes, the default shape."""
 
-from typing import NamedTuple
+import dataclasses
 
-import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-# Within these bounds, areas and variances neither overflow nor vanish in float32.
-_LARGEST_COORDINATE = 1e9
-_SMALLEST_SIDE = 1e-9
-_JUMP_SIZES = 3
+from cuetrack_jax.core import overlap
+from cuetrack_jax.core.corners import Corners
 
 
-class Corners(NamedTuple):
-    x1: Array
-    y1: Array
-    x2: Array
-    y2: Array
+@dataclasses.dataclass(frozen=True)
+class Boxes:
+    """Rows are x1, y1, x2, y2. The filter follows the centre, the width and the height."""
 
-    @staticmethod
-    def of(boxes: ArrayLike) -> "Corners":
-        """Splits [..., 4] boxes."""
-        return Corners(*jnp.unstack(jnp.asarray(boxes, jnp.float32), axis=-1))
+    name = "boxes"
+    columns = 4
+    components = 4
 
-    def stack(self) -> Array:
-        return jnp.stack(self, axis=-1)
+    def split(self, rows: Array) -> Corners:
+        return Corners(*(rows[..., column] for column in range(4)))
 
-    @property
-    def width(self) -> Array:
-        return self.x2 - self.x1
+    def geometry(self, mean: Array) -> Corners:
+        x, y, width, height = mean
+        return Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
-    @property
-    def height(self) -> Array:
-        return self.y2 - self.y1
-
-    @property
-    def area(self) -> Array:
-        return self.width * self.height
-
-    @property
-    def is_proper(self) -> Array:
-        """False for an empty, inverted, infinite or NaN box."""
-        sized = (self.width > _SMALLEST_SIDE) & (self.height > _SMALLEST_SIDE)
-        low = (self.x1 > -_LARGEST_COORDINATE) & (self.y1 > -_LARGEST_COORDINATE)
-        return sized & low & (self.x2 < _LARGEST_COORDINATE) & (self.y2 < _LARGEST_COORDINATE)
-
-    def padded(self, share: ArrayLike) -> "Corners":
-        """Grown on every side by `share` of the width or height."""
-        dx, dy = self.width * share, self.height * share
-        return Corners(self.x1 - dx, self.y1 - dy, self.x2 + dx, self.y2 + dy)
+    def overlap(self, a: Corners, b: Corners) -> Array:
+        return overlap.iou(a, b)
 
 
-def has_jumped(expected: Corners, found: Corners) -> Array:
-    """Whether the boxes are too far apart for one to be a noisy measurement of the other."""
-    dx = abs(expected.x1 + expected.x2 - found.x1 - found.x2) / (expected.width + found.width)
-    dy = abs(expected.y1 + expected.y2 - found.y1 - found.y2) / (expected.height + found.height)
-    return (dx > _JUMP_SIZES) | (dy > _JUMP_SIZES)
+BOXES = Boxes()

@@ -8,15 +8,16 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.boxes import Corners
+from cuetrack_jax.core.boxes import BOXES
 from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 
 
 class Detections(NamedTuple):
     """D rows with embeddings of E numbers, where E may be 0. Padding may hold anything."""
 
-    boxes: Float[Array, "D 4"]  # x1, y1, x2, y2
+    boxes: Float[Array, "D K"]  # x1, y1, x2, y2, or the numbers of another shape
     scores: Float[Array, " D"]
     classes: Int[Array, " D"]
     embeddings: Float[Array, "D E"]  # a row of zeros means none
@@ -25,12 +26,17 @@ class Detections(NamedTuple):
 
     @staticmethod
     def pad(
-        boxes: Any, scores: Any, capacity: int = 64, classes: Any = None, embeddings: Any = None
+        boxes: Any,
+        scores: Any,
+        capacity: int = 64,
+        classes: Any = None,
+        embeddings: Any = None,
+        shape: Shape = BOXES,
     ) -> "Detections":
         """Pads N rows to `capacity`, inside or outside `jit`.
 
         Row i stays row i. If N is above the capacity, the strongest rows are kept in their order
-        and the rest are counted in `dropped`.
+        and the rest are counted in `dropped`. `shape` is the tracker's, if it tracks no boxes.
         """
         # NumPy spares callers outside `jit` a compilation for every new N.
         given = jax.tree.leaves((boxes, scores, classes, embeddings))
@@ -38,15 +44,15 @@ class Detections(NamedTuple):
         boxes, scores = xp.asarray(boxes, np.float32), xp.asarray(scores, np.float32)
         count = scores.size
         columns = [
-            boxes if boxes.size else boxes.reshape(0, 4),
+            boxes if boxes.size else boxes.reshape(0, shape.columns),
             scores,
             xp.full(count, NONE, np.int32) if classes is None else xp.asarray(classes, np.int32),
             xp.asarray(xp.zeros((count, 0)) if embeddings is None else embeddings, np.float32),
             xp.ones(count, bool),
         ]
-        _check_shapes(*(column.shape for column in columns[:4]))
+        _check_sizes(shape.columns, *(column.shape for column in columns[:4]))
         if count > capacity:
-            sound = Corners(*columns[0].T).is_proper & xp.isfinite(scores)
+            sound = shape.split(columns[0]).is_proper & xp.isfinite(scores)
             weakness = xp.where(sound, -scores, np.inf)
             kept = xp.sort(xp.argsort(weakness, stable=True)[:capacity])
             columns = [column[kept] for column in columns]
@@ -54,16 +60,15 @@ class Detections(NamedTuple):
         padded = [xp.pad(column, [(0, after), (0, 0)][: column.ndim]) for column in columns]
         return Detections(*map(jnp.asarray, [*padded, np.int32(max(count - capacity, 0))]))
 
-    @property
-    def sound(self) -> Bool[Array, " D"]:
-        """The valid rows with a proper box and a finite score."""
-        return self.valid & Corners.of(self.boxes).is_proper & jnp.isfinite(self.scores)
+    def sound(self, shape: Shape) -> Bool[Array, " D"]:
+        """The valid rows with a proper shape and a finite score."""
+        return self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores)
 
 
-def _check_shapes(*shapes: tuple[int, ...]) -> None:
-    boxes, scores, classes, embeddings = shapes
-    if not (len(scores) == 1 and boxes == (*scores, 4) and classes == scores == embeddings[:-1]):
+def _check_sizes(columns: int, *sizes: tuple[int, ...]) -> None:
+    boxes, scores, classes, embeddings = sizes
+    if len(scores) != 1 or boxes != (*scores, columns) or not classes == scores == embeddings[:-1]:
         raise InputError(
-            "expected boxes [N, 4], scores [N], classes [N] and embeddings [N, E]; "
+            f"expected boxes [N, {columns}], scores [N], classes [N] and embeddings [N, E]; "
             f"got {boxes}, {scores}, {classes} and {embeddings}"
         )

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.fusion import computed_once
+from cuetrack_jax.core.barriers import computed_once
 
 NONE = -1
 _MOST_PAIRS_COMPARED = 256 * 256
@@ -63,6 +63,15 @@ def rank(mask: Bool[Array, " N"]) -> tuple[Int[Array, " N"], Int[Array, ""]]:
 def put(values: Array, index: Array, value: Array | int) -> Array:
     """`values.at[index].set(value)` for one index; NONE changes nothing."""
     return jnp.where(indices(len(values)) == index, value, values)
+
+
+def stack(*parts: Array) -> Array:
+    """`jnp.stack` by selection: on CPU a concatenation keeps its whole loop from vectorising."""
+    place = indices(len(parts)).reshape(-1, *[1] * parts[0].ndim)
+    stacked = parts[0][None]
+    for index, part in enumerate(parts[1:], start=1):
+        stacked = jnp.where(place == index, part[None], stacked)
+    return stacked
 
 
 def _axis_to_reduce(length: int) -> int:

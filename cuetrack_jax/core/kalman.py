@@ -12,7 +12,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from cuetrack_jax.core.boxes import Corners
+from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.indexing import indices, stack
 
 # ByteTrack's standard deviations, as shares of the box's size, for one frame.
 _POSITION_NOISE = 1 / 20
@@ -91,8 +92,12 @@ def predict(
 def update(motion: Motion, boxes: ArrayLike | Corners) -> Motion:
     """Conditions each filter on its measured box."""
     noise = (_POSITION_NOISE * _noise_scale(motion.mean)) ** 2
+    return condition(motion, _measure(boxes) - motion.mean, noise)
+
+
+def condition(motion: Motion, surprise: Array, noise: Array) -> Motion:
+    """For any components, given how far off each was measured and that measurement's variance."""
     precision = 1 / (motion.mean_variance + noise)
-    surprise = _measure(boxes) - motion.mean
     velocity_gain = motion.covariance * precision
     kept = noise * precision  # 1 - gain, without the cancellation
     return Motion(
@@ -120,7 +125,7 @@ def _follow_camera(motion: Motion, warp: Array) -> Motion:
         # Sizes take the zoom but not the turn, which would mix a tall box's height into its width.
         zoom_x, zoom_y = jnp.sqrt(warp[0, :2] ** 2 + warp[1, :2] ** 2)
         turned = [warp[row, 0] * x + warp[row, 1] * y for row in range(2)]
-        return _stack(*turned, zoom_x * width, zoom_y * height)
+        return stack(*turned, zoom_x * width, zoom_y * height)
 
     component = _component(motion.mean[0])
     shift = jnp.where(component == 0, warp[0, 2], jnp.where(component == 1, warp[1, 2], 0))
@@ -129,11 +134,11 @@ def _follow_camera(motion: Motion, warp: Array) -> Motion:
 
 def _measure(boxes: ArrayLike | Corners) -> Array:
     box = boxes if isinstance(boxes, Corners) else Corners.of(boxes)
-    return _stack((box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2, box.width, box.height)
+    return stack((box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2, box.width, box.height)
 
 
 def _noise_scale(mean: Array) -> Array:
-    return _stack(mean[2], mean[3], mean[2], mean[3])
+    return stack(mean[2], mean[3], mean[2], mean[3])
 
 
 def _is_size(motion: Motion) -> Array:
@@ -141,12 +146,4 @@ def _is_size(motion: Motion) -> Array:
 
 
 def _component(tracks: Array) -> Array:
-    return jnp.arange(4).reshape(4, *[1] * tracks.ndim)
-
-
-def _stack(*parts: Array) -> Array:
-    """`jnp.stack` by selection: on CPU a concatenation keeps its whole loop from vectorising."""
-    stacked = parts[0][None]
-    for index, part in enumerate(parts[1:], start=1):
-        stacked = jnp.where(_component(part) == index, part[None], stacked)
-    return stacked
+    return indices(4).reshape(4, *[1] * tracks.ndim)

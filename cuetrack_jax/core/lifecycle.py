@@ -1,52 +1,76 @@
-"""How a track is born, confirmed, lost and removed.
+"""What every life cycle does with slots, statuses and IDs.
 
-    FREE -> TENTATIVE -> TRACKED <-> LOST -> FREE
+    FREE -> TENTATIVE -> TRACKED <-> LOST -> DORMANT -> FREE
 
-A tentative track is removed on its first miss. Slots are reused; IDs are not.
+Slots are reused; IDs are not.
 """
 
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core import appearance, kalman
-from cuetrack_jax.core.boxes import Corners, has_jumped
-from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.fusion import computed_once
+from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.indexing import NONE, indices, invert, rank, take
-from cuetrack_jax.core.state import FREE, LOST, TENTATIVE, TRACKED, State
+from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State
 
 CLOCK_TOLERANCE = 1.001  # a float32 sum of thirty 1/30 s may land on either side of 1
 _STALL_STEPS = 10
 _MOST_HITS = 2**30
 
 
-def advance(
-    state: State, dt: ArrayLike, warp: ArrayLike | None, memory: ArrayLike, agility: kalman.Agility
-) -> State:
-    """Moves every track on by `dt` seconds and removes those lost for longer than `memory`."""
-    lost, dt = state.status == LOST, jnp.asarray(dt, jnp.float32)
-    motion = kalman.predict(kalman.hold_size(state.motion, lost), dt, warp, agility)
-    motion = computed_once(kalman.select(state.status != FREE, motion, state.motion))
-    seconds_lost = jnp.where(lost, state.seconds_lost + dt, 0)
-    state = state._replace(motion=motion, seconds_lost=seconds_lost)
+class Sighting(NamedTuple):
+    """Each slot's detection in one frame. Where `rows` is NONE, the rest means nothing."""
+
+    rows: Int[Array, " T"]
+    born: Bool[Array, " T"]  # the detection starts a track here
+    geometry: Any
+    scores: Float[Array, " T"]
+    classes: Int[Array, " T"]
+
+    @property
+    def seen(self) -> Bool[Array, " T"]:
+        return self.rows != NONE
+
+
+@phase
+def sight(state: State, rows: Array, geometry: Any, scores: Array, classes: Array) -> Sighting:
+    """Hands each slot the values of its row."""
+    born = (rows != NONE) & (state.status == FREE)
+    return Sighting(rows, born, *jax.tree.map(lambda v: take(v, rows), (geometry, scores, classes)))
+
+
+def age(state: State, dt: Array, memory: ArrayLike, dormancy: ArrayLike | None) -> State:
+    """Lost tracks end after `memory` seconds, or lie dormant until `dormancy` if that is later."""
+    missing = is_missing(state)
+    seconds_lost = jnp.where(missing, state.seconds_lost + dt, 0)
+    state = state._replace(seconds_lost=seconds_lost)
+    if dormancy is not None:
+        asleep = seconds_lost > memory * CLOCK_TOLERANCE
+        state = state._replace(status=jnp.where(asleep, DORMANT, state.status))
+        memory = jnp.maximum(memory, dormancy)
     # A long step may be a slow detector's usual one. After a stall, nobody is where they were.
     stalled = (dt > memory * CLOCK_TOLERANCE) & (dt > _STALL_STEPS * state.last_dt)
-    expired = stalled | (seconds_lost > memory * CLOCK_TOLERANCE)
-    return remove(state, expired | ~motion.corners.is_proper)
+    return remove(state, stalled | (seconds_lost > memory * CLOCK_TOLERANCE))
 
 
-def remove(state: State, which: Bool[Array, " T"]) -> State:
+def is_missing(state: State) -> Bool[Array, " T"]:
+    return state.status & (LOST | DORMANT) != 0
+
+
+def remove(state: State, which: ArrayLike) -> State:
     return state._replace(
         status=jnp.where(which, FREE, state.status), ids=jnp.where(which, NONE, state.ids)
     )
 
 
 def mark_misses(state: State, matched: Bool[Array, " T"]) -> State:
-    confirmed = state.status & (TRACKED | LOST) != 0
-    status = jnp.where(confirmed, jnp.where(matched, TRACKED, LOST), state.status)
-    return remove(state._replace(status=status), ~confirmed & ~matched)
+    """Of the tracks with an ID, the matched ones are in sight and the others are not."""
+    unmatched = jnp.where(state.status == TRACKED, LOST, state.status)
+    return state._replace(status=jnp.where(matched & (state.ids != NONE), TRACKED, unmatched))
 
 
 def find_slots(
@@ -67,37 +91,16 @@ def find_slots(
     return jnp.where(admitted, take(free_slots, rank(admitted)[0]), NONE), dropped
 
 
-def observe(
-    state: State,
-    detections: Detections,
-    rows: Int[Array, " T"],
-    momentum: ArrayLike,
-    *,
-    may_jump: bool,
-) -> State:
-    """Gives each slot its detection: a live slot is updated, and a free one starts a track.
-
-    With `may_jump`, a track found further off than a few of its sizes restarts its filter there.
-    """
-    seen = rows != NONE
-    born = seen & (state.status == FREE)
-    boxes = computed_once(Corners(*(take(edge, rows) for edge in Corners.of(detections.boxes))))
-    restart = born | has_jumped(state.motion.corners, boxes) if may_jump else born
-    motion = kalman.select(restart, kalman.initiate(boxes), kalman.update(state.motion, boxes))
-    classes, lead = _vote(
-        state.classes, jnp.where(born, 0, state.class_lead), take(detections.classes, rows)
-    )
-    embeddings = appearance.blend(
-        jnp.where(born[:, None], 0, state.embeddings), take(detections.embeddings, rows), momentum
-    )
+def record_hits(state: State, sighting: Sighting) -> State:
+    """Counts each slot's detection and its class. A free slot becomes a tentative track."""
+    seen, born = sighting.seen, sighting.born
+    classes, lead = _vote(state.classes, jnp.where(born, 0, state.class_lead), sighting.classes)
     return state._replace(
-        motion=kalman.select(seen, motion, state.motion),
         status=jnp.where(born, TENTATIVE, state.status),
         hits=jnp.where(born, 1, jnp.minimum(state.hits + seen.astype(jnp.int32), _MOST_HITS)),
-        scores=jnp.where(seen, take(detections.scores, rows), state.scores),
+        scores=jnp.where(seen, sighting.scores, state.scores),
         classes=jnp.where(seen, classes, state.classes),
         class_lead=jnp.where(seen, lead, state.class_lead),
-        embeddings=jnp.where(seen[:, None], embeddings, state.embeddings),
     )
 
 

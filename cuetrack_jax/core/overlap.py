@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from cuetrack_jax.core.boxes import Corners
+from cuetrack_jax.core.corners import Corners
 
 _TINY = float(jnp.finfo(jnp.float32).tiny)
 

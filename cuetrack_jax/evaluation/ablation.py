@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from cuetrack_jax.trackers.costs import Fusion
-from cuetrack_jax.trackers.cuetrack import AS_PUBLISHED, CueTrack
+from cuetrack_jax.trackers.fusion import Fusion
+from cuetrack_jax.trackers.presets.cuetrack import AS_PUBLISHED, CueTrack
 
 
 def geometry_variants() -> dict[str, CueTrack]:

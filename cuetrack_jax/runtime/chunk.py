@@ -92,7 +92,7 @@ def track_chunk(
         faults = (
             tracks.dropped_tracks,
             invalid + tracks.invalid_detections,
-            odd_scores + (no_probability & detections.sound).sum(dtype=jnp.int32),
+            odd_scores + (no_probability & detections.sound(tracker.shape)).sum(dtype=jnp.int32),
         )
         # What is written past this frame's rows, the next frame overwrites.
         results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)

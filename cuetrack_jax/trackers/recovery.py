@@ -6,13 +6,38 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from cuetrack_jax.core.indexing import NONE
-from cuetrack_jax.core.lifecycle import CLOCK_TOLERANCE
-from cuetrack_jax.core.state import FREE, LOST, TRACKED, State
-from cuetrack_jax.trackers.association import HIGH, Side, Stage
-from cuetrack_jax.trackers.costs import Pairs, relative_distances
+from cuetrack_jax.core.state import DORMANT, LOST, TRACKED
+from cuetrack_jax.trackers.costs import relative_distances
+from cuetrack_jax.trackers.settings import Settings
+from cuetrack_jax.trackers.stages import HIGH, Pairs, Stage
 
-DORMANT = 8  # to the stages, a track lost for longer than `memory`; a bit beside the statuses
+
+class Recovery(Settings):
+    """A stage for any tracker. List it before the one for tentative tracks.
+
+    Attributes:
+        recovery: Whether looks alone can bring back a track.
+        recovery_limit: For the relative distance plus the penalty below. Raising it brings back
+            more people, and more wrong ones.
+        recovery_geometry_weight: The penalty for returning far away or at another size.
+        recovery_memory: Seconds for which a lost track can be brought back.
+    """
+
+    recovery: bool = True
+    recovery_limit: float = 0.55
+    recovery_geometry_weight: float = 0.3
+    recovery_memory: float = 5.0
+
+    def stages(self) -> list[Stage]:
+        stage = Stage(
+            HIGH,
+            TRACKED | LOST | DORMANT,
+            RecoveryCost(self.recovery_geometry_weight),
+            self.recovery_limit,
+            needs_embeddings=True,
+            dormancy=self.recovery_memory,
+        )
+        return [stage] if self.recovery else []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,34 +50,9 @@ class RecoveryCost:
     geometry_weight: ArrayLike
 
     def __call__(self, pairs: Pairs) -> Array:
-        a, b = pairs.detection, pairs.track
+        a, b = pairs.detection.bounds, pairs.track.bounds
         heights = a.height + b.height
         apart = jnp.hypot(a.x1 + a.x2 - b.x1 - b.x2, a.y1 + a.y2 - b.y1 - b.y2) / heights
         resized = 1 - jnp.minimum(a.height, b.height) / jnp.maximum(a.height, b.height)
         jump = apart / (1 + apart) + resized
         return relative_distances(pairs.appearance) + self.geometry_weight * jump
-
-    def least_apart(self, has_embeddings: bool) -> ArrayLike:
-        return 0.0
-
-
-def recovery_stage(limit: ArrayLike, geometry_weight: ArrayLike) -> Stage:
-    """For any tracker: list it before the tentative stage, and define `memory_of_looks`."""
-    tracks = TRACKED | LOST | DORMANT
-    return Stage(HIGH, tracks, RecoveryCost(geometry_weight), limit, needs_embeddings=True)
-
-
-def kinds_and_embeddings(state: State, memory: ArrayLike) -> tuple[Array, Array]:
-    """What the stages see of the tracks. A free slot's old embedding must not pose as a rival."""
-    if not state.embeddings.size:
-        return state.status, state.embeddings
-    dormant = (state.status == LOST) & (state.seconds_lost > memory * CLOCK_TOLERANCE)
-    embeddings = jnp.where((state.status != FREE)[:, None], state.embeddings, 0)
-    return jnp.where(dormant, DORMANT, state.status), embeddings
-
-
-def without_dormant_ids(state: State, tracks: Side) -> State:
-    """For the search for duplicates: a box that has drifted for seconds is nobody's double."""
-    if not state.embeddings.size:
-        return state
-    return state._replace(ids=jnp.where(tracks.kinds == DORMANT, NONE, state.ids))

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from cuetrack_jax.errors import reject_unknown
-from cuetrack_jax.trackers.bytetrack import ByteTrack
-from cuetrack_jax.trackers.cuetrack import CueTrack
-from cuetrack_jax.trackers.cuetrack_plus import CueTrackPlus
-from cuetrack_jax.trackers.rgtrack import RGTrack
+from cuetrack_jax.trackers.presets.bytetrack import ByteTrack
+from cuetrack_jax.trackers.presets.cuetrack import CueTrack
+from cuetrack_jax.trackers.presets.cuetrack_plus import CueTrackPlus
+from cuetrack_jax.trackers.presets.rgtrack import RGTrack
 from cuetrack_jax.trackers.tracker import Tracker
 
 TRACKERS: dict[str, type[Tracker]] = {

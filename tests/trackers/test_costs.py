@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.core.boxes import Corners
-from cuetrack_jax.trackers.costs import Pairs
+from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.trackers.stages import Pairs
 from tests.scenes import BOX
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.core.band import find_band
-from cuetrack_jax.core.boxes import Corners
+from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.trackers import association
 from tests import mot
 from tests.scenes import frames_of, padded, scan, scene_table, unpadded_ids

@@ -10,7 +10,7 @@ from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.pipeline.observing import observe_whole
 from cuetrack_jax.pipeline.sources import sequence_source
 from cuetrack_jax.runtime.sequences import track_sequences
-from cuetrack_jax.trackers.rgtrack import RGTrack
+from cuetrack_jax.trackers.presets.rgtrack import RGTrack
 
 
 def tracking_scores(run: Path, sequences: Sequence[SequenceFolder]) -> dict[str, dict[str, Scores]]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED
-from cuetrack_jax.trackers.association import HIGH, LOW, Stage
 from cuetrack_jax.trackers.costs import EmbeddingGiouCost, OverlapCost
-from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.parts import LifeCycle
+from cuetrack_jax.trackers.run_of_hits import RunOfHits
+from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 
 
@@ -22,10 +23,9 @@ class RGTrack(Tracker):
 
     name = "rgtrack"
 
-    high_score: float = fraction(0.5)
-    birth_score: float = fraction(0.5)
-    confirm_hits: int = 4
-    confirm_first_frame: bool = False
+    life: LifeCycle = RunOfHits(
+        high_score=0.5, birth_score=0.5, confirm_hits=4, confirm_first_frame=False
+    )
     eg_limit: float = 0.8
     missing_distance: float = 0.3
     high_limit: float = 0.5

@@ -1,4 +1,4 @@
-"""Our own preset: Cue-Tracker's stages with the cues that won on held-out sequences."""
+"""Cue-Tracker's stages with further cues for upright people."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from cuetrack_jax.core import overlap
-from cuetrack_jax.core.boxes import Corners
+from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
-from cuetrack_jax.trackers.association import HIGH, LOW, Stage
 from cuetrack_jax.trackers.costs import OverlapCost
-from cuetrack_jax.trackers.cuetrack import WithAppearance
+from cuetrack_jax.trackers.fusion import AppearanceFusion
+from cuetrack_jax.trackers.parts import LifeCycle
+from cuetrack_jax.trackers.recovery import Recovery
+from cuetrack_jax.trackers.run_of_hits import RunOfHits
 from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
+from cuetrack_jax.trackers.tracker import Tracker
 
 _HITS_TO_HALF_TRUST = 10
 _LEAST_FOOTING = 0.2  # so that a lost track can still take a box that mostly covers it
 
 
-class CueTrackPlus(WithAppearance):
+class CueTrackPlus(Tracker):
     """A calmer filter, a longer memory, and less trust in new and in long-lost tracks.
 
     Attributes:
@@ -33,7 +37,12 @@ class CueTrackPlus(WithAppearance):
 
     name = "cuetrack_plus"
 
-    memory: float = 2.0
+    life: LifeCycle = RunOfHits(memory=2.0)
+    appearance: AppearanceFusion = AppearanceFusion()
+    second_chance: Recovery = Recovery()
+    high_limit: float = 0.9
+    low_limit: float = 0.5
+    tentative_limit: float = 0.7
     detection_share: float = fraction(0.7)
     footing: float = 6.5
     newcomer_discount: float = fraction(0.8)
@@ -43,13 +52,13 @@ class CueTrackPlus(WithAppearance):
     growth_agility: float = 0.2
 
     def stages(self) -> Sequence[Stage]:
-        first = self.with_appearance(OverlapCost(self._overlap, scored=True))
+        first = self.appearance.added_to(OverlapCost(self._overlap, True, needs_contact=True))
         return (
             Stage(HIGH, TRACKED | LOST, first, self.high_limit),
             # Lower edges jump when legs are hidden, or when a thing falls.
             Stage(HIGH, TRACKED, OverlapCost(scored=True), self.tentative_limit),
-            Stage(LOW, TRACKED, OverlapCost(self._overlap), self.low_limit),
-            *self.recovery_stages(),
+            Stage(LOW, TRACKED, OverlapCost(self._overlap, needs_contact=True), self.low_limit),
+            *self.second_chance.stages(),
             # With no velocity yet, a new track's lower edge says little.
             Stage(HIGH, TENTATIVE, OverlapCost(scored=True), self.tentative_limit),
         )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED
-from cuetrack_jax.trackers.association import HIGH, LOW, Stage
 from cuetrack_jax.trackers.costs import OverlapCost
+from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 
 

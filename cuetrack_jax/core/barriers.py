@@ -1,12 +1,25 @@
 """Keeping XLA's CPU compiler from computing a value again in everything that reads it."""
 
-from typing import TypeVar
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 Tree = TypeVar("Tree")
+Arguments = ParamSpec("Arguments")
+
+
+def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
+    """Marks a part of the step whose result is complete before the next part begins."""
+
+    @functools.wraps(function)
+    def completed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tree:
+        return computed_once(function(*args, **kwargs))
+
+    return completed
 
 
 def computed_once(values: Tree) -> Tree:

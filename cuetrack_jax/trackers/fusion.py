@@ -1,0 +1,70 @@
+"""Cue-Tracker's way of combining geometry and appearance in one cost."""
+
+import dataclasses
+from typing import Literal
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from cuetrack_jax.core import overlap
+from cuetrack_jax.trackers.costs import relative_distances
+from cuetrack_jax.trackers.settings import Settings, fraction
+from cuetrack_jax.trackers.stages import Cost, Pairs, least_apart
+
+Fusion = Literal["min", "sum", "product"]
+
+
+class AppearanceFusion(Settings):
+    """Eq. 6. Where its gate is shut or an embedding is missing, geometry decides.
+
+    Attributes:
+        fusion: How the geometry and appearance costs combine.
+        appearance_weight: Lambda, which multiplies the cosine distance.
+        appearance_max_distance: Appearance counts up to this cosine distance,
+        appearance_min_iou: and from this IoU up.
+        relative_gate: Whether it also counts only below `appearance_max_ratio`, which keeps a poor
+            embedder from overruling geometry. Not in the paper.
+        appearance_max_ratio: Of a pair's distance to the usual one between different people.
+    """
+
+    fusion: Fusion = "min"
+    appearance_weight: float = 0.5
+    appearance_max_distance: float = 0.5
+    appearance_min_iou: float = fraction(0.5)
+    relative_gate: bool = True
+    appearance_max_ratio: float = 0.35
+
+    def added_to(self, geometry: Cost) -> Cost:
+        return _FusedCost(geometry, self)
+
+
+@dataclasses.dataclass(frozen=True)
+class _FusedCost:
+    geometry: Cost
+    rule: AppearanceFusion
+
+    def __call__(self, pairs: Pairs) -> Array:
+        rule, geometry = self.rule, self.geometry(pairs)
+        appearance = pairs.appearance * rule.appearance_weight
+        if rule.fusion == "sum":  # can only raise a cost, so it needs no gate
+            return jnp.where(jnp.isfinite(pairs.appearance), geometry + appearance, geometry)
+        counts = overlap.iou(pairs.detection, pairs.track) >= rule.appearance_min_iou
+        counts &= pairs.appearance <= rule.appearance_max_distance
+        if rule.relative_gate:
+            counts &= relative_distances(pairs.appearance) < rule.appearance_max_ratio
+        fused = jnp.minimum(geometry, appearance) if rule.fusion == "min" else geometry * appearance
+        return jnp.where(counts, fused, geometry)
+
+    @property
+    def span(self) -> tuple[ArrayLike, ArrayLike] | None:
+        span = getattr(self.geometry, "span", None)
+        return span and (min(span[0], 0), span[1] * (1 + 2 * self.rule.appearance_weight))
+
+    def least_apart(self, has_embeddings: bool) -> ArrayLike:
+        geometry = least_apart(self.geometry, has_embeddings)
+        if not has_embeddings or self.rule.fusion == "sum":
+            return geometry
+        if self.rule.relative_gate:
+            return -jnp.inf  # the usual distance is a mean over all pairs
+        return jnp.where(jnp.greater(self.rule.appearance_min_iou, 0), geometry, 0)

@@ -1,0 +1,93 @@
+"""The two parts of a tracker that have a memory: its motion model and its life cycle."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from cuetrack_jax.core.auction import Match
+from cuetrack_jax.core.kalman import Agility
+from cuetrack_jax.core.lifecycle import Sighting
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.state import State
+from cuetrack_jax.trackers.association import Comparison
+from cuetrack_jax.trackers.settings import Settings
+
+
+class Camera(NamedTuple):
+    """What has changed since the last frame."""
+
+    dt: Float[Array, ""]  # seconds
+    warp: Float[Array, "2 3"] | None
+    frame_size: Float[Array, " 2"] | None  # width and height; 0 where unknown
+
+    @staticmethod
+    def of(dt: ArrayLike, warp: ArrayLike | None, frame_size: Any) -> "Camera":
+        given = (None if x is None else jnp.asarray(x, jnp.float32) for x in (warp, frame_size))
+        return Camera(jnp.asarray(dt, jnp.float32), *given)
+
+
+class Part(Settings):
+    def prepare(self, shape: Shape, state: State) -> State:
+        """An empty state, with this part's NumPy arrays added to `per_track` and `per_stream`."""
+        return state
+
+    def conflicts(self) -> list[str]:
+        """A message for each setting that another one disables."""
+        return []
+
+
+class MotionModel(Part):
+    """Where each track is expected, and how a detection changes that."""
+
+    def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
+        raise NotImplementedError
+
+    def update(
+        self, shape: Shape, state: State, sighting: Sighting, findings: Any, *, may_jump: bool
+    ) -> State:
+        """Follows the matched tracks and starts the newborn ones.
+
+        With `may_jump`, a stage can find a track anywhere, and such a leap is not its speed.
+        """
+        raise NotImplementedError
+
+    def widen(self, geometry: Any) -> Any:
+        """Tracks or detections as they are compared."""
+        return geometry
+
+
+class LifeCycle(Part):
+    """Which detections count, and when a track begins, gets its ID and ends."""
+
+    def expire(
+        self, shape: Shape, state: State, camera: Camera, dormancy: ArrayLike | None
+    ) -> State:
+        """Ages the predicted tracks, and removes those that can no longer be found."""
+        raise NotImplementedError
+
+    def grade(self, state: State, scores: Float[Array, " D"]) -> tuple[State, Int[Array, " D"]]:
+        """Each detection's level: HIGH, LOW or 0. Rows that are not sound have a score of -1."""
+        raise NotImplementedError
+
+    def review(self, shape: Shape, state: State, comparison: Comparison, match: Match) -> Any:
+        """Whatever the later calls need to know about pairs: their `findings`."""
+        return ()
+
+    def miss(self, state: State, matched: Bool[Array, " T"]) -> State:
+        """Deals with the tracks that got no detection."""
+        raise NotImplementedError
+
+    def may_start(self, state: State, scores: Array, levels: Array) -> Bool[Array, " D"]:
+        """The detections that start a track unless they are matched."""
+        raise NotImplementedError
+
+    def judge(self, state: State, sighting: Sighting, findings: Any) -> State:
+        """Confirms or removes tracks, once all have had their detections."""
+        raise NotImplementedError
+
+    def why_no_tracks(self, best_score: float) -> str:
+        """The likely cause, given the best score of any detection."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The trackers that come with the package, each a choice of parts and a list of stages."""

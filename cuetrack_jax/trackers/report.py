@@ -1,0 +1,41 @@
+"""From a step's states to what it reports, for each slot and for each detection."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Int
+
+from cuetrack_jax.core.detections import Detections
+from cuetrack_jax.core.indexing import NONE, take
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.state import FREE, TRACKED, State, Tracks
+
+
+def report(
+    shape: Shape,
+    before: State,
+    state: State,
+    detections: Detections,
+    slots: Int[Array, " D"],
+    geometry: Any,
+) -> Tracks:
+    ids = jnp.where(state.status == TRACKED, state.ids, NONE)
+    boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
+    detection_ids = jnp.where(slots != NONE, take(ids, slots), NONE)
+    tracked = detection_ids != NONE
+    return Tracks(
+        ids=ids,
+        boxes=boxes,
+        scores=state.scores,
+        classes=state.classes,
+        detection_ids=detection_ids,
+        detection_boxes=jnp.where(tracked[:, None], take(boxes, slots), detections.boxes),
+        detection_classes=jnp.where(tracked, take(state.classes, slots), detections.classes),
+        dropped_tracks=jnp.int32(0),
+        dropped_detections=detections.dropped,
+        invalid_detections=(detections.valid & ~detections.sound(shape)).sum(dtype=jnp.int32),
+        rounds=jnp.int32(0),
+        ended_ids=jnp.where(before.ids != state.ids, before.ids, NONE),
+        wants_embedding=jnp.zeros_like(detections.valid),
+    )
