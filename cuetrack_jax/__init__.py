@@ -7,8 +7,9 @@ from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State, Tracks
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.refinement.refine import refine
-from cuetrack_jax.runtime.frames import Frame, Result
+from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.live import LiveTracker
+from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.runtime.streams import StreamBatch
 from cuetrack_jax.table import Table

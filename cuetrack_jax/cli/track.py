@@ -28,8 +28,8 @@ from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_frames_er
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.refinement.refine import refine
 from cuetrack_jax.runtime.frames import check_fps
-from cuetrack_jax.runtime.recording import why_no_tracks
 from cuetrack_jax.runtime.sequences import track_sequences
+from cuetrack_jax.runtime.watch import why_no_tracks
 from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)

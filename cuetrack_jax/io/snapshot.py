@@ -1,9 +1,10 @@
-"""A tracker's state on disk: a NumPy `.npz` of plain arrays and a JSON header. It runs no code."""
+"""Trackers' states on disk: a NumPy `.npz` of plain arrays and a JSON header. It runs no code."""
 
 import json
 import zipfile
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,42 +12,105 @@ import numpy as np
 from cuetrack_jax.core.state import State
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import replacing
-from cuetrack_jax.trackers.registry import make_tracker
+from cuetrack_jax.trackers.registry import TRACKERS, is_preset, make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
 
-VERSION = 1
+VERSION = 2
+
+
+class SavedStream(NamedTuple):
+    camera: Hashable  # None in a `LiveTracker`
+    state: State
+    fps: float
+    clock: float | None
+    frame_size: tuple[float, float]
 
 
 class Snapshot(NamedTuple):
     tracker: Tracker
-    state: State
-    fps: float
-    clock: float | None
+    streams: list[SavedStream]
+    fps: float  # for cameras that join
+    rows: int  # that there was room for in a frame
+    max_streams: int | None = None  # None for a `LiveTracker`
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
-    tracker, state, fps, clock = snapshot
-    header = {"version": VERSION, "tracker": tracker.name, "settings": tracker.settings}
-    text = json.dumps({**header, "fps": fps, "clock": clock}, default=float)
+    tracker, streams, fps, rows, max_streams = snapshot
+    header = {
+        "version": VERSION,
+        "tracker": tracker.name,
+        "preset": is_preset(tracker),
+        "settings": tracker.settings,
+        "fps": fps,
+        "rows": rows,
+        "max_streams": max_streams,
+        "streams": [stream._replace(state=None)._asdict() for stream in streams],  # type: ignore[arg-type]
+    }
+    arrays = {
+        f"{index}/{name}": array
+        for index, stream in enumerate(streams)
+        for name, array in _by_name(stream.state).items()
+    }
+    text = json.dumps(header, default=lambda value: _as_number(value, path))
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=text, **_by_name(state))
+        np.savez(file, allow_pickle=False, header=text, **arrays)
 
 
-def read_snapshot(path: Path, tracker: Tracker | None = None) -> Snapshot:
+def read_snapshot(path: Path, tracker: Tracker | None, *, batch: bool) -> Snapshot:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(str(archive["header"]))
-            if header["version"] != VERSION:
-                raise InputError(f"has version {header['version']}; this release reads {VERSION}")
-            state = _read_state(archive)
-        if tracker is None:
-            tracker = make_tracker(header["tracker"], header["settings"])
-        _check_same(tracker, header["tracker"], header["settings"])
-        return Snapshot(tracker, state, header["fps"], header["clock"])
+            header, arrays = json.loads(str(archive["header"])), dict(archive)
+        if header["version"] == 1:
+            header, arrays = _from_version_1(header, arrays, tracker)
+        if header["version"] != VERSION:
+            raise InputError(f"has version {header['version']}; this release reads 1 to {VERSION}")
+        if batch != (header["max_streams"] is not None):
+            raise InputError(f"was saved by a {'LiveTracker' if batch else 'StreamBatch'}")
+        tracker = _saving_tracker(header, tracker)
+        streams = [
+            SavedStream(
+                _hashable(stream["camera"]),
+                _read_state(arrays, f"{index}/", tracker),
+                stream["fps"],
+                stream["clock"],
+                tuple(stream["frame_size"]),
+            )
+            for index, stream in enumerate(header["streams"])
+        ]
+        return Snapshot(tracker, streams, header["fps"], header["rows"], header["max_streams"])
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: is damaged or not a saved tracker ({error})") from error
+
+
+def _from_version_1(header: dict, arrays: dict, tracker: Tracker | None) -> tuple[dict, dict]:
+    """It held one stream, and a subclass went by the name that it inherited."""
+    name, is_stock = header["tracker"], header["tracker"] in TRACKERS
+    if tracker and name in [getattr(kind, "name", None) for kind in type(tracker).__mro__]:
+        name, is_stock = tracker.name, is_preset(tracker)
+    stream = {"camera": None, "fps": header["fps"], "clock": header["clock"], "frame_size": (0, 0)}
+    header = header | {"version": 2, "tracker": name, "preset": is_stock, "streams": [stream]}
+    header |= {"rows": len(arrays["status"]) // 2, "max_streams": None}
+    return header, {f"0/{key}": array for key, array in arrays.items()}
+
+
+def _saving_tracker(header: dict, tracker: Tracker | None) -> Tracker:
+    name, settings = header["tracker"], header["settings"]
+    if tracker is None:
+        if not header["preset"]:
+            raise InputError(f"was saved by a tracker of your own, {name}; pass it to load")
+        return make_tracker(name, settings)
+    if name != tracker.name:
+        raise InputError(f"was saved by {name}, not {tracker.name}")
+    if header["preset"] != is_preset(tracker):
+        raise InputError(f"was saved by another tracker that is also called {name}")
+    saved = tracker.replace(**settings)
+    for key in tracker.settings:
+        if getattr(saved, key) != getattr(tracker, key):
+            values = f"{getattr(saved, key)!r}, not {getattr(tracker, key)!r}"
+            raise InputError(f"was saved with {key} = {values}")
+    return tracker
 
 
 def _by_name(state: State) -> dict[str, np.ndarray]:
@@ -54,17 +118,19 @@ def _by_name(state: State) -> dict[str, np.ndarray]:
     return {jax.tree_util.keystr(key, simple=True, separator="."): leaf for key, leaf in leaves}
 
 
-def _read_state(archive: np.lib.npyio.NpzFile) -> State:
-    state = State.empty(*archive["embeddings"].shape)
+def _read_state(arrays: Mapping[str, np.ndarray], prefix: str, tracker: Tracker) -> State:
+    state = tracker.empty_state(*arrays[f"{prefix}embeddings"].shape)
     for name, array in _by_name(state).items():
-        array[...] = archive[name].reshape(array.shape)
+        array[...] = arrays[prefix + name].reshape(array.shape)
     return state
 
 
-def _check_same(tracker: Tracker, name: str, settings: dict) -> None:
-    if name != tracker.name:
-        raise InputError(f"was saved by {name}, not {tracker.name}")
-    saved = tracker.replace(**settings).settings
-    for key, value in tracker.settings.items():
-        if saved[key] != value:
-            raise InputError(f"was saved with {key} = {saved[key]!r}, not {value!r}")
+def _as_number(value: Any, path: Path) -> Any:
+    if not isinstance(value, np.generic | np.ndarray | jax.Array):
+        raise InputError(f"{path}: cannot store {value!r}; use strings, numbers or tuples of those")
+    return value.tolist()
+
+
+def _hashable(camera: Any) -> Hashable:
+    """JSON has made a list of each tuple."""
+    return tuple(map(_hashable, camera)) if isinstance(camera, list) else camera

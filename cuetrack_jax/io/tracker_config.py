@@ -1,7 +1,11 @@
 """Trackers by name, and TOML files that name a tracker and its settings."""
 
+import contextlib
 import json
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_toml, write_text
@@ -13,7 +17,25 @@ __all__ = ["DEFAULT_TRACKER", "load_tracker", "write_tracker"]
 VERSION = 1
 
 
-def load_tracker(name_or_file: str) -> Tracker:
+def load_tracker(name_or_file: str, overrides: Sequence[str] = ()) -> Tracker:
+    """`overrides` are NAME=VALUE, with values as in a tracker file; a word needs no quotes."""
+    tracker = _named_tracker(name_or_file)
+    return tracker.replace(**dict(map(_setting, overrides))) if overrides else tracker
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"{text!r} sets nothing; write NAME=VALUE, as in memory=3")
+    try:
+        return name, tomllib.loads(f"value = {value.lower()}")["value"]
+    except tomllib.TOMLDecodeError:
+        with contextlib.suppress(ValueError):  # TOML has no .3
+            return name, float(value)
+        return name, value
+
+
+def _named_tracker(name_or_file: str) -> Tracker:
     path = Path(name_or_file)
     if name_or_file in TRACKERS or not (path.suffix or path.is_file()):
         return make_tracker(name_or_file, {})

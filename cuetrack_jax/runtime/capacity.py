@@ -2,7 +2,11 @@
 
 from typing import NamedTuple
 
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.limits import MAX_DETECTIONS, MAX_TRACKS
+
 _SMALL_SIZES = (16, 32, 48, 64, 96, 128, 192, 256)
+_FEWEST_TRACKS = 64  # fewer would be no faster: LLVM unrolls shorter loops instead of vectorising
 
 
 class Capacity(NamedTuple):
@@ -11,11 +15,30 @@ class Capacity(NamedTuple):
     embedding: int = 0
     frames: int = 1  # in one call
 
+    def holding(self, tracks: int, detections: int) -> "Capacity":
+        """The next that is large enough. Live streams double, so that they compile seldom."""
+        if tracks > MAX_TRACKS:
+            raise InputError(
+                f"more than {MAX_TRACKS:,} tracks are alive, which is the limit; "
+                "raise birth_score or lower memory"
+            )
+
+        def grown(size: int, needed: int, most: int) -> int:
+            while size < needed:
+                size = 2 * size if self.frames == 1 else size_for(max(needed, size * 5 // 4))
+            return min(size, most)
+
+        detections = grown(self.detections, detections, MAX_DETECTIONS)
+        tracks = grown(self.tracks, max(tracks, detections), MAX_TRACKS)
+        return self._replace(tracks=tracks, detections=detections)
+
+    def doubled(self) -> "Capacity":
+        return self.holding(min(2 * self.tracks, MAX_TRACKS), 2 * self.detections)
+
 
 def starting_capacity(detections: int, embedding: int = 0, frames: int = 1) -> Capacity:
     size = size_for(detections)
-    # Fewer slots would be no faster: LLVM unrolls shorter loops instead of vectorising them.
-    return Capacity(max(size, 64), size, embedding, frames)
+    return Capacity(max(size, _FEWEST_TRACKS), size, embedding, frames)
 
 
 def size_for(count: int) -> int:

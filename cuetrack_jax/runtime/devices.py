@@ -1,28 +1,58 @@
 """Where the runtime's streams are tracked."""
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 from jaxlib import xla_client
+
+_STREAMS_A_CORE = 8  # fewer are tracked sooner than another thread wakes
+
+
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache
-def calling_thread() -> Mesh:
-    """A CPU device that computes in the thread that calls it.
+def own_cpu(threads: int = 1) -> Mesh:
+    """CPU devices that have computed by the time a call returns. One uses the calling thread.
 
     JAX's own hands each call to another thread, which takes longer than tracking a frame. Its
     switch for that is global, so this is a client of our own. Only NumPy arrays leave it.
     """
-    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+    check_not_forked()
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
     return Mesh(np.array(client.local_devices()), ("streams",))
 
 
-def stream_mesh(devices: Sequence[jax.Device] | None = None) -> Mesh:
-    """The given devices, or else JAX's accelerator if it has one."""
+def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -> Mesh:
+    """The given devices, or else JAX's accelerator if it has one, or else enough cores."""
     if not devices and jax.default_backend() == "cpu":
-        return calling_thread()
+        return own_cpu(max(min(cores(), streams // _STREAMS_A_CORE), 1))
     return Mesh(np.array(devices or jax.local_devices()[:1]), ("streams",))
+
+
+def sharding_of(mesh: Mesh) -> Sharding:
+    """For arrays whose first axis is the streams."""
+    if mesh.size == 1:
+        return SingleDeviceSharding(mesh.devices[0])
+    return NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+
+
+def check_not_forked() -> None:
+    """A fork copies none of XLA's threads, and the child would wait for them for ever."""
+    if os.getpid() != _first_user():
+        raise RuntimeError(
+            "this process was forked after its parent had tracked, and JAX cannot run in it; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+@functools.cache
+def _first_user() -> int:
+    return os.getpid()

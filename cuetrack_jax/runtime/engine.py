@@ -1,121 +1,179 @@
 """The states of several streams on the device, in arrays that grow so that nothing is dropped."""
 
-import functools
-import math
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from cuetrack_jax.core.indexing import is_small
 from cuetrack_jax.core.state import State
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.limits import MAX_TRACKS
-from cuetrack_jax.runtime import chunk
-from cuetrack_jax.runtime.capacity import Capacity, size_for
-from cuetrack_jax.runtime.compiler import StreamFunction, compile_streams
+from cuetrack_jax.runtime import programs, steps, wire
+from cuetrack_jax.runtime.capacity import Capacity
+from cuetrack_jax.runtime.devices import check_not_forked, sharding_of
 from cuetrack_jax.runtime.packing import Layout, pack
+from cuetrack_jax.runtime.programs import Program
 from cuetrack_jax.trackers.tracker import Tracker
+
+_FILLING = 0.4  # of a capacity; the rest must last while the next one compiles
+_LIVE_PACE = 0.004  # seconds; calls that come faster replay a recording, and have no deadline
 
 
 class Engine:
-    """Fill `inputs[stream]`, `run`, look at the outputs, and `commit` to keep the new states."""
+    """Fill `inputs`, `run`, look at the outputs, and `commit` to keep the new states."""
 
     capacity: Capacity
-    inputs: list[chunk.Inputs]  # views of `_vectors`
+    inputs: wire.Inputs  # views of `_vectors`, with a leading axis of streams
+    lanes: list[wire.Inputs]  # the same for each stream
     _vectors: np.ndarray
     _packed: Any  # each stream's (tracker, state)
-    _track: StreamFunction
 
     def __init__(self, trackers: Sequence[Tracker], capacity: Capacity, mesh: Mesh) -> None:
         """One stream for each tracker. They may differ in their numeric settings only."""
-        self._trackers = [jax.tree.map(np.float32, tracker) for tracker in trackers]
-        self._mesh = mesh
+        check_not_forked()
+        distinct = {id(tracker): tracker for tracker in trackers}
+        numeric = {key: jax.tree.map(np.float32, tracker) for key, tracker in distinct.items()}
+        self._trackers = [numeric[id(tracker)] for tracker in trackers]
+        self._mesh, self.sharding = mesh, sharding_of(mesh)
+        self.columns = trackers[0].shape.columns
+        self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
+        self._has_predicted, self._last_filling = False, -np.inf
         self._allocate(capacity, [None] * len(trackers))
 
-    def reserve(self, detections: int, embedding: int) -> None:
+    def reserve(self, detections: int, embedding: int, tracks: int = 0) -> None:
         """Makes room for such a frame. Growing clears `inputs`."""
         old = self.capacity
         embedding = embedding or old.embedding
-        if detections <= old.detections and embedding == old.embedding:
+        if detections <= old.detections and embedding == old.embedding and tracks <= old.tracks:
             return
-        states, size = self.states(), max(size_for(detections), old.detections)
+        states = self.states()
         if embedding != old.embedding:
             if any(state.embeddings.any() for state in states):
                 raise InputError(
                     f"embeddings have size {embedding}; earlier ones had {old.embedding}"
                 )
             states = [state._replace(embeddings=state.embeddings[:, :0]) for state in states]
-        self._allocate(Capacity(max(size, old.tracks), size, embedding, old.frames), states)
+        self._allocate(self._larger(tracks, detections)._replace(embedding=embedding), states)
 
     def run(self) -> np.ndarray:
-        """[streams, ...] vectors for `chunk.split_outputs`."""
+        """[streams, ...] output vectors; see `wire`."""
         while True:
-            self._pending, on_device = self._track(self._packed, self._vectors)
-            outputs = np.asarray(on_device)
+            outputs = np.asarray(self.dispatch())
             dropped = outputs[0, 0] if len(outputs) == 1 else outputs[:, 0].max()
             if not dropped:
                 return outputs
-            self._grow_tracks(self.capacity.tracks + int(dropped))
+            self.add_slots(int(dropped))
+
+    def dispatch(self, vectors: Any = None) -> jax.Array:
+        """One attempt, on `inputs` or on vectors that are on the device; births may be dropped."""
+        check_not_forked()
+        if self._track is None:
+            self._track = programs.compiled(self.program)
+        if vectors is None:
+            vectors = self._on_device() if self._shared is None else self._shared
+        self._pending, outputs = self._track(self._packed, vectors)
+        return outputs
+
+    def predict(self) -> np.ndarray:
+        """As `run`, for frames on which the detector did not run."""
+        check_not_forked()
+        self._has_predicted = True
+        predict = programs.compiled(self.program._replace(function=steps.predict_frame))
+        self._pending, outputs = predict(self._packed, self._on_device())
+        return np.asarray(outputs)
 
     def commit(self) -> None:
         self._packed = self._pending
 
+    def add_slots(self, count: int) -> None:
+        """Keeps `inputs`."""
+        old = self.inputs
+        self._allocate(self._larger(self.capacity.tracks + count, 0), self.states())
+        for room, held in zip(self.inputs, old, strict=True):
+            room[tuple(map(slice, held.shape))] = held
+
+    def anticipate(self, detections: int, tracks: int) -> None:
+        """Compiles the next capacity in the background if a live stream is filling this one."""
+        if self._is_prepared or (detections < self._roomy[0] and tracks < self._roomy[1]):
+            return
+        before, self._last_filling = self._last_filling, time.monotonic()
+        self._paced = self._paced + 1 if self._last_filling - before > _LIVE_PACE else 0
+        if self._paced >= 3:
+            self._is_prepared = True
+            program = self._program_for(self.capacity.doubled())
+            programs.compile_ahead(program)
+            if self._has_predicted:
+                programs.compile_ahead(program._replace(function=steps.predict_frame))
+
     def states(self) -> list[State]:
-        return [self._layout.unpack(vector)[1] for vector in np.asarray(self._packed)]
+        return [self.program.layout.unpack(vector)[1] for vector in jax.device_get(self._packed)]
 
-    def set_state(self, stream: int, state: State | None) -> None:
-        """Replaces a stream's state with one of the same size; None empties it."""
-        vectors = np.array(self._packed)
-        vectors[stream] = self._vector(stream, state)
-        self._packed = vectors
+    def state(self, stream: int) -> State:
+        return self.program.layout.unpack(jax.device_get(self._packed)[stream])[1]
 
-    def _grow_tracks(self, needed: int) -> None:
-        if needed > MAX_TRACKS:
-            raise InputError(
-                f"more than {MAX_TRACKS:,} tracks are alive, which is the limit; "
-                "raise birth_score or lower memory"
-            )
-        vectors = self._vectors
-        tracks = min(size_for(max(needed, self.capacity.tracks * 5 // 4)), MAX_TRACKS)
-        self._allocate(self.capacity._replace(tracks=tracks), self.states())
-        self._vectors[:] = vectors
+    def set_states(self, states: Mapping[int, State | None]) -> None:
+        """Replaces these streams' states with ones that fit; None empties one."""
+        check_not_forked()
+        vectors = np.array(jax.device_get(self._packed))
+        for stream, state in states.items():
+            vectors[stream] = self._vector(stream, state)
+        self._packed = jax.device_put(vectors, self.sharding)
+
+    def restore(self, states: Mapping[int, State]) -> None:
+        """As `set_states`, with room made for them."""
+        for state in states.values():
+            slots, embedding = state.embeddings.shape
+            self.reserve(0, embedding, slots)
+        self.set_states(states)
+
+    def end_tracks(self, stream: int) -> np.ndarray:
+        """Empties a state but for its count of IDs, and returns the IDs that it held."""
+        state = self.state(stream)
+        self.set_states({stream: self._empty._replace(next_id=state.next_id)})
+        return np.sort(state.ids[state.ids > 0])
+
+    def _larger(self, tracks: int, detections: int) -> Capacity:
+        """The tightest that holds these, unless only the one compiled ahead would be at hand."""
+        tight, ahead = self.capacity.holding(tracks, detections), self.capacity.doubled()
+        fits = ahead.tracks >= tight.tracks and ahead.detections >= tight.detections
+        begun = [programs.is_begun(self._program_for(one)) for one in (tight, ahead)]
+        return ahead if self._is_prepared and fits and begun == [False, True] else tight
+
+    def _program_for(self, capacity: Capacity) -> Program:
+        tracker, streams = self._trackers[0], len(self._trackers)
+        layout = Layout.of((tracker, tracker.empty_state(capacity.tracks, capacity.embedding)))
+        return Program(self._step, layout, capacity, self.columns, self._mesh, streams)
 
     def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
-        self.capacity = capacity
-        self._layout = Layout.of((self._trackers[0], _empty_state(capacity)))
-        self._packed = np.stack([self._vector(*stream) for stream in enumerate(states)])
-        input_layout = _input_layout(capacity)
-        size = sum(math.prod(shape) for shape, _ in input_layout.leaves)
-        self._vectors = np.zeros((len(states), size), np.float32)
-        self.inputs = list(map(input_layout.unpack, self._vectors))
-        for inputs in self.inputs:
-            inputs.warps[:] = np.eye(2, 3)
-        self._track = _program(self._layout, capacity, self._mesh)
+        self.capacity, self.program = capacity, self._program_for(capacity)
+        self._empty = self._trackers[0].empty_state(capacity.tracks, capacity.embedding)
+        self._track: Callable | None = None
+        self._is_prepared, self._paced = False, 0
+        self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
+        vectors = np.stack([self._vector(*stream) for stream in enumerate(states)])
+        self._packed = jax.device_put(vectors, self.sharding)
+        self._vectors = self.program.blank_inputs()
+        self.inputs = self.program.input_layout.unpack(self._vectors)
+        self.inputs.warps[:] = np.eye(2, 3)
+        self.lanes = [wire.Inputs(*views) for views in zip(*self.inputs, strict=True)]
+        self._shared = _if_shared(self._on_device(), self._vectors)
+
+    def _on_device(self) -> jax.Array:
+        return jax.device_put(self._vectors, self.sharding, may_alias=True)
 
     def _vector(self, stream: int, state: State | None) -> np.ndarray:
         sizes = self.capacity.tracks, self.capacity.embedding
-        state = _empty_state(self.capacity) if state is None else state.grown(*sizes)
-        return pack((self._trackers[stream], state))
+        return pack((self._trackers[stream], self._empty if state is None else state.grown(*sizes)))
 
 
-@functools.lru_cache(maxsize=8)
-def _empty_state(capacity: Capacity) -> State:
-    return State.empty(capacity.tracks, capacity.embedding)
-
-
-@functools.cache
-def _input_layout(capacity: Capacity) -> Layout:
-    shapes = chunk.input_shapes(capacity)
-    return Layout.of(chunk.Inputs(*(np.empty(shape, np.float32) for shape in shapes)))
-
-
-@functools.cache
-def _program(layout: Layout, capacity: Capacity, mesh: Mesh) -> StreamFunction:
-    track = functools.partial(
-        chunk.track_chunk, layout=layout, input_layout=_input_layout(capacity), capacity=capacity
+def _if_shared(on_device: jax.Array, vectors: np.ndarray) -> jax.Array | None:
+    """The array, if the device reads NumPy's own memory: then no call need send it again."""
+    shards = on_device.addressable_shards
+    is_shared = all(
+        shard.device.platform == "cpu"
+        and shard.data.unsafe_buffer_pointer() == vectors[shard.index].ctypes.data
+        for shard in shards
     )
-    small = is_small(capacity.detections, capacity.tracks) and not capacity.embedding
-    return compile_streams(track, mesh, one_kernel=small)
+    return on_device if is_shared else None

@@ -1,4 +1,4 @@
-"""One live frame on its way into an engine, and its result on the way out."""
+"""One live frame on its way into an engine."""
 
 import math
 from typing import Any, NamedTuple
@@ -6,36 +6,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.limits import MAX_CLASS, check_detection_count
-from cuetrack_jax.runtime import chunk
+from cuetrack_jax.limits import MAX_CLASS, MAX_DETECTIONS, check_detection_count
+from cuetrack_jax.runtime.wire import Inputs
 
-_STILL = np.eye(2, 3, dtype=np.float32)
+STILL = np.eye(2, 3, dtype=np.float32)
 
 
 class Frame(NamedTuple):
     """One camera's detections. Arrays may be NumPy's, JAX's, CPU torch tensors or lists."""
 
-    boxes: Any  # [N, 4] x1, y1, x2, y2
-    scores: Any  # [N] in 0..1
+    boxes: Any = None  # [N, 4] x1, y1, x2, y2, or rows of the tracker's shape; None for none
+    scores: Any = None  # [N] in 0..1
     classes: Any = None  # [N] whole numbers
     embeddings: Any = None  # [N, E]
     timestamp: float | None = None  # seconds; without it, 1 / fps after the last frame
     warp: Any = None  # the 2x3 affine map from the last frame to this one
-
-
-class Result(NamedTuple):
-    """One entry for each input row, in input order."""
-
-    ids: np.ndarray  # [N] -1 where the row belongs to no confirmed track
-    boxes: np.ndarray  # [N, 4] the track's filtered box, or the row's own where the ID is -1
-    classes: np.ndarray  # [N] the track's majority class, likewise
-    invalid: int  # rows passed over for an empty, inverted or non-finite box or score
+    frame_size: Any = None  # width and height; without it, the last one given
 
 
 def check_fps(fps: float) -> float:
     if not 0 < fps < math.inf:
         raise InputError(f"fps is {fps}; it must be above 0")
     return float(fps)
+
+
+def as_frame_size(size: Any) -> tuple[float, float]:
+    """Zeros stand for an unknown size."""
+    sides = np.asarray((0, 0) if size is None else size)
+    if sides.shape != (2,) or sides.dtype.kind not in "iuf" or not (sides >= 0).all():
+        raise InputError(f"the frame size must be a width and a height; got {size!r}")
+    return float(sides[0]), float(sides[1])
 
 
 def tick(clock: float | None, timestamp: float | None, fps: float) -> tuple[float | None, float]:
@@ -54,8 +54,6 @@ def tick(clock: float | None, timestamp: float | None, fps: float) -> tuple[floa
 
 
 def as_warp(warp: Any) -> np.ndarray:
-    if warp is None:
-        return _STILL
     warp = np.asarray(warp)
     if warp.shape == (3, 3) and np.allclose(warp[2], [0, 0, 1]):
         warp = warp[:2]
@@ -64,18 +62,24 @@ def as_warp(warp: Any) -> np.ndarray:
     return warp
 
 
-def as_arrays(frame: Frame) -> Frame:
-    """The frame in NumPy arrays whose shapes agree."""
-    boxes, scores, classes, embeddings, timestamp, warp = frame
-    boxes, scores, warp = np.asarray(boxes), np.asarray(scores), as_warp(warp)
+def as_arrays(frame: tuple, columns: int) -> Frame:
+    """The fields of a `Frame` in NumPy arrays whose shapes agree."""
+    boxes, scores, classes, embeddings, timestamp, warp, frame_size = frame
+    warp = STILL if warp is None else as_warp(warp)
+    frame_size = None if frame_size is None else as_frame_size(frame_size)
+    boxes = np.asarray(() if boxes is None else boxes)
+    scores = np.asarray(() if scores is None else scores)
     count = scores.size
     if not (count or boxes.size):
-        return Frame(np.empty((0, 4)), np.empty(0), None, None, timestamp, warp)
-    if boxes.shape != (count, 4) or scores.ndim != 1:
+        return Frame(np.empty((0, columns)), np.empty(0), None, None, timestamp, warp, frame_size)
+    if boxes.shape != (count, columns) or scores.ndim != 1:
         raise InputError(
-            f"expected boxes [N, 4] and scores [N]; got {boxes.shape} and {scores.shape}"
+            f"expected boxes [N, {columns}] and scores [N]; got {boxes.shape} and {scores.shape}"
         )
-    check_detection_count(count, "the frame")
+    if boxes.dtype.kind in "OSU" or scores.dtype.kind in "OSU":
+        boxes, scores = _as_numbers(boxes, "boxes"), _as_numbers(scores, "scores")
+    if count > MAX_DETECTIONS:
+        check_detection_count(count, "the frame")
     if classes is not None:
         classes = np.asarray(classes)
         if classes.shape != (count,) or classes.dtype.kind not in "biuf":
@@ -83,37 +87,30 @@ def as_arrays(frame: Frame) -> Frame:
         if classes.dtype.itemsize > 2 and np.abs(classes).max() > MAX_CLASS:
             raise InputError(f"class numbers must be at most {MAX_CLASS:,}")
     if embeddings is not None:
-        embeddings = np.asarray(embeddings)
-        if embeddings.shape[:-1] != (count,):
-            raise InputError(f"expected embeddings [{count}, E]; got {embeddings.shape}")
-    return Frame(boxes, scores, classes, embeddings, timestamp, warp)
+        embeddings = as_embeddings(embeddings, count)
+    return Frame(boxes, scores, classes, embeddings, timestamp, warp, frame_size)
+
+
+def as_embeddings(embeddings: Any, count: int) -> np.ndarray:
+    embeddings = np.asarray(embeddings)
+    if embeddings.shape[:-1] != (count,):
+        raise InputError(f"expected embeddings [{count}, E]; got {embeddings.shape}")
+    return embeddings
 
 
 def embedding_size(frame: Frame) -> int:
     return 0 if frame.embeddings is None else frame.embeddings.shape[1]
 
 
-def write_frame(inputs: chunk.Inputs, frame: Frame, dt: float) -> None:
+def write_frame(inputs: Inputs, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
     count = len(frame.scores)
     inputs.length[0], inputs.counts[0], inputs.dts[0], inputs.warps[0] = 1, count, dt, frame.warp
+    inputs.frame_size[0], inputs.frame_size[1] = frame_size
     inputs.boxes[:, :count] = frame.boxes.T
     inputs.scores[:count] = frame.scores
     inputs.classes[:count] = -1 if frame.classes is None else frame.classes
     if inputs.embeddings.size:
         inputs.embeddings[:count] = frame.embeddings if embedding_size(frame) else 0
-
-
-def read_result(vector: np.ndarray, frame: Frame) -> Result:
-    """Raises if the outputs show that the frame as a whole was given in the wrong form."""
-    count = len(frame.scores)
-    faults, planes = chunk.split_outputs(vector)
-    _, invalid, odd_scores = faults.tolist()
-    if odd_scores:
-        raise odd_scores_error(frame.scores)
-    if 2 * invalid > count:
-        _check_box_format(frame.boxes)
-    planes = planes[:, :count].copy()  # the device's own buffer is read-only
-    return Result(planes[0], planes[2:].view(np.float32).T, planes[1], invalid)
 
 
 def odd_scores_error(scores: np.ndarray) -> InputError:
@@ -124,11 +121,8 @@ def odd_scores_error(scores: np.ndarray) -> InputError:
     )
 
 
-def _check_box_format(boxes: np.ndarray) -> None:
-    """One inverted box is a glitch, even on its own; a majority of several is a wrong format."""
-    inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1) & np.isfinite(boxes).all(axis=1)
-    if inverted.sum() > max(len(boxes) / 2, 1):
-        raise InputError(
-            f"{inverted.sum()} of {len(boxes)} boxes have x2 < x1 or y2 < y1; are they x,y,w,h? "
-            "Pass x1,y1,x2,y2"
-        )
+def _as_numbers(values: np.ndarray, name: str) -> np.ndarray:
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be numbers: {error}") from None

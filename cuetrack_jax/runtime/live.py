@@ -1,36 +1,48 @@
 """Tracking one camera a frame at a time, NumPy in and out."""
 
 import os
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from cuetrack_jax.core.state import State
-from cuetrack_jax.io.snapshot import Snapshot, read_snapshot, write_snapshot
-from cuetrack_jax.runtime import frames
+from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
+from cuetrack_jax.runtime import frames, results
 from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.devices import calling_thread
+from cuetrack_jax.runtime.devices import own_cpu
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.frames import Frame, Result
+from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.results import Result
+from cuetrack_jax.runtime.watch import Watch
+from cuetrack_jax.runtime.wire import Summary, split_planes
 from cuetrack_jax.trackers.tracker import Tracker
 
 
 class LiveTracker:
     """Keeps a tracker's state between frames. A call that raises leaves the state as it was.
 
+    It may be shared between threads, pickled and copied.
+
     Args:
-        tracker: Such as `ct.cuetrack()`.
+        tracker: Such as `ct.generalist()`.
         fps: Sets the time step of frames that come without a timestamp.
-        capacity: The boxes and tracks to make room for at first. It grows when needed, which
-            pauses for a compilation; start high enough if no frame may be late.
+        frame_size: The picture's width and height, by which the tracker knows who has left.
+        capacity: The boxes to make room for at first. It grows when needed, and is compiled
+            ahead unless the crowd more than doubles within seconds.
     """
 
-    def __init__(self, tracker: Tracker, fps: float = 30, *, capacity: int = 32) -> None:
-        self._tracker = tracker
-        self._fps = frames.check_fps(fps)
+    def __init__(
+        self, tracker: Tracker, fps: float = 30, *, frame_size: Any = None, capacity: int = 32
+    ) -> None:
+        self._tracker, self._fps = tracker, frames.check_fps(fps)
+        self._frame_size = frames.as_frame_size(frame_size)
         self._clock: float | None = None
-        self._engine = Engine([tracker], starting_capacity(capacity), calling_thread())
+        self._engine = Engine([tracker], starting_capacity(capacity), own_cpu())
+        self._watch = Watch(tracker, self._fps)
+        self._lock = threading.RLock()
 
     @property
     def tracker(self) -> Tracker:
@@ -39,7 +51,8 @@ class LiveTracker:
     @property
     def state(self) -> State:
         """The pure step's state, lost and tentative tracks included."""
-        return self._engine.states()[0]
+        with self._lock:
+            return self._engine.state(0)
 
     def update(
         self,
@@ -49,45 +62,94 @@ class LiveTracker:
         embeddings: Any = None,
         timestamp: float | None = None,
         warp: Any = None,
+        frame_size: Any = None,
     ) -> Result:
-        """Tracks one frame, which may be empty. See `Frame` for the arguments."""
-        frame = frames.as_arrays(Frame(boxes, scores, classes, embeddings, timestamp, warp))
-        clock, dt = frames.tick(self._clock, timestamp, self._fps)
-        engine = self._engine
-        engine.reserve(len(frame.scores), frames.embedding_size(frame))
-        frames.write_frame(engine.inputs[0], frame, dt)
-        result = frames.read_result(engine.run()[0], frame)
-        engine.commit()
-        self._clock = clock
-        return result
+        """Tracks one frame, which may be empty. See `Frame` for the arguments.
 
-    def predict(self, timestamp: float | None = None, warp: Any = None) -> Result:
+        `embeddings` may also be a function from row numbers to those rows' embeddings. It is asked
+        only for the rows whose appearance can matter.
+        """
+        embed, embeddings = (embeddings, None) if callable(embeddings) else (None, embeddings)
+        given = boxes, scores, classes, embeddings, timestamp, warp, frame_size
+        with self._lock:
+            engine = self._engine
+            frame = frames.as_arrays(given, engine.columns)
+            clock, dt = frames.tick(self._clock, timestamp, self._fps)
+            vector, summary = self._attempt(frame, dt)
+            wanted = None if embed is None else self._embed_wanted(vector, len(frame.scores), embed)
+            if wanted is not None:
+                vector, summary = self._attempt(frame._replace(embeddings=wanted), dt)
+            engine.commit()
+            self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
+            count, rows = len(frame.scores), engine.capacity.detections
+            self._watch.note(summary, frame.scores, dt)
+            engine.anticipate(count, summary.alive)
+            return results.read_result(vector, summary, rows, engine.columns, slice(count))
+
+    def predict(
+        self, timestamp: float | None = None, warp: Any = None, frame_size: Any = None
+    ) -> Result:
         """Passes a frame on which the detector did not run: one row for each track in sight."""
-        clock, dt = frames.tick(self._clock, timestamp, self._fps)
-        state, tracks = self._tracker.predict(self.state, dt, frames.as_warp(warp))
-        self._engine.set_state(0, state)
-        self._clock = clock
-        shown = np.asarray(tracks.ids) > 0
-        ids, boxes, classes = (
-            np.asarray(values)[shown] for values in (tracks.ids, tracks.boxes, tracks.classes)
-        )
-        return Result(ids, boxes, classes, invalid=0)
+        with self._lock:
+            engine = self._engine
+            given = Frame(timestamp=timestamp, warp=warp, frame_size=frame_size)
+            frame = frames.as_arrays(given, engine.columns)
+            clock, dt = frames.tick(self._clock, timestamp, self._fps)
+            frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
+            (vector,) = engine.predict()
+            engine.commit()
+            self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
+            return results.read_prediction(vector, engine.capacity.tracks, engine.columns)
+
+    def end_tracks(self) -> np.ndarray:
+        """For a cut to another scene: ends all tracks and returns their IDs. New IDs count on."""
+        with self._lock:
+            return self._engine.end_tracks(0)
 
     def reset(self) -> None:
         """Forgets the tracks and the clock; IDs start at 1 again."""
-        self._engine.set_state(0, None)
-        self._clock = None
+        with self._lock:
+            self._engine.set_states({0: None})
+            self._clock = None
 
     def save(self, path: str | os.PathLike) -> None:
-        write_snapshot(Path(path), Snapshot(self._tracker, self.state, self._fps, self._clock))
+        write_snapshot(Path(path), self.__getstate__())
 
     @classmethod
     def load(cls, path: str | os.PathLike, tracker: Tracker | None = None) -> Self:
         """Goes on from a saved file. If `tracker` is given, the file must have been saved by it."""
-        saved = read_snapshot(Path(path), tracker)
-        slots, embedding = saved.state.embeddings.shape
-        live = cls(saved.tracker, saved.fps, capacity=slots)
-        live._engine.reserve(0, embedding)
-        live._engine.set_state(0, saved.state)
-        live._clock = saved.clock
+        live = cls.__new__(cls)
+        live.__setstate__(read_snapshot(Path(path), tracker, batch=False))
         return live
+
+    def __getstate__(self) -> Snapshot:
+        with self._lock:
+            stream = SavedStream(None, self.state, self._fps, self._clock, self._frame_size)
+            return Snapshot(self._tracker, [stream], self._fps, self._engine.capacity.detections)
+
+    def __setstate__(self, saved: Snapshot) -> None:
+        ((_, state, fps, clock, frame_size),) = saved.streams
+        LiveTracker.__init__(self, saved.tracker, fps, frame_size=frame_size, capacity=saved.rows)
+        self._engine.restore({0: state})
+        self._clock = clock
+
+    def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
+        engine = self._engine
+        engine.reserve(len(frame.scores), frames.embedding_size(frame))
+        frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
+        vector = engine.run()[0]
+        summary = results.read_summary(vector)
+        if summary.odd_scores or summary.invalid:
+            results.check_form(summary, self._tracker.shape, frame.boxes, frame.scores)
+        return vector, summary
+
+    def _embed_wanted(self, vector: np.ndarray, count: int, embed: Callable) -> np.ndarray | None:
+        """A row for each detection, with zeros where none is wanted; None if that is everywhere."""
+        planes = split_planes(vector, self._engine.capacity.detections, self._engine.columns)
+        rows = np.flatnonzero(planes.wants_embedding[:count])
+        if not len(rows):
+            return None
+        found = frames.as_embeddings(embed(rows), len(rows))
+        embeddings = np.zeros((count, found.shape[1]), np.float32)
+        embeddings[rows] = found
+        return embeddings

@@ -21,11 +21,18 @@ class Layout:
         leaves, structure = jax.tree.flatten(tree)
         return Layout(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
 
-    def unpack(self, vector: Any) -> Any:
+    @property
+    def size(self) -> int:
+        return sum(math.prod(shape) for shape, _ in self.leaves)
+
+    def unpack(self, vectors: Any) -> Any:
+        """The leaves, as views where NumPy allows. Leading axes are kept."""
         leaves, start = [], 0
         for shape, dtype in self.leaves:
             end = start + math.prod(shape)
-            leaves.append(vector[start:end].view(dtype).reshape(shape))
+            leaves.append(
+                vectors[..., start:end].view(dtype).reshape((*vectors.shape[:-1], *shape))
+            )
             start = end
         return self.structure.unflatten(leaves)
 
@@ -33,6 +40,6 @@ class Layout:
 def pack(tree: Any) -> Any:
     """A NumPy vector outside `jit`, so that nothing is compiled for it."""
     leaves = jax.tree.leaves(tree)
-    if isinstance(leaves[0], jax.core.Tracer):
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return jnp.concatenate([leaf.ravel().view(np.int32) for leaf in leaves])
     return np.frombuffer(b"".join(leaf.tobytes() for leaf in leaves), np.int32)

@@ -7,11 +7,13 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
-from cuetrack_jax.runtime import chunk
+from cuetrack_jax.runtime import wire
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.runtime.frames import as_frame_size, check_fps
+from cuetrack_jax.runtime.results import read_summary
 from cuetrack_jax.runtime.survey import Survey, is_strong, survey
 from cuetrack_jax.runtime.timeline import Timeline, frame_times, timeline
+from cuetrack_jax.runtime.watch import why_no_tracks
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -25,12 +27,18 @@ class Recording:
     """
 
     def __init__(
-        self, name: str, tracker: Tracker, table: Table | MotRows, fps: float, warps: Any
+        self,
+        name: str,
+        tracker: Tracker,
+        table: Table | MotRows,
+        fps: float,
+        warps: Any,
+        frame_size: Any,
     ) -> None:
         self._name, self.tracker, self._table = name, tracker, table
         self._low_score = min(tracker.low_score, tracker.high_score)
         try:
-            found = survey(table, self._low_score)
+            found, self._frame_size = survey(table, self._low_score), as_frame_size(frame_size)
             self._timeline = timeline_of(table, found, fps, warps)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
@@ -56,16 +64,17 @@ class Recording:
     def finished(self) -> bool:
         return self._position == self._length
 
-    def write_chunk(self, inputs: chunk.Inputs, capacity: Capacity) -> None:
+    def write_chunk(self, inputs: wire.Inputs, capacity: Capacity) -> None:
         """Writes as many of the next frames as fit."""
         start, before = self._position, self._strong_before
-        last_window = before[start] + chunk.row_capacity(capacity) - capacity.detections
-        end = int(before.searchsorted(last_window, side="right"))
+        last_window = before[start] + wire.row_capacity(capacity) - capacity.detections
+        end = int(before.searchsorted(last_window, side="right")) - 1
         end = self._position = min(end, start + capacity.frames, self._length)
         self._chunk_numbers, rows = self._strong_rows(start, end)
         frames, count, self._chunk_rows = end - start, len(rows), rows
         inputs.length[0], inputs.dts[:frames] = frames, self._dts[start:end]
         inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
+        inputs.frame_size[:] = self._frame_size
         if self._timeline.warps is not None:
             inputs.warps[:frames] = self._timeline.warps[start:end]
         inputs.boxes[:, :count] = rows.boxes.T
@@ -74,7 +83,7 @@ class Recording:
             inputs.embeddings[:count] = rows.embeddings
 
     def read_chunk(self, vector: np.ndarray) -> None:
-        faults, planes = chunk.split_outputs(vector)
+        planes = vector[wire.SUMMARY_SIZE :].reshape(2 + self.tracker.shape.columns, -1)
         tracked = np.flatnonzero(planes[0, : len(self._chunk_rows)] > 0)
         frames, scores = self._chunk_rows.frames[tracked], self._chunk_rows.scores[tracked]
         planes = planes.take(tracked, axis=1)
@@ -94,7 +103,7 @@ class Recording:
             )
             self._track_tables.append(table)
         self._written += len(tracked)
-        self._invalid += int(faults[1])
+        self._invalid += read_summary(vector).invalid
 
     def tracks(self) -> Table | np.ndarray:
         if self._invalid:
@@ -126,20 +135,3 @@ def timeline_of(table: Table | MotRows, found: Survey, fps: float, warps: Any) -
     if isinstance(table, Table):
         times = frame_times(table.frames, table.times, found.first_frame + places)
     return timeline(found.first_frame, counts, places / fps if times is None else times, warps)
-
-
-def why_no_tracks(tracker: Tracker, best_score: float) -> str:
-    """`best_score` is the highest of any detection, or -inf if there was none."""
-    best_score = round(best_score, 6)  # it may have been through float32
-    needed = max(tracker.birth_score, tracker.high_score)
-    if best_score == -np.inf:
-        return "there are no detections"
-    if best_score < tracker.birth_score or best_score <= tracker.high_score:
-        return (
-            f"the best score is {best_score:.3g} and a track starts from {needed:g}; "
-            "lower birth_score and high_score"
-        )
-    return (
-        f"no box was matched in {tracker.confirm_hits:g} frames in a row; "
-        "for fast objects, raise box_padding"
-    )

@@ -1,6 +1,5 @@
 """Tracking whole recorded sequences."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +12,7 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import MotRows, as_rows
 from cuetrack_jax.runtime import compiler
 from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.devices import stream_mesh
+from cuetrack_jax.runtime.devices import cores, stream_mesh
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.recording import Recording
 from cuetrack_jax.table import Table
@@ -31,6 +30,7 @@ class Job(NamedTuple):
     table: Table | MotRows
     fps: float
     warps: Any
+    frame_size: Any = None
 
 
 def track_sequences(
@@ -39,6 +39,7 @@ def track_sequences(
     fps: float | Sequence[float] = 30,
     *,
     warps: Sequence[Any] | None = None,
+    frame_sizes: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
 ) -> list[Any]:
     """Tracks each table of detections on its own, with the result of a `LiveTracker`.
@@ -50,6 +51,7 @@ def track_sequences(
             after the tenth are the embedding.
         fps: One number, or one for each table. A `ct.Table`'s own times go before it.
         warps: For each table, None or [frames, 2, 3] maps from the previous frame to each frame.
+        frame_sizes: For each table, None or the picture's width and height.
         names: What messages call the tables.
 
     Returns:
@@ -61,10 +63,13 @@ def track_sequences(
     rates: Any = [fps] * count if np.ndim(fps) == 0 else fps
     motions = [None] * count if warps is None else warps
     labels = [f"table {index}" for index in range(count)] if names is None else names
-    if not len(rates) == len(motions) == len(labels) == count:
-        raise InputError(f"fps, warps and names must have one entry for each of the {count} tables")
+    sizes = [None] * count if frame_sizes is None else frame_sizes
+    if not len(rates) == len(motions) == len(sizes) == len(labels) == count:
+        raise InputError(
+            f"fps, warps, frame_sizes and names must have one entry for each of the {count} tables"
+        )
     rows = map(_named_rows, labels, tables)
-    jobs = zip(labels, [tracker] * count, rows, rates, motions, strict=True)
+    jobs = zip(labels, [tracker] * count, rows, rates, motions, sizes, strict=True)
     return map_jobs([Job(*job) for job in jobs], lambda _, tracks: tracks)
 
 
@@ -88,7 +93,7 @@ def map_jobs(jobs: Sequence[Job], finish: Callable[[Job, Any], Value]) -> list[V
     mesh = stream_mesh()
     groups = _groups(jobs, 1 if compiler.runs_streams_in_turn(mesh) else _MOST_SIDE_BY_SIDE)
     results: dict[int, Value] = {}
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with ThreadPoolExecutor(cores()) as threads:
         for group, tracks in zip(groups, threads.map(run_group, groups), strict=True):
             results.update(zip(group, tracks, strict=True))
     return [results[index] for index in range(len(jobs))]
@@ -109,7 +114,7 @@ def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[Table |
     capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
     engine = Engine([recording.tracker for recording in recordings], capacity, mesh)
     while not all(recording.finished for recording in recordings):
-        for recording, inputs in zip(recordings, engine.inputs, strict=True):
+        for recording, inputs in zip(recordings, engine.lanes, strict=True):
             recording.write_chunk(inputs, capacity)
         for recording, outputs in zip(recordings, engine.run(), strict=True):
             recording.read_chunk(outputs)

@@ -1,27 +1,42 @@
-"""Tracking many cameras in one call, NumPy in and out."""
+"""Tracking many cameras in one call."""
 
-import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+import logging
+import os
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
 
 import jax
+import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
 from cuetrack_jax.runtime import frames
+from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults, check_sizes
 from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.devices import stream_mesh
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.frames import Frame, Result
+from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.named_round import NamedRound
+from cuetrack_jax.runtime.padded_round import as_padded_frames, track_padded
+from cuetrack_jax.runtime.results import Result
+from cuetrack_jax.runtime.roster import Roster
+from cuetrack_jax.runtime.watch import Watch
 from cuetrack_jax.trackers.tracker import Tracker
+
+logger = logging.getLogger(__name__)
 
 
 class StreamBatch:
     """Cameras with their own IDs, clocks and warps, each tracked as by its own `LiveTracker`.
 
-    Joining, leaving, resetting and stalling compile nothing. A call that raises changes no camera.
+    Joining, leaving, resetting and stalling compile nothing. A bad frame fails its camera alone:
+    the result carries the error, and only a call with no good frame raises. A call that raises
+    changes no camera. A batch may be shared between threads, pickled and copied.
 
     Args:
-        tracker: Such as `ct.cuetrack()`.
+        tracker: Such as `ct.generalist()`.
         max_streams: The most cameras at one time.
         fps: For cameras that join without their own.
         capacity: As for `LiveTracker`; all cameras share it.
@@ -39,69 +54,152 @@ class StreamBatch:
     ) -> None:
         if max_streams < 1:
             raise InputError(f"max_streams is {max_streams}; it must be at least 1")
-        mesh = stream_mesh(devices)
+        mesh = stream_mesh(devices, max_streams)
         lanes = -(-max_streams // mesh.size) * mesh.size
         self._engine = Engine([tracker] * lanes, starting_capacity(capacity), mesh)
-        self._default_fps = frames.check_fps(fps)
-        # Dealt out across the devices, so that a half-empty batch still uses them all.
-        self._vacant = sorted(range(lanes), key=lambda lane: lane % (lanes // mesh.size))
-        del self._vacant[max_streams:]
-        self._lanes: dict[Hashable, int] = {}
-        self._fps: dict[Hashable, float] = {}
-        self._clocks: dict[Hashable, float | None] = {}
+        self._tracker, self._default_fps = tracker, frames.check_fps(fps)
+        self._is_jaxs = bool(devices) or jax.default_backend() != "cpu"  # and not our own CPU
+        self._roster = Roster(max_streams)
+        self._watches: dict[Hashable, Watch] = {}
+        self._refused: set[Hashable] = set()
+        self._lock = threading.RLock()
+
+    @property
+    def tracker(self) -> Tracker:
+        return self._tracker
 
     @property
     def cameras(self) -> list[Hashable]:
-        return list(self._lanes)
+        with self._lock:
+            return list(self._roster.lanes)
 
-    def join(self, camera: Hashable, fps: float | None = None) -> None:
-        if camera in self._lanes:
-            raise InputError(f"camera {camera!r} has already joined")
-        if not self._vacant:
-            raise InputError(f"no room for camera {camera!r}: max_streams is {len(self._lanes)}")
-        self._fps[camera] = self._default_fps if fps is None else frames.check_fps(fps)
-        self._lanes[camera], self._clocks[camera] = self._vacant.pop(0), None
+    def join(self, camera: Hashable, fps: float | None = None, frame_size: Any = None) -> None:
+        fps = self._default_fps if fps is None else fps
+        with self._lock:
+            self._roster.join(camera, fps, frame_size)
+            self._watches[camera] = Watch(self._tracker, fps, f"camera {camera!r}: ")
 
     def leave(self, camera: Hashable) -> None:
-        self.reset(camera)
-        self._vacant.append(self._lanes.pop(camera))
-        del self._fps[camera], self._clocks[camera]
+        with self._lock:
+            self.reset(camera)
+            self._roster.leave(camera)
+            del self._watches[camera]
+            self._refused.discard(camera)
 
     def reset(self, camera: Hashable) -> None:
         """Forgets the camera's tracks and clock; its IDs start at 1 again."""
-        with self._about(camera):
-            self._engine.set_state(self._lanes[camera], None)
-        self._clocks[camera] = None
+        with self._lock:
+            lane = self._roster.lane(camera)
+            self._engine.set_states({lane: None})
+            self._roster.clocks[lane] = np.nan
+
+    def end_tracks(self, camera: Hashable) -> np.ndarray:
+        """As `LiveTracker.end_tracks`."""
+        with self._lock:
+            return self._engine.end_tracks(self._roster.lane(camera))
 
     def update(self, by_camera: Mapping[Any, Frame | tuple]) -> dict[Hashable, Result]:
         """Tracks a `Frame` or a (boxes, scores) pair for each camera. One left out just waits."""
-        engine, checked, ticks = self._engine, {}, {}
-        for camera, given in by_camera.items():
-            with self._about(camera):
-                frame = checked[camera] = frames.as_arrays(Frame(*given))
-                ticks[camera] = frames.tick(
-                    self._clocks[camera], frame.timestamp, self._fps[camera]
-                )
-                engine.reserve(len(frame.scores), frames.embedding_size(frame))
-        if len(sizes := set(map(frames.embedding_size, checked.values())) - {0}) > 1:
-            raise InputError(f"the cameras' embeddings differ in size: {sorted(sizes)}")
-        for inputs in engine.inputs:
-            inputs.length[0] = 0
-        for camera, frame in checked.items():
-            frames.write_frame(engine.inputs[self._lanes[camera]], frame, dt=ticks[camera][1])
-        outputs, results = engine.run(), {}
-        for camera, frame in checked.items():
-            with self._about(camera):
-                results[camera] = frames.read_result(outputs[self._lanes[camera]], frame)
-        engine.commit()
-        self._clocks.update({camera: clock for camera, (clock, _) in ticks.items()})
+        with self._lock:
+            turn = NamedRound(self._engine, self._roster, by_camera)
+            results = turn.track(self._tracker.shape, self._watches)
+            self._tell(turn.errors)
+            return results
+
+    def predict(
+        self, cameras: Mapping[Any, Frame] | Sequence[Hashable] | None = None
+    ) -> dict[Hashable, Result]:
+        """As `LiveTracker.predict`, for these cameras or all.
+
+        A mapping gives each a time or a warp, as in `{"gate": ct.Frame(timestamp=2.5)}`.
+        """
+        with self._lock:
+            chosen = self.cameras if cameras is None else cameras
+            given = chosen if isinstance(chosen, Mapping) else dict.fromkeys(chosen, Frame())
+            turn = NamedRound(self._engine, self._roster, given)
+            results = turn.predict()
+            self._tell(turn.errors)
+            return results
+
+    def update_arrays(
+        self,
+        boxes: Any,
+        scores: Any,
+        counts: Any,
+        classes: Any = None,
+        embeddings: Any = None,
+        timestamps: Any = None,
+        warps: Any = None,
+    ) -> PaddedResults:
+        """Tracks padded arrays, with no Python for each camera. JAX arrays stay on their device.
+
+        Row s is the camera called s, which joins by itself if it has not.
+
+        Args:
+            boxes: [S, D, 4]. Padding may hold anything.
+            scores: [S, D].
+            counts: [S] rows in use; -1 for a camera that has no frame, and just waits.
+            classes: [S, D].
+            embeddings: [S, D, E].
+            timestamps: Seconds, one for all or [S].
+            warps: [S, 2, 3].
+        """
+        given = PaddedFrames(boxes, scores, counts, classes, embeddings, warps)
+        from_jax, shape = isinstance(boxes, jax.Array), self._tracker.shape
+        given = as_padded_frames(given, on_device=from_jax and self._is_jaxs)
+        check_sizes(given, shape.columns, self._roster.max_streams)
+        with self._lock:
+            for camera in self._roster.missing_numbers(len(given.scores)):
+                self.join(camera)
+            results = track_padded(self._engine, self._roster, shape, given, timestamps)
+            self._tell(results.errors)
+        if from_jax and not self._is_jaxs:
+            return jax.device_put(results._replace(errors={}))._replace(errors=results.errors)
         return results
 
-    @contextlib.contextmanager
-    def _about(self, camera: Hashable) -> Iterator[None]:
-        if camera not in self._lanes:
-            raise InputError(f"camera {camera!r} has not joined")
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"camera {camera!r}: {error}") from None
+    def save(self, path: str | os.PathLike) -> None:
+        """Cameras must be called by strings, numbers or tuples of those."""
+        write_snapshot(Path(path), self.__getstate__())
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike,
+        tracker: Tracker | None = None,
+        *,
+        devices: Sequence[jax.Device] | None = None,
+    ) -> Self:
+        """As `LiveTracker.load`."""
+        batch = cls.__new__(cls)
+        batch.__setstate__(read_snapshot(Path(path), tracker, batch=True), devices)
+        return batch
+
+    def __getstate__(self) -> Snapshot:
+        with self._lock:
+            roster, states = self._roster, self._engine.states()
+            streams = [
+                SavedStream(
+                    camera,
+                    states[lane],
+                    float(roster.fps[lane]),
+                    roster.clock(lane),
+                    tuple(roster.frame_sizes[lane].tolist()),
+                )
+                for camera, lane in roster.lanes.items()
+            ]
+            rows = self._engine.capacity.detections
+            return Snapshot(self._tracker, streams, self._default_fps, rows, roster.max_streams)
+
+    def __setstate__(self, saved: Snapshot, devices: Sequence[jax.Device] | None = None) -> None:
+        tracker, streams, fps, rows, max_streams = saved
+        StreamBatch.__init__(self, tracker, max_streams or 1, fps, capacity=rows, devices=devices)
+        for stream in streams:
+            self.join(stream.camera, stream.fps, stream.frame_size)
+            self._roster.clocks[self._roster.lane(stream.camera)] = stream.clock
+        self._engine.restore({self._roster.lane(one.camera): one.state for one in streams})
+
+    def _tell(self, errors: Mapping[Any, InputError]) -> None:
+        """Each camera's first refused frame is logged, so that none fails unseen."""
+        for camera in errors.keys() - self._refused:
+            self._refused.add(camera)
+            logger.warning("%s; its frame was passed over", errors[camera])

@@ -16,6 +16,14 @@ TRACKERS: dict[str, type[Tracker]] = {
 DEFAULT_TRACKER = CueTrackPlus.name
 
 
+def is_preset(tracker: Tracker) -> bool:
+    """Whether its name and settings are enough to make it again."""
+    kind = TRACKERS.get(tracker.name)
+    return type(tracker) is kind and all(
+        type(part) is type(getattr(kind, name)) for name, part in tracker.parts.items()
+    )
+
+
 def make_tracker(name: str, settings: Mapping[str, Any]) -> Tracker:
     reject_unknown([name], TRACKERS, "the tracker")
-    return TRACKERS[name]().replace(**settings)
+    return TRACKERS[name](**settings)

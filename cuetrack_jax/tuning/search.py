@@ -136,5 +136,10 @@ def _check_same_task(study: optuna.Study, task: Mapping[str, Any], path: Path) -
     for name, value in task.items():
         if name not in study.user_attrs:
             study.set_user_attr(name, value)
-        elif study.user_attrs[name] != value:
+        elif _meaning(name, study.user_attrs[name]) != _meaning(name, value):
             raise InputError(f"{path}: holds a search with another {name}; choose a new --out")
+
+
+def _meaning(name: str, value: Any) -> Any:
+    """The order of a tracker's settings means nothing."""
+    return json.loads(value) if name == "starting tracker" else value

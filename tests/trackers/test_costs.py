@@ -8,7 +8,9 @@ from tests.scenes import BOX
 
 
 def first_stage_cost(tracker, shift, distance):
-    pairs = Pairs(Corners.of(BOX + np.array([shift, 0, shift, 0])), Corners.of(BOX), 1.0, distance)
+    pairs = Pairs(
+        Corners.of(BOX + np.array([shift, 0, shift, 0])), Corners.of(BOX), 1.0, np.float32(distance)
+    )
     return float(tracker.stages()[0].cost(pairs))
 
 

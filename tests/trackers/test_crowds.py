@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
+from cuetrack_jax.core import band
 from cuetrack_jax.core.band import find_band
 from cuetrack_jax.core.corners import Corners
-from cuetrack_jax.trackers import association
 from tests import mot
 from tests.scenes import frames_of, padded, scan, scene_table, unpadded_ids
 
@@ -44,7 +44,7 @@ def dense_scan():
     def run(tracker, state, detections):
         step = type(tracker).step.__wrapped__
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(association, "is_small", lambda *_: True)
+            patch.setattr(band, "is_small", lambda *_: True)
             return jax.lax.scan(lambda *frame: step(tracker, *frame), state, detections)
 
     return jax.jit(run)

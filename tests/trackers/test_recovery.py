@@ -9,7 +9,6 @@ from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from cuetrack_jax.trackers.costs import relative_distances
-from cuetrack_jax.trackers.recovery import DORMANT, kinds_and_embeddings
 from tests import mot
 from tests.scenes import BOX
 
@@ -70,15 +69,20 @@ def test_a_dormant_track_does_not_remove_whoever_stands_in_its_place():
     assert rows[rows[:, mot.FRAME] > 40, mot.ID].tolist() == [2] * 9
 
 
-def test_a_free_slot_shows_no_embedding():
-    state = ct.State.empty(3, 2)._replace(
-        status=np.array([ct.FREE, ct.LOST, ct.LOST]),
-        seconds_lost=np.array([0, 1, 1.1]),
-        embeddings=np.ones((3, 2)),
-    )
-    kinds, embeddings = kinds_and_embeddings(state, memory=1.0)
-    assert kinds.tolist() == [ct.FREE, ct.LOST, DORMANT]
-    assert embeddings.any(axis=1).tolist() == [False, True, True]
+def test_a_track_past_its_memory_is_dormant():
+    live = ct.LiveTracker(TRACKER)
+    live.update([BOX], [0.9], embeddings=np.ones((1, SIZE)))
+    statuses = []
+    for second in range(1, 15):
+        live.update([], [], timestamp=second / 2)
+        statuses.append(live.state.status[0])
+    assert statuses == [ct.LOST] * 3 + [ct.DORMANT] * 8 + [ct.FREE] * 3
+
+
+@pytest.mark.parametrize("setting", ["memory", "recovery_memory"])
+def test_a_long_memory_lasts_as_long_as_it_says(setting):
+    people = stand(0, 0, range(1, 11)), stand(0, 0, range(1500, 1505))
+    assert last_id(*people, tracker=ct.cuetrack_plus(**{setting: 60.0})) == 1
 
 
 def test_relative_distances_match_a_loop():

@@ -1,0 +1,100 @@
+"""One call of a batch with a frame for each of some cameras, in which each can fail alone."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime import frames, results
+from cuetrack_jax.runtime.engine import Engine
+from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.results import Result
+from cuetrack_jax.runtime.roster import Roster
+from cuetrack_jax.runtime.watch import Watch
+
+
+class _Entry(NamedTuple):
+    lane: int
+    frame: Frame
+    clock: float | None
+    dt: float
+
+
+class NamedRound:
+    def __init__(self, engine: Engine, roster: Roster, by_camera: Mapping[Any, tuple]) -> None:
+        self._engine, self._roster = engine, roster
+        self._lanes = {camera: roster.lane(camera) for camera in by_camera}
+        self._entries: dict[Hashable, _Entry] = {}
+        self.errors: dict[Hashable, InputError] = {}
+        size = 0
+        for camera, lane in self._lanes.items():
+            try:
+                frame = frames.as_arrays(Frame(*by_camera[camera]), engine.columns)
+                tick = frames.tick(roster.clock(lane), frame.timestamp, roster.fps[lane])
+                own_size = frames.embedding_size(frame)
+                if own_size and size not in (0, own_size):
+                    raise InputError(f"embeddings have size {own_size}; the others' have {size}")
+                engine.reserve(len(frame.scores), own_size)
+                self._entries[camera], size = _Entry(lane, frame, *tick), size or own_size
+            except ValueError as error:  # ours, or NumPy's for a ragged list
+                self._refuse(camera, error)
+
+    def track(self, shape: Shape, watches: Mapping[Hashable, Watch]) -> dict[Hashable, Result]:
+        engine = self._engine
+        while True:  # some faults show only in the outputs, and then the rest run again
+            self._write()
+            outputs, summaries = engine.run(), {}
+            for camera, (lane, frame, _, _) in list(self._entries.items()):
+                summary = summaries[camera] = results.read_summary(outputs[lane])
+                try:
+                    results.check_form(summary, shape, frame.boxes, frame.scores)
+                except InputError as error:
+                    self._refuse(camera, error)
+            if len(summaries) == len(self._entries):
+                break
+        found, rows, most, alive = {}, engine.capacity.detections, 0, 0
+        for camera, (lane, frame, _, dt) in self._entries.items():
+            summary, count = summaries[camera], len(frame.scores)
+            watches[camera].note(summary, frame.scores, dt)
+            most, alive = max(most, count), max(alive, summary.alive)
+            found[camera] = results.read_result(
+                outputs[lane], summary, rows, engine.columns, slice(count)
+            )
+        engine.anticipate(most, alive)
+        return self._finish(found)
+
+    def predict(self) -> dict[Hashable, Result]:
+        self._write()
+        outputs, sizes = (
+            self._engine.predict(),
+            (self._engine.capacity.tracks, self._engine.columns),
+        )
+        return self._finish(
+            {
+                camera: results.read_prediction(outputs[entry.lane], *sizes)
+                for camera, entry in self._entries.items()
+            }
+        )
+
+    def _refuse(self, camera: Hashable, error: ValueError) -> None:
+        self.errors[camera] = InputError(f"camera {camera!r}: {error}")
+        self._entries.pop(camera, None)
+
+    def _write(self) -> None:
+        if self.errors and not self._entries:
+            raise next(iter(self.errors.values()))
+        self._engine.inputs.length[:] = 0
+        for lane, frame, _, dt in self._entries.values():
+            frame_size = frame.frame_size or self._roster.frame_sizes[lane].tolist()
+            frames.write_frame(self._engine.lanes[lane], frame, dt, frame_size)
+
+    def _finish(self, found: dict[Hashable, Result]) -> dict[Hashable, Result]:
+        if self._entries:
+            self._engine.commit()
+        for lane, frame, clock, _ in self._entries.values():
+            self._roster.clocks[lane] = clock
+            if frame.frame_size:
+                self._roster.frame_sizes[lane] = frame.frame_size
+        for camera, error in self.errors.items():
+            found[camera] = Result.refusal(error, self._engine.columns)
+        return {camera: found[camera] for camera in self._lanes}

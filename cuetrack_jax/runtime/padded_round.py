@@ -1,0 +1,109 @@
+"""One call of a batch on padded arrays. Only a camera with a fault costs any Python."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime import arrays, frames, results
+from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults
+from cuetrack_jax.runtime.engine import Engine
+from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.roster import Roster
+from cuetrack_jax.runtime.wire import Summary
+
+_MISSHAPEN = -2  # as a count; see `arrays.write_on_device`
+
+
+def as_padded_frames(given: PaddedFrames, on_device: bool) -> PaddedFrames:
+    return PaddedFrames(
+        *(
+            array
+            if array is None or (on_device and isinstance(array, jax.Array))
+            else np.asarray(array)
+            for array in given
+        )
+    )
+
+
+def track_padded(
+    engine: Engine, roster: Roster, shape: Shape, given: PaddedFrames, timestamps: Any
+) -> PaddedResults:
+    """Row s is lane s."""
+    cameras = len(given.scores)
+    clocks, dts = roster.ticks(cameras, timestamps)
+    attempt = _on_device if isinstance(given.boxes, jax.Array) else _on_host
+    allowed, errors = dts >= 0, {}
+    while True:  # some faults show only in the outputs, and then the rest run again
+        found, summary, counts = attempt(engine, given, allowed, dts, roster.frame_sizes[:cameras])
+        ran = allowed & (counts >= 0)
+        suspect = (counts != -1) & (~ran | (summary.odd_scores > 0) | (summary.invalid > 1))
+        for camera in np.flatnonzero(suspect).tolist():
+            try:
+                own = Summary(*(column[camera] for column in summary))
+                _check_camera(given, camera, shape, own)
+                frames.tick(roster.clock(camera), None if allowed[camera] else clocks[camera], 1)
+            except InputError as error:
+                errors.setdefault(camera, InputError(f"camera {camera}: {error}"))
+                allowed[camera] = False
+        if errors and not (ran & allowed).any():
+            raise next(iter(errors.values()))
+        if summary.dropped.any():
+            engine.add_slots(int(summary.dropped.max()))
+        elif allowed[ran].all():
+            break
+    if ran.any():
+        engine.commit()
+    np.copyto(roster.clocks[:cameras], clocks, where=ran)
+    engine.anticipate(0 if attempt is _on_device else counts.max(), summary.alive.max())
+    return found._replace(errors=errors)
+
+
+def _on_host(
+    engine: Engine, given: PaddedFrames, allowed: np.ndarray, dts: np.ndarray, sizes: np.ndarray
+) -> tuple[PaddedResults, Summary, np.ndarray]:
+    cameras, rows = given.scores.shape
+    counts = np.where(arrays.is_misshapen(given, np), _MISSHAPEN, np.maximum(given.counts, -1))
+    engine.reserve(int(counts.max()), _embedding_size(given))
+    arrays.write_on_host(engine.inputs, given, allowed & (counts >= 0))
+    engine.inputs.dts[:cameras, 0], engine.inputs.frame_size[:cameras] = dts, sizes
+    outputs = np.asarray(engine.dispatch())
+    found = arrays.read(engine.program, outputs, cameras, rows)
+    return found, arrays.summaries(outputs[:cameras]), counts
+
+
+def _on_device(
+    engine: Engine, given: PaddedFrames, allowed: np.ndarray, dts: np.ndarray, sizes: np.ndarray
+) -> tuple[PaddedResults, Summary, np.ndarray]:
+    rows = given.scores.shape[1]
+    engine.reserve(rows, _embedding_size(given))
+    cameras = np.column_stack([allowed, dts, sizes]).astype(np.float32)
+    with jax.transfer_guard_host_to_device("allow"):
+        vectors, counts = arrays.write_on_device(engine.program, given, cameras)
+    if vectors.sharding != engine.sharding:
+        everywhere = NamedSharding(engine.program.mesh, PartitionSpec())
+        vectors, counts = jax.device_put((vectors, counts), (engine.sharding, everywhere))
+    found, head = arrays.read_on_device(engine.program, engine.dispatch(vectors), counts, rows)
+    head = jax.device_get(head)
+    return found, arrays.summaries(head), head[:, -1]
+
+
+def _embedding_size(given: PaddedFrames) -> int:
+    return 0 if given.embeddings is None else given.embeddings.shape[2]
+
+
+def _check_camera(given: PaddedFrames, camera: int, shape: Shape, summary: Summary) -> None:
+    """Raises what `LiveTracker` would for this camera's frame."""
+    boxes, scores, count, classes, _, warp = (
+        None if array is None else jax.device_get(array)[camera] for array in given
+    )
+    assert boxes is not None and scores is not None and count is not None
+    if count > len(scores):
+        raise InputError(f"its count is {count}, but the arrays have {len(scores)} rows")
+    used = slice(int(count))
+    frame = Frame(boxes[used], scores[used], None if classes is None else classes[used], warp=warp)
+    frames.as_arrays(frame, shape.columns)
+    results.check_form(summary, shape, frame.boxes, frame.scores)

@@ -1,0 +1,68 @@
+"""One live frame's result on its way out of an engine."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.core.boxes import Boxes
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime.frames import odd_scores_error
+from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
+
+NO_IDS = np.frombuffer(b"", np.int32)
+
+
+class Result(NamedTuple):
+    """`ids`, `boxes` and `classes` have one entry for each input row, in input order."""
+
+    ids: np.ndarray  # [N] -1 where the row belongs to no confirmed track
+    boxes: np.ndarray  # [N, K] the track's filtered box, or the row's own where the ID is -1
+    classes: np.ndarray  # [N] the track's majority class, likewise
+    invalid: int  # rows passed over for an empty, inverted or non-finite box or score
+    began: np.ndarray = NO_IDS  # the IDs that were given out in this frame
+    ended: np.ndarray = NO_IDS  # those that were given up, and will not come again
+    error: InputError | None = None  # from a `StreamBatch`: why this camera's frame was refused
+
+    @staticmethod
+    def refusal(error: InputError, columns: int) -> "Result":
+        return Result(NO_IDS, np.empty((0, columns), np.float32), NO_IDS, 0, error=error)
+
+
+def read_summary(vector: np.ndarray) -> Summary:
+    return Summary._make(vector[:SUMMARY_SIZE].tolist())
+
+
+def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.ndarray) -> None:
+    """Raises if the outputs show that the frame as a whole was given in the wrong form."""
+    if summary.odd_scores:
+        raise odd_scores_error(scores)
+    # One inverted box is a glitch, even on its own; a majority of several is a wrong format.
+    if 2 * summary.invalid > len(boxes) and isinstance(shape, Boxes):
+        inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1) & np.isfinite(boxes).all(axis=1)
+        if inverted.sum() > max(len(boxes) / 2, 1):
+            raise InputError(
+                f"{inverted.sum()} of {len(boxes)} boxes have x2 < x1 or y2 < y1; "
+                "are they x,y,w,h? Pass x1,y1,x2,y2"
+            )
+
+
+def read_result(
+    vector: np.ndarray, summary: Summary, rows: int, columns: int, chosen: slice | np.ndarray
+) -> Result:
+    """The `chosen` of a vector's `rows`."""
+    planes = vector[SUMMARY_SIZE : SUMMARY_SIZE + (2 + columns) * rows].reshape(-1, rows)
+    planes = planes[:, chosen].copy()  # the device's own buffer is read-only
+    began = ended = NO_IDS
+    if summary.next_id > summary.first_new_id:
+        began = np.arange(summary.first_new_id, summary.next_id, dtype=np.int32)
+    if summary.ended:
+        ended = np.sort(split_planes(vector, rows, columns).ended_ids)[-summary.ended :]
+    boxes = planes[2:].view(np.float32).T
+    return Result(planes[0], boxes, planes[1], summary.invalid, began, ended)
+
+
+def read_prediction(vector: np.ndarray, slots: int, columns: int) -> Result:
+    """One row for each track in sight."""
+    in_sight = np.flatnonzero(split_planes(vector, slots, columns).ids > 0)
+    return read_result(vector, read_summary(vector), slots, columns, in_sight)

@@ -1,0 +1,118 @@
+"""The functions that are compiled: a stream's state and `Inputs` in, its state and outputs out."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from cuetrack_jax.core.detections import Detections
+from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.state import FREE, State, Tracks
+from cuetrack_jax.limits import SCORE_TOLERANCE
+from cuetrack_jax.runtime.capacity import Capacity
+from cuetrack_jax.runtime.wire import Inputs, Planes, Summary
+from cuetrack_jax.trackers.tracker import Tracker
+
+Outputs = tuple[Summary, Planes]
+
+
+def track_frame(
+    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+) -> tuple[State, Outputs]:
+    detections = inputs.detections(0, 0, capacity.detections)
+    after, tracks = tracker.step(
+        state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
+    )
+    summary = _summary(state, after, tracks)._replace(
+        odd_scores=_odd_scores(tracker, detections),
+        heeded=_count(detections.valid & (detections.scores >= tracker.low_score)),
+    )
+    planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
+    wanted = tracks.wants_embedding.astype(jnp.int32)
+    return after, (summary, Planes(*planes, wanted, tracks.ended_ids))
+
+
+def predict_frame(
+    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+) -> tuple[State, Outputs]:
+    after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
+    nothing = jnp.zeros_like(tracks.ids)
+    planes = Planes(tracks.ids, tracks.classes, tracks.boxes.T, nothing, tracks.ended_ids)
+    return after, (_summary(state, after, tracks), planes)
+
+
+class _Loop(NamedTuple):
+    start: Array  # the frame's first row
+    state: State
+    faults: tuple[Array, ...]
+    planes: tuple[Array, ...]
+
+
+def track_frames(
+    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+) -> tuple[State, Outputs]:
+    """A run of a recording's frames."""
+    length = inputs.length[0].astype(jnp.int32)
+
+    def track(frame: Array, loop: _Loop) -> _Loop:
+        detections = inputs.detections(frame, loop.start, capacity.detections)
+        state, tracks = tracker.step(
+            loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
+        )
+        dropped, invalid, odd_scores = loop.faults
+        faults = (
+            jnp.maximum(dropped, tracks.dropped_tracks),
+            invalid + tracks.invalid_detections,
+            odd_scores + _odd_scores(tracker, detections),
+        )
+        # What is written past this frame's rows, the next frame overwrites.
+        results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
+        planes = tuple(
+            lax.dynamic_update_slice_in_dim(plane, result, loop.start, plane.ndim - 1)
+            for plane, result in zip(loop.planes, results, strict=True)
+        )
+        return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, planes)
+
+    def track_or_idle(frame: Array, loop: _Loop) -> _Loop:
+        """Past the last frame, only the planes may change: choosing would copy them whole."""
+        after = track(frame, loop)
+        old, new = loop._replace(planes=()), after._replace(planes=())
+        return either(frame < length, new, old)._replace(planes=after.planes)
+
+    zero, plane = jnp.int32(0), jnp.zeros(inputs.scores.shape, jnp.int32)
+    end = lax.platform_dependent(
+        _Loop(zero, state, (zero,) * 3, (plane, plane, jnp.zeros_like(inputs.boxes))),
+        cpu=lambda loop: lax.fori_loop(zero, length, track, loop),
+        # An accelerator waits for the host after each turn of a loop whose length it must read.
+        default=lambda loop: lax.fori_loop(0, capacity.frames, track_or_idle, loop),
+    )
+    summary = Summary(*end.faults, *[zero] * (len(Summary._fields) - len(end.faults)))
+    return end.state, (summary, Planes(*end.planes, plane[:0], plane[:0]))  # type: ignore[call-arg]
+
+
+def either(condition: Array, chosen: Any, other: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
+
+
+def _summary(before: State, after: State, tracks: Tracks) -> Summary:
+    return Summary(
+        dropped=tracks.dropped_tracks,
+        invalid=tracks.invalid_detections,
+        odd_scores=jnp.int32(0),
+        heeded=jnp.int32(0),
+        tracked=_count(tracks.detection_ids != NONE),
+        alive=_count(after.status != FREE),
+        first_new_id=before.next_id,
+        next_id=after.next_id,
+        ended=_count(tracks.ended_ids != NONE),
+    )
+
+
+def _odd_scores(tracker: Tracker, detections: Detections) -> Array:
+    no_probability = jnp.abs(detections.scores - 0.5) > 0.5 + SCORE_TOLERANCE
+    return _count(no_probability & detections.sound(tracker.shape))
+
+
+def _count(mask: Array) -> Array:
+    return mask.sum(dtype=jnp.int32)

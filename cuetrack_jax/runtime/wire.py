@@ -1,0 +1,112 @@
+"""What crosses to a compiled program and back: one vector each way for each stream.
+
+Rows lie end to end, unpadded, with one plane for each quantity. Axes: F frames, R rows, K numbers
+of a shape, E embedding size, T track slots.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from cuetrack_jax.core.detections import Detections
+from cuetrack_jax.core.indexing import indices
+from cuetrack_jax.runtime.capacity import Capacity
+from cuetrack_jax.runtime.packing import Layout
+
+
+class Inputs(NamedTuple):
+    """All float32."""
+
+    length: Any  # [1] frames in use
+    counts: Any  # [F] rows in each frame
+    dts: Any  # [F] seconds
+    warps: Any  # [F, 2, 3]
+    frame_size: Any  # [2] width and height, or 0
+    boxes: Any  # [K, R]
+    scores: Any  # [R]
+    classes: Any  # [R]
+    embeddings: Any  # [R, E]
+
+    def detections(self, frame: Array | int, start: Array | int, size: int) -> Detections:
+        """The frame whose rows begin at `start`, padded to `size` by the rows that follow."""
+
+        def window(plane: Array, axis: int = 0) -> Array:
+            return lax.dynamic_slice_in_dim(plane, start, size, axis)
+
+        return Detections(
+            boxes=window(self.boxes, axis=1).T,
+            scores=window(self.scores),
+            classes=window(self.classes).astype(jnp.int32),
+            embeddings=window(self.embeddings),
+            valid=indices(size) < self.counts[frame].astype(jnp.int32),
+            dropped=jnp.int32(0),
+        )
+
+
+class Summary(NamedTuple):
+    """The counts that begin every output vector. A recording has only the first three."""
+
+    dropped: Any = 0  # births that found no slot
+    invalid: Any = 0  # rows with an empty, inverted or non-finite box or score
+    odd_scores: Any = 0  # outside 0..1
+    heeded: Any = 0  # rows from `low_score` up
+    tracked: Any = 0  # rows with an ID
+    alive: Any = 0  # tracks
+    first_new_id: Any = 0
+    next_id: Any = 0
+    ended: Any = 0  # tracks
+
+
+SUMMARY_SIZE = len(Summary._fields)
+
+
+class Planes(NamedTuple):
+    """What follows the summary, for N rows or, where only predicting, N slots."""
+
+    ids: Any  # [N]
+    classes: Any  # [N]
+    boxes: Any  # [K, N] float32
+    wants_embedding: Any  # [N]; [0] for a recording
+    ended_ids: Any  # [T]; likewise
+
+
+def row_capacity(capacity: Capacity) -> int:
+    """Every frame is read as a whole window of rows, so the last one needs that much room."""
+    if capacity.frames == 1:
+        return capacity.detections
+    # Frames are seldom full; when they are, a chunk holds fewer of them.
+    usual = max(capacity.detections // 4, min(capacity.detections, 32))
+    return capacity.frames * usual + capacity.detections
+
+
+@functools.cache
+def input_layout(capacity: Capacity, columns: int) -> Layout:
+    frames, rows = capacity.frames, row_capacity(capacity)
+    shapes = Inputs(
+        length=(1,),
+        counts=(frames,),
+        dts=(frames,),
+        warps=(frames, 2, 3),
+        frame_size=(2,),
+        boxes=(columns, rows),
+        scores=(rows,),
+        classes=(rows,),
+        embeddings=(rows, capacity.embedding),
+    )
+    return Layout.of(Inputs(*(np.empty(shape, np.float32) for shape in shapes)))
+
+
+def split_planes(vectors: Any, rows: int, columns: int) -> Planes:
+    """Of output vectors with any leading axes."""
+    ids, classes, boxes = (SUMMARY_SIZE + plane * rows for plane in range(3))
+    wants = boxes + columns * rows
+    return Planes(
+        vectors[..., ids:classes],
+        vectors[..., classes:boxes],
+        vectors[..., boxes:wants].view(np.float32).reshape((*vectors.shape[:-1], columns, rows)),
+        vectors[..., wants : wants + rows],
+        vectors[..., wants + rows :],
+    )
