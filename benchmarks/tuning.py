@@ -15,7 +15,7 @@ import tyro
 from benchmarks import peers
 from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.evaluation.protocol import Case
-from cuetrack_jax.evaluation.scoring import preprocess
+from cuetrack_jax.evaluation.trackeval_data import preprocess
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.table import Table
 from cuetrack_jax.tuning.objective import Example, Objective

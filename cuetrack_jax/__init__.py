@@ -6,6 +6,8 @@ from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State, Tracks
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.tables import read_table
+from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.refinement.refine import refine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.live import LiveTracker
@@ -51,7 +53,9 @@ __all__ = [
     "hmsiou",
     "iou",
     "kalman",
+    "read_table",
     "refine",
     "rgtrack",
     "track_sequences",
+    "write_table",
 ]

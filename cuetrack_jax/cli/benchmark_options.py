@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 
+from cuetrack_jax.cli.file_options import FileOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.detectors import Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
@@ -21,7 +22,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 
 @dataclasses.dataclass(frozen=True)
-class BenchmarkOptions:
+class BenchmarkOptions(FileOptions):
     split: Split = "val_half"
     """Which frames to use. The halves are cut from the training sequences."""
     data: Path | None = None
@@ -56,9 +57,10 @@ class BenchmarkOptions:
             # A submission with public detections needs each copy tracked with its own.
             own_detections = self.split == "test" and self.detections == PUBLIC_DETECTIONS
             own_detections &= not self.detector
-            yield find_sequences(
+            found = find_sequences(
                 root, self.split, self.sequences, all_copies=self.all_copies or own_detections
             )
+            yield [sequence.with_hints(self.hints) for sequence in found]
 
     def load_inputs(self, sequences: list[SequenceFolder], tracker: Tracker) -> list[SequenceInput]:
         """`tracker` decides which detections --reid embeds."""

@@ -1,33 +1,38 @@
 """`cuetrack eval`: track a benchmark, or take result files, and score them."""
 
 import dataclasses
+import logging
 import time
 from pathlib import Path
 
 import jax
 import tyro
 
-from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.cli.notes import without_notes
-from cuetrack_jax.errors import InputError
+from cuetrack_jax.cli.scoring_options import ScoringOptions
+from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.evaluation import outputs
 from cuetrack_jax.evaluation.inputs import SequenceInput, refine_inputs, track_inputs
-from cuetrack_jax.evaluation.protocol import Case, ScoringRules, check_ranges, choose_protocol
+from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
 from cuetrack_jax.evaluation.report import print_scores
+from cuetrack_jax.evaluation.result_files import read_case, result_files, truth_files
 from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.io.files import prepare_outputs
-from cuetrack_jax.io.sequences import SequenceFolder
-from cuetrack_jax.io.tables import read_tracks
+from cuetrack_jax.io.reading import Hints
+from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
+from cuetrack_jax.io.tables import read_truth
 from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
+logger = logging.getLogger(__name__)
+
 _NOT_TRACKED = dict.fromkeys(["tracker", "detections", "camera_motion"])
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(BenchmarkOptions):
+class Options(ScoringOptions):
     """Track a benchmark's sequences and score them with TrackEval."""
 
     tracker: str = DEFAULT_TRACKER
@@ -39,23 +44,21 @@ class Options(BenchmarkOptions):
     save_detections: Path | None = None
     """A folder for the split's detections with their embeddings, to give as --detections later."""
     results: Path | None = None
-    """Score these instead of tracking: a folder with <sequence>.txt, or one file."""
+    """Score these instead of tracking: a folder with a file for each sequence, or one file."""
     ground_truth: Path | None = None
-    """One ground-truth file to score --results against, whole, in place of --data."""
-    protocol: ScoringRules | None = None
-    """The scoring rules. Default: those that fit the ground truth."""
+    """A file, or a folder of them, to score --results against, whole, in place of --data."""
     ignore_ranges: bool = False
     """Score results or detections although their frames do not line up with the ground truth's."""
 
 
 def main(argv: list[str], prog: str) -> None:
     options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
-    if options.refine and options.results:
-        raise InputError("--refine works on the tracks that it makes; leave out --results")
+    if options.results and (options.refine or options.set):
+        raise InputError("--refine and --set work on tracks that eval makes; leave out --results")
     if options.ground_truth:
         if options.data or not options.results:
-            raise InputError("--ground-truth goes with --results FILE and without --data")
-        return _score_one_file(options, options.ground_truth, options.results)
+            raise InputError("--ground-truth goes with --results and without --data")
+        return _score_against(options, options.ground_truth, options.results)
     with options.open_sequences() as sequences:
         if options.results:
             return _score_files(options, sequences, options.results)
@@ -63,7 +66,7 @@ def main(argv: list[str], prog: str) -> None:
 
 
 def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
-    tracker = load_tracker(options.tracker)
+    tracker = load_tracker(options.tracker, options.overrides)
     labelled = any(sequence.ground_truth_path.exists() for sequence in sequences)
     truths = [sequence.ground_truth() for sequence in sequences if labelled]
     paths = _prepare_outputs(options, sequences)
@@ -90,14 +93,48 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
     }
     if not labelled:
         outputs.write_metrics(options.out, dataclasses.asdict(options) | settings, {})
-        outputs.write_submission(options.out, dict(zip(sequences, final, strict=True)))
+        submitted = dict(zip(sequences, final, strict=True))
+        outputs.write_submission(
+            options.out, submitted | _training_results(options, tracker, sequences)
+        )
         print(f"{heading}\nNo ground truth; submit {options.out / outputs.SUBMISSION_FILE}")
         return
     cases = {
-        kind: {s.name: Case(*pair) for s, *pair in zip(sequences, truths, results, strict=True)}
+        kind: {
+            s.name: Case(truth, options.in_classes_of(truth, tracks))
+            for s, truth, tracks in zip(sequences, truths, results, strict=True)
+        }
         for kind, results in versions.items()
     }
     _report(options, heading, cases, settings, _frame_rates(tracker, inputs))
+
+
+def _training_results(
+    options: Options, tracker: Tracker, tested: list[SequenceFolder]
+) -> dict[SequenceFolder, Table]:
+    """MOTChallenge's server wants these in a submission too."""
+    benchmark = tested[0].name.partition("-")[0]
+    if options.split != "test" or options.sequences or not benchmark.startswith("MOT"):
+        return {}
+    public = options.detections == PUBLIC_DETECTIONS and not options.detector
+    training = dataclasses.replace(options, split="train", all_copies=options.all_copies or public)
+    try:
+        with training.open_sequences() as found:
+            others = [
+                s for s in found if s.name.startswith(benchmark) and s.ground_truth_path.exists()
+            ]
+            if not others:
+                raise InputError(f"{options.data}: has none of {benchmark} under train/")
+            inputs = training.load_inputs(others, tracker)
+    except InputError as error:
+        logger.warning(
+            "the server also wants the training sequences, which the zip lacks: %s", error
+        )
+        return {}
+    tracks = track_inputs(tracker, inputs)
+    return dict(
+        zip(others, refine_inputs(tracks, inputs) if options.refine else tracks, strict=True)
+    )
 
 
 def _paths_to_save(options: Options, sequences: list[SequenceFolder]) -> list[Path]:
@@ -140,13 +177,12 @@ def _frame_rates(tracker: Tracker, inputs: list[SequenceInput]) -> dict[str, int
 
 
 def _score_files(options: Options, sequences: list[SequenceFolder], results: Path) -> None:
-    single = results.is_file() and len(sequences) == 1
-    paths = [results if single else outputs.result_path(results, item) for item in sequences]
-    if missing := [s.name for s, path in zip(sequences, paths, strict=True) if not path.is_file()]:
-        raise InputError(f"{results}: has no results for {', '.join(missing)}; see --sequences")
+    paths = result_files(results, [sequence.name for sequence in sequences])
     prepare_outputs([options.out / outputs.METRICS_FILE], inputs=paths)
     cases = {
-        sequence.name: _read_case(options, sequence.ground_truth(), path, sequence.frames)
+        sequence.name: _read_case(
+            options, sequence.ground_truth(), path, sequence.hints, sequence.frames
+        )
         for sequence, path in zip(sequences, paths, strict=True)
     }
     _report(
@@ -154,9 +190,16 @@ def _score_files(options: Options, sequences: list[SequenceFolder], results: Pat
     )
 
 
-def _score_one_file(options: Options, ground_truth: Path, results: Path) -> None:
-    prepare_outputs([options.out / outputs.METRICS_FILE], inputs=[ground_truth, results])
-    cases = {results.stem: _read_case(options, read_tracks(ground_truth), results, None)}
+def _score_against(options: Options, ground_truth: Path, results: Path) -> None:
+    truths = truth_files(ground_truth, results.stem)
+    reject_unknown(options.sequences, truths, f"{ground_truth}: sequence")
+    truths = {name: truths[name] for name in options.sequences or truths}
+    paths = result_files(results, list(truths))
+    prepare_outputs([options.out / outputs.METRICS_FILE], inputs=[*truths.values(), *paths])
+    cases = {
+        name: _read_case(options, read_truth(truth, options.hints), path, options.hints, None)
+        for (name, truth), path in zip(truths.items(), paths, strict=True)
+    }
     _report(
         options,
         f"{results} on {ground_truth}",
@@ -166,11 +209,13 @@ def _score_one_file(options: Options, ground_truth: Path, results: Path) -> None
     )
 
 
-def _read_case(options: Options, truth: Table, results: Path, frames: int | None) -> Case:
-    case = Case(truth, read_tracks(results))
+def _read_case(
+    options: Options, truth: Table, results: Path, hints: Hints, frames: int | None
+) -> Case:
+    case = read_case(truth, results, hints)
     if not options.ignore_ranges:
         check_ranges(case, str(results), frames)
-    return case
+    return Case(truth, options.in_classes_of(truth, case.results))
 
 
 def _report(

@@ -6,7 +6,7 @@ import sys
 import jax
 import platformdirs
 
-from cuetrack_jax.cli.notes import showing_notes
+from cuetrack_jax.cli.notes import showing_notes, with_flags
 from cuetrack_jax.errors import InputError
 
 # Name -> module and summary. Modules load on demand: most need none of Flax, Orbax or OpenCV.
@@ -42,7 +42,7 @@ def run(command: str, argv: list[str], prog: str) -> None:
         with showing_notes():
             importlib.import_module(f"cuetrack_jax.cli.{_COMMANDS[command][0]}").main(argv, prog)
     except InputError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {with_flags(str(error))}")
     except OSError as error:
         sys.exit(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"

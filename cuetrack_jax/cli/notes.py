@@ -2,15 +2,26 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Iterator
 
 _LOGGER = logging.getLogger("cuetrack_jax")
 
 
+def with_flags(message: str) -> str:
+    """The library names an option as `box_format`, which here is --box-format."""
+    return re.sub(r"`([a-z_]+)`", lambda name: f"--{name[1].replace('_', '-')}", message)
+
+
+class _NoteFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"note: {with_flags(record.getMessage())}"
+
+
 @contextlib.contextmanager
 def showing_notes() -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("note: %(message)s"))
+    handler.setFormatter(_NoteFormatter())
     _LOGGER.addHandler(handler)
     try:
         yield

@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 
 import tyro
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.cli.notes import without_notes
+from cuetrack_jax.cli.scoring_options import ScoringOptions
 from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.evaluation import outputs
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
@@ -25,7 +27,7 @@ from cuetrack_jax.tuning.search import RANGES, Search
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(BenchmarkOptions):
+class Options(ScoringOptions):
     """Search for the settings with the best HOTA. Run the same command again to go on."""
 
     split: Split = "train_half"
@@ -36,8 +38,6 @@ class Options(BenchmarkOptions):
     """How many settings to try in all."""
     hold_out: tuple[str, ...] = ()
     """Sequences to keep from the search and report on. Default: every third, or half of one."""
-    protocol: ScoringRules | None = None
-    """The scoring rules. Default: those that fit the ground truth."""
     seed: int = 0
     out: Path = Path("runs/tune")
     """The folder for tracker.toml, metrics.json and the search's journal."""
@@ -47,7 +47,7 @@ def main(argv: list[str], prog: str) -> None:
     options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
     if options.trials < 1:
         raise InputError(f"--trials is {options.trials}; it must be at least 1")
-    start = load_tracker(options.tracker)
+    start = load_tracker(options.tracker, options.overrides)
     config, journal = options.out / "tracker.toml", options.out / "search.log"
     prepare_outputs([config, journal, options.out / outputs.METRICS_FILE], [Path(options.tracker)])
     with options.open_sequences() as sequences:
@@ -55,7 +55,14 @@ def main(argv: list[str], prog: str) -> None:
         lowest = min(start.high_score, RANGES["high_score"][0])  # any trial's crops are embedded
         inputs = options.load_inputs(sequences, start.replace(high_score=lowest))
     examples = [
-        Example(item.sequence.name, item.detections, item.sequence.fps, item.warps, truth)
+        Example(
+            item.sequence.name,
+            options.in_classes_of(truth, item.detections),
+            item.sequence.fps,
+            item.warps,
+            truth,
+            item.sequence.frame_size,
+        )
         for item, truth in zip(inputs, truths, strict=True)
     ]
     tuned_on, held_out = _divide(examples, options.hold_out)
@@ -90,18 +97,32 @@ def _divide(examples: list[Example], names: tuple[str, ...]) -> tuple[list[Examp
 
 
 def _search(search: Search, total: int) -> None:
-    """Ctrl-C ends the search early; the best so far is still confirmed and written."""
+    """Ctrl-C or SIGTERM ends the search early; the best so far is still confirmed and written."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
         Progress(*columns, console=Console(stderr=True), transient=True) as progress,
         without_notes(),
-        contextlib.suppress(KeyboardInterrupt),
+        _until_signal(),
     ):
         task = progress.add_task("searching", total=total, completed=search.trials)
         for best in search.run(total):
             progress.update(task, completed=search.trials, description=f"best HOTA {best:.2f}")
     if not search.trials:
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _until_signal() -> Iterator[None]:
+    """Leaves the block on Ctrl-C, and on the signals that end a job or close a terminal."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # nohup
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _cases(tracker: Tracker, examples: list[Example]) -> dict[str, Case]:

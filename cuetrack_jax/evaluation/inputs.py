@@ -50,6 +50,7 @@ def track_inputs(tracker: Tracker, inputs: list[SequenceInput]) -> list[Table]:
         [item.detections for item in inputs],
         [item.sequence.fps for item in inputs],
         warps=[item.warps for item in inputs],
+        frame_sizes=[item.sequence.frame_size for item in inputs],
         names=[item.sequence.name for item in inputs],
     )
 

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cuetrack_jax.evaluation.protocol import DISTRACTORS, PEDESTRIAN, ScoringRules
+from cuetrack_jax.evaluation.classes import in_classes_of
+from cuetrack_jax.evaluation.protocol import (
+    DISTRACTORS,
+    KITTI_DISTRACTORS,
+    KITTI_LEAST_HEIGHT,
+    PEDESTRIAN,
+    ScoringRules,
+)
+from cuetrack_jax.evaluation.regions import are_regions, inside_regions
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, spans
 from cuetrack_jax.table import Table
 
@@ -47,7 +55,9 @@ class QuickScorer:
     """One sequence's ground truth, indexed to score many results."""
 
     def __init__(self, truth: Table, protocol: ScoringRules) -> None:
-        truth = truth[np.lexsort((truth.boxes[:, 0], truth.frames))]
+        self._protocol, self._regions = protocol, truth[are_regions(truth)]
+        truth = truth[~are_regions(truth)]
+        truth = self._truth = truth[np.lexsort((truth.boxes[:, 0], truth.frames))]
         self._boxes = np.ascontiguousarray(truth.boxes, np.float64)
         # Frames are laid side by side on one line, so that one search finds a box's neighbours.
         self._reach = np.abs(self._boxes).max(initial=1)
@@ -59,15 +69,25 @@ class QuickScorer:
         self._scored = truth.scored.copy()
         if protocol in DISTRACTORS:
             self._scored &= truth.classes == PEDESTRIAN
+        if protocol == "KITTI":
+            self._labels = truth.classes.copy()
+            for label, distractor in KITTI_DISTRACTORS.items():
+                self._labels[truth.classes == distractor] = label
+            self._scored &= np.isin(truth.classes, list(KITTI_DISTRACTORS))
+            self._distractor = ~self._scored
 
     def tally(self, results: Table) -> Tally:
+        results = in_classes_of(self._truth, results)
+        if self._protocol == "KITTI":
+            results = results[np.isin(results.classes, list(KITTI_DISTRACTORS))]
         pairs = self._overlaps(results)
         if self._labels is not None:
             pairs = pairs.where(self._labels[pairs.truth] == results.classes[pairs.result])
         close = pairs.where(pairs.iou >= _HALF)
-        matched = _greedy(close, close.iou) if self._distractor.any() else close
-        kept = np.ones(len(results), bool)
-        kept[matched.result[self._distractor[matched.truth]]] = False
+        kept = ~self._forgiven_if_false(results)
+        if self._distractor.any() or not kept.all():
+            matched = _greedy(close, close.iou)
+            kept[matched.result] = ~self._distractor[matched.truth]
         pairs = pairs.where(kept[pairs.result] & self._scored[pairs.truth])
 
         result_ids = np.unique(results.ids, return_inverse=True)[1]
@@ -86,6 +106,14 @@ class QuickScorer:
         matched = _greedy(pairs, together / (both.ravel()[cells] - together) * pairs.iou)
         hits, association = _by_threshold(id_pairs(matched), matched.iou, both.ravel())
         return Tally(int(self._scored.sum() + kept.sum()), identity_hits, hits, association)
+
+    def _forgiven_if_false(self, results: Table) -> np.ndarray:
+        forgiven = np.zeros(len(results), bool)
+        if len(self._regions):
+            forgiven |= inside_regions(self._regions, results)
+        if self._protocol == "KITTI":
+            forgiven |= results.boxes[:, 3] - results.boxes[:, 1] <= KITTI_LEAST_HEIGHT
+        return forgiven
 
     def _on_line(self, frames: np.ndarray, x: np.ndarray) -> np.ndarray:
         return frames * 4 * self._reach + x.clip(-self._reach, self._reach)

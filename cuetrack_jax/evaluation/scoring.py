@@ -1,4 +1,4 @@
-"""Scores from the `trackeval` package, on rows in memory."""
+"""Scores from the `trackeval` package, on tables in memory."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,12 +7,15 @@ import numpy as np
 import trackeval
 
 from cuetrack_jax.evaluation.protocol import (
-    DISTRACTORS,
     Case,
     ScoringRules,
     choose_protocol,
+    in_common_classes,
+    kitti_classes,
     split_by_class,
 )
+from cuetrack_jax.evaluation.regions import without_regions
+from cuetrack_jax.evaluation.trackeval_data import preprocess
 
 COMBINED = "COMBINED"
 Scores = dict[str, float]
@@ -31,68 +34,26 @@ def score(cases: Mapping[str, Case], protocol: ScoringRules | None = None) -> di
     Sequences and classes are combined by pooling their detections.
     """
     protocol = protocol or choose_protocol(cases)
-    per_class = split_by_class(cases) if protocol == "classes" else {0: cases}
+    cases = in_common_classes(cases)
+    if protocol == "KITTI":
+        per_class = dict.fromkeys(kitti_classes(cases), cases)
+    else:
+        cases = {name: Case(*without_regions(*case)) for name, case in cases.items()}
+        per_class = split_by_class(cases) if protocol == "classes" else {0: cases}
     raw = {
-        label: {name: _evaluate(case, protocol) for name, case in part.items()}
+        label: {name: _evaluate(case, protocol, label) for name, case in part.items()}
         for label, part in per_class.items()
     }
     lines = {name: [part[name] for part in raw.values()] for name in cases}
     if len(raw) > 1:
-        lines |= {f"class {label}": list(part.values()) for label, part in raw.items()}
+        named = max((t for case in cases.values() for t in case), key=lambda t: len(t.class_names))
+        lines |= {f"class {named.class_name(at)}": list(part.values()) for at, part in raw.items()}
     lines[COMBINED] = [result for part in raw.values() for result in part.values()]
     return {name: _summarise(results) for name, results in lines.items()}
 
 
-class _InMemory(trackeval.datasets.MotChallenge2DBox):
-    """TrackEval's MOTChallenge preprocessing, without its folders and sequence maps."""
-
-    def __init__(self, case: Case, protocol: ScoringRules) -> None:
-        self.benchmark = protocol
-        self.do_preproc = protocol in DISTRACTORS
-        self.class_name_to_class_id = {
-            "pedestrian": 1,
-            "person_on_vehicle": 2,
-            "non_mot_vehicle": 6,
-            "static_person": 7,
-            "distractor": 8,
-            "reflection": 12,
-        }
-        self.valid_class_numbers = list(range(1, 14))
-        self._case = case
-        # A frame with nothing in it changes no score.
-        self._frames = np.union1d(*(table.frames for table in case))
-
-    def _load_raw_file(self, tracker: None, seq: str, is_gt: bool) -> dict[str, Any]:
-        table = self._case.truth if is_gt else self._case.results
-        ids = np.unique(table.ids, return_inverse=True)[1]  # TrackEval allocates up to the largest
-        table = table.replace(ids=ids, boxes=table.boxes.astype(np.float64))
-        frames, side = table.by_frame(self._frames), "gt" if is_gt else "tracker"
-        raw = {
-            "seq": seq,
-            "num_timesteps": len(frames),
-            f"{side}_ids": [frame.ids for frame in frames],
-            f"{side}_dets": [frame.boxes for frame in frames],
-        }
-        if is_gt:
-            raw["gt_classes"] = [frame.classes for frame in frames]
-            raw["gt_extras"] = [{"zero_marked": frame.scored} for frame in frames]
-        else:
-            raw["tracker_classes"] = [np.ones(len(frame), int) for frame in frames]
-            raw["tracker_confidences"] = [frame.scores for frame in frames]
-        return raw
-
-    def _calculate_similarities(self, truth: np.ndarray, results: np.ndarray) -> np.ndarray:
-        return self._calculate_box_ious(truth, results, box_format="x0y0x1y1")
-
-
-def preprocess(case: Case, protocol: ScoringRules) -> dict[str, Any]:
-    """What TrackEval's metrics read: each frame's IDs and overlaps, distractors removed."""
-    dataset = _InMemory(case, protocol)
-    return dataset.get_preprocessed_seq_data(dataset.get_raw_seq_data(None, ""), "pedestrian")
-
-
-def _evaluate(case: Case, protocol: ScoringRules) -> list[dict]:
-    data = preprocess(case, protocol)
+def _evaluate(case: Case, protocol: ScoringRules, label: int) -> list[dict]:
+    data = preprocess(case, protocol, label)
     return [metric.eval_sequence(data) for metric in _METRICS]
 
 

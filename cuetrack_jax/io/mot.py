@@ -1,61 +1,58 @@
-"""MOTChallenge text files: ground truth and results."""
+"""MOT rows in files: MOTChallenge's text, and DeepSORT's `.npy` with an embedding after each."""
 
-import functools
-import re
 from pathlib import Path
 
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.mot_arrays import COLUMNS, FRAME, to_mot
-from cuetrack_jax.io.number_rows import NumberRows, read_number_rows
-from cuetrack_jax.limits import MAX_FRAMES, check_detection_count
+from cuetrack_jax.io.mot_arrays import COLUMNS, FRAME, ID, SCORE, from_mot, to_mot
+from cuetrack_jax.io.number_rows import read_number_rows
+from cuetrack_jax.io.reading import Hints, Origin, to_corners
 from cuetrack_jax.table import Table
 
 _LAYOUT = "frame, id, left, top, width, height, score and up to three more numbers"
-# What headers commonly call each column. Corners and centres belong in none.
-_HEADINGS = (
-    "frame|frameid|frameindex|framenumber",
-    "id|trackid|trackerid|objectid",
-    "left|bbleft|x1|xmin",
-    "top|bbtop|y1|ymin",
-    "width|bbwidth|w",
-    "height|bbheight|h",
-    "score|conf|confidence",
-)
-_FOREIGN_HEADINGS = "x2|y2|xmax|ymax|right|bottom|cx|cy|xc|yc|xcenter|ycenter|centerx|centery"
+_BOX = slice(2, 6)
 
 
-def read_mot_table(path: Path, min_columns: int) -> NumberRows:
-    table = read_number_rows(
-        path,
-        min_columns=min_columns,
-        max_columns=COLUMNS,
-        layout=_LAYOUT,
-        check_header=functools.partial(_check_header, path),
+def read_mot_text(text: str, path: Path, hints: Hints, *, tracks: bool) -> tuple[Table, Origin]:
+    """Only `tracks` may lack the score."""
+    rows, origin = read_number_rows(
+        text, path, min_columns=SCORE + (not tracks), max_columns=COLUMNS, layout=_LAYOUT
     )
-    check_frames(table)
-    return table
+    return from_mot_file(rows, origin, hints, tracks=tracks)
 
 
-def check_frames(table: NumberRows) -> None:
-    frames = table.values[:, FRAME]
-    table.require_whole(FRAME, "frame")
-    table.require(frames >= 0, "the frame number is negative")
-    table.require(frames <= MAX_FRAMES, f"the frame number is past the limit of {MAX_FRAMES:,}")
-    if len(frames):
-        numbers, counts = np.unique(frames, return_counts=True)
-        check_detection_count(counts.max(), f"{table.path}: frame {numbers[counts.argmax()]:.0f}")
+def read_npy(path: Path, hints: Hints, *, tracks: bool) -> tuple[Table, Origin]:
+    try:
+        with path.open("rb") as file:
+            rows = np.lib.format.read_array(file, allow_pickle=False).astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path}: not a NumPy array of numbers: {error}") from error
+    if rows.size == 0:
+        rows = np.empty((0, COLUMNS))
+    if rows.ndim != 2 or rows.shape[1] < COLUMNS:
+        raise InputError(
+            f"{path}: has shape {rows.shape}; expected ten MOT columns and then the embedding"
+        )
+    origin = Origin(str(path), np.arange(1, len(rows) + 1), "row")
+    return from_mot_file(rows, origin, hints, tracks=tracks)
 
 
-def _check_header(path: Path, header: tuple[str, ...]) -> None:
-    for column, heading in enumerate(header[: len(_HEADINGS)]):
-        word = re.sub(r"[^a-z0-9]", "", heading.lower())
-        elsewhere = [*_HEADINGS[:column], *_HEADINGS[column + 1 :], _FOREIGN_HEADINGS]
-        if re.fullmatch("|".join(elsewhere), word):
-            raise InputError(
-                f"{path}: column {column + 1} is headed {heading!r}; rows must be {_LAYOUT}"
-            )
+def from_mot_file(
+    rows: np.ndarray, origin: Origin, hints: Hints, *, tracks: bool
+) -> tuple[Table, Origin]:
+    origin.whole(rows[:, FRAME], "frame")
+    if tracks:
+        has_id = (origin.whole(rows[:, ID], "ID") >= 0) | (rows[:, SCORE] == 0)
+        origin.require(has_id, "the ID is negative; are these detections, not tracks?")
+    widths, heights = rows[:, 4], rows[:, 5]
+    if len(rows) and ((heights > 0) & (heights <= 1)).all() and np.median(widths) > 5:
+        raise InputError(
+            f"{origin.name}: column 6 looks like a score, but rows are {_LAYOUT}; "
+            "for another order, name the columns in a header row"
+        )
+    boxes = to_corners(rows[:, _BOX], hints.box_format, origin.name)
+    return from_mot(rows).replace(boxes=boxes), origin
 
 
 def format_rows(table: Table) -> str:

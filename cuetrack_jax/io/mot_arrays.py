@@ -63,24 +63,16 @@ class MotRows:
         return self._classed
 
 
-def as_rows(given: Any) -> Table | MotRows:
-    """What a caller passed as detections or tracks."""
-    if isinstance(given, Table | MotRows):
-        return given
+def as_mot_array(given: Any) -> np.ndarray:
     rows = np.asarray(given)
     if rows.size == 0:
-        return MotRows(empty_rows(0))
+        return empty_rows(0)
     if rows.ndim != 2 or rows.shape[1] <= SCORE or rows.dtype.kind not in "iuf":
         raise InputError(
             f"is {rows.dtype} {rows.shape}; expected a list of tables, each with rows of "
             "frame, id, left, top, width, height, score"
         )
-    return MotRows(rows)
-
-
-def as_table(given: Any) -> Table:
-    rows = as_rows(given)
-    return rows if isinstance(rows, Table) else from_mot(rows.array)
+    return rows
 
 
 def from_mot(rows: np.ndarray) -> Table:

@@ -1,93 +1,83 @@
 """Rows of numbers in text files, as programs and spreadsheets save them."""
 
 import csv
-import dataclasses
 import re
-from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.files import read_text
+from cuetrack_jax.io.reading import Origin
 
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?]|##+[,;\t])")
-
-
-@dataclasses.dataclass(frozen=True)
-class NumberRows:
-    path: Path
-    values: np.ndarray  # [N, max_columns] float64; -1 where a row is shorter
-    lines: np.ndarray  # [N] each row's line in the file, from 1
-
-    def require(self, holds: np.ndarray, complaint: str) -> None:
-        """Raises for the first row where `holds` [N] is false."""
-        if not holds.all():
-            raise InputError(f"{self.path}, line {self.lines[np.argmin(holds)]}: {complaint}")
-
-    def require_whole(self, column: int, name: str) -> None:
-        values = self.values[:, column]
-        whole = np.isfinite(values) & (values == np.floor(values))
-        self.require(whole, f"the {name} is not a whole number")
+# A line that starts with #, unless that is a spreadsheet's error or a number too wide for it.
+COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]+[!?]|##+[,;\t]).*", re.MULTILINE)
 
 
 def read_number_rows(
-    path: Path,
-    *,
-    min_columns: int,
-    max_columns: int,
-    layout: str,
-    check_header: Callable[[tuple[str, ...]], None] = lambda _: None,
-) -> NumberRows:
-    """Reads rows separated by commas, semicolons, tabs or spaces.
+    text: str, name: object, *, min_columns: int, max_columns: int, layout: str
+) -> tuple[np.ndarray, Origin]:
+    """[N, max_columns] numbers, with -1 where a row is shorter.
 
-    Blank lines, `# comments` and one header row are passed over. Any other line that is not
-    `min_columns` to `max_columns` numbers is an error, which quotes `layout` as the remedy.
+    Commas, semicolons, tabs or spaces separate them. Blank lines, `# comments`, and a title and
+    header above the rows are passed over. Any other line is an error, which quotes `layout`.
     """
-    rows: list[list[float]] = []
+    rows: list[list[str]] = []
     lines: list[int] = []
-    header: tuple[str, ...] = ()
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        fields = _split(line.strip())
-        if not fields:
-            continue
-        if not (rows or header or any(map(_is_number, fields))):
-            header = tuple(fields)
-            check_header(header)
-            continue
-        try:
-            row = [float(field) for field in fields]
-        except ValueError:
-            column, field = next(item for item in enumerate(fields, 1) if not _is_number(item[1]))
-            raise InputError(
-                f"{path}, line {number}: {field[:40]!r} in column {column} is not a number; "
-                f"rows are {layout}"
-            ) from None
-        if not min_columns <= len(row) <= max_columns:
-            raise InputError(f"{path}, line {number}: has {len(row)} columns; rows are {layout}")
-        rows.append(row + [-1.0] * (max_columns - len(row)))
-        lines.append(number)
-    return NumberRows(path, np.array(rows).reshape(-1, max_columns), np.array(lines))
+    for number, line in enumerate(COMMENT.sub("", text).split("\n"), start=1):
+        fields = split_fields(line.strip())
+        if fields and (rows or _holds_data(fields)):
+            # Without a point in the line, a comma left inside a field is the decimal mark.
+            rows.append(fields if "." in line else [field.replace(",", ".") for field in fields])
+            lines.append(number)
+    origin = Origin(str(name), np.array(lines, np.int64), "line")
+    if not rows and re.search(r"\d", COMMENT.sub("", text).strip().partition("\n")[2]):
+        raise InputError(f"{name}: has no row of numbers; rows are {layout}")
+    widths = np.array([len(row) for row in rows], np.int64)
+    padded = [(row + ["-1"] * (max_columns - len(row)))[:max_columns] for row in rows]
+    values = parse_numbers(padded, origin, layout).reshape(-1, max_columns)
+    if len(odd := np.flatnonzero((widths < min_columns) | (widths > max_columns))):
+        raise origin.error(odd[0], f"has {widths[odd[0]]} columns; rows are {layout}")
+    return values, origin
 
 
-def _split(line: str) -> list[str]:
-    if line.startswith("#") and not _SPREADSHEET_ERROR.match(line):
-        return []
-    delimiter = next((mark for mark in ";\t," if mark in line), " ")
+def parse_numbers(rows: list[list[str]], origin: Origin, layout: str) -> np.ndarray:
+    """Rows of equal length."""
+    try:
+        return np.array(rows, np.float64)
+    except ValueError:
+        row, column = next(
+            (row, column)
+            for row, fields in enumerate(rows)
+            for column, field in enumerate(fields)
+            if not is_number(field)
+        )
+        found = f"{rows[row][column][:40]!r} in column {column + 1}"
+        raise origin.error(row, f"{found} is not a number; rows are {layout}") from None
+
+
+def delimiter_of(line: str) -> str:
+    return next((mark for mark in ";\t,|" if mark in line), " ")
+
+
+def split_fields(line: str) -> list[str]:
+    delimiter = delimiter_of(line)
     if '"' in line:
         fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     else:
         fields = line.split() if delimiter == " " else line.split(delimiter)
     while fields and not fields[-1].strip():
         fields.pop()
-    if "." not in line:  # then a comma left inside a field is the decimal mark
-        fields = [field.replace(",", ".") for field in fields]
     return fields
 
 
-def _is_number(field: str) -> bool:
+def is_number(field: str) -> bool:
     try:
         float(field)
     except ValueError:
         return False
     return True
+
+
+def _holds_data(fields: list[str]) -> bool:
+    """A title may have a number or two in it, but does not start with one."""
+    numbers = [is_number(field.replace(",", ".")) for field in fields]
+    return numbers[0] or 2 * sum(numbers) > len(numbers)

@@ -9,8 +9,17 @@ import numpy as np
 from natsort import natsorted
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_lists import is_class_list
 from cuetrack_jax.io.files import read_text
-from cuetrack_jax.io.tables import read_detections, read_tracks
+from cuetrack_jax.io.reading import BoxFormat, Hints
+from cuetrack_jax.io.tables import (
+    find_detections,
+    find_table,
+    is_table,
+    read_detections,
+    read_tracks,
+    read_truth,
+)
 from cuetrack_jax.io.warps import read_warps
 from cuetrack_jax.limits import MAX_FRAMES
 from cuetrack_jax.table import Table
@@ -32,6 +41,8 @@ class SequenceFolder:
     first: int
     last: int
     image_folder: str = "img1"
+    frame_size: tuple[int, int] | None = None  # width and height, if seqinfo.ini has them
+    box_format: BoxFormat | None = None
     copies: tuple[str, ...] = ()  # MOT17's other folders for the same video, left out
     _ranges: dict[Path, tuple[int, int]] = dataclasses.field(default_factory=dict, compare=False)
 
@@ -45,7 +56,7 @@ class SequenceFolder:
 
     @property
     def ground_truth_path(self) -> Path:
-        return self.folder / "gt" / "gt.txt"
+        return find_table(self.folder / "gt", "gt") or self.folder / "gt" / "gt.txt"
 
     @property
     def warps_path(self) -> Path:
@@ -54,25 +65,33 @@ class SequenceFolder:
     def detections_path(self, source: str) -> Path:
         """`source` is a name under `det/`, a folder with a file for each sequence, or a file."""
         named, in_folder = self.folder / "det" / source, Path(source) / self.name
-        choices = [f"{named}{suffix}" for suffix in (".txt", ".npy", ".csv", "")]
-        choices += [f"{in_folder}{suffix}" for suffix in (".npy", ".txt", ".csv")]
-        for path in map(Path, [*choices, source]):
-            if path.is_file():
-                return path
+        found = find_table(named.parent, named.name) or find_detections(Path(source), self.name)
+        if found or Path(source).is_file():
+            return found or Path(source)
         wanted = in_folder if Path(source).is_dir() else named
         present = ", ".join(sorted(path.name for path in self.folder.glob("det/*"))) or "nothing"
         raise InputError(f"{wanted}.txt: no such detections; det/ of {self.name} holds {present}")
 
     def detections(self, source: str = PUBLIC_DETECTIONS) -> Table:
         path = self.detections_path(source)
-        return self._cut(read_detections(path), path)
+        return self._cut(read_detections(path, self.hints), path)
 
     def ground_truth(self) -> Table:
         """Every row, with those flagged to be ignored: scoring needs them."""
-        return self._cut(read_tracks(self.ground_truth_path), self.ground_truth_path)
+        path = self.ground_truth_path
+        return self._cut(read_truth(path, self.hints), path)
+
+    @property
+    def hints(self) -> Hints:
+        images = tuple(path.stem for path in list_images(self.folder / self.image_folder))
+        return Hints(self.box_format, self.frame_size, self.name, images)
 
     def warps(self) -> np.ndarray:
-        return read_warps(self.warps_path, self.total_frames)[self.first - 1 : self.last]
+        return read_warps(self.warps_path, self.total_frames, self.first)[: self.frames]
+
+    def with_hints(self, hints: Hints) -> "SequenceFolder":
+        size = hints.frame_size or self.frame_size
+        return dataclasses.replace(self, box_format=hints.box_format, frame_size=size)
 
     def image_paths(self) -> list[Path]:
         folder = self.folder / self.image_folder
@@ -121,6 +140,7 @@ def open_sequence(folder: Path) -> SequenceFolder:
         info = {name.lower(): section for name, section in parser.items()}["sequence"]
         fps = info.getfloat("frameRate", DEFAULT_FPS)
         length = info.getint("seqLength")
+        width, height = (info.getint(side, 0) for side in ("imWidth", "imHeight"))
     except KeyError as error:
         raise InputError(f"{path}: has no [Sequence] section") from error
     except (configparser.Error, ValueError) as error:
@@ -141,6 +161,7 @@ def open_sequence(folder: Path) -> SequenceFolder:
         1,
         length,
         image_folder,
+        (width, height) if min(width, height) > 0 else None,
     )
 
 
@@ -150,8 +171,9 @@ def list_images(folder: Path) -> list[Path]:
 
 
 def _frames_in_tables(folder: Path) -> int:
-    tables = [read_tracks(path) for path in folder.glob("gt/gt.txt")]
-    for pattern in ("det/*.txt", "det/*.npy"):
-        tables += [read_detections(path) for path in folder.glob(pattern)]
+    any_boxes = Hints(box_format="xywh")  # only the frames matter here
+    tables = [read_tracks(path, any_boxes) for path in folder.glob("gt/gt.*") if is_table(path)]
+    paths = (path for path in folder.glob("det/[!.]*") if not is_class_list(path))
+    tables += [read_detections(path, any_boxes) for path in filter(is_table, paths)]
     frames = [table.frames for table in tables if len(table)]
     return int(max((column.max() + (column.min() == 0) for column in frames), default=0))

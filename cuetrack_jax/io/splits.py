@@ -65,7 +65,7 @@ def _sequence_folders(root: Path, split: Split) -> list[Path]:
     if not folders:
         others = [name for name in ("train", "val", "test") if any(root.glob(f"{name}*/*"))]
         hint = (
-            f"try --split {' or '.join(others)}" if others else "a sequence has det/, gt/ or img1/"
+            f"try `split` {' or '.join(others)}" if others else "a sequence has det/, gt/ or img1/"
         )
         raise InputError(f"{root}: holds no sequences for the split {split}; {hint}")
     return sorted(folders, key=lambda folder: folder.name)

@@ -3,86 +3,145 @@
 import contextlib
 import csv
 import json
+import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_lists import write_class_names
+from cuetrack_jax.io.cvat import format_cvat
 from cuetrack_jax.io.files import replacing
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
+from cuetrack_jax.io.spreadsheets import guarded
 from cuetrack_jax.table import Table
 
 VERSION = 1
-FIELDS = ("frame", "time", "id", "class", "score", "x1", "y1", "x2", "y2", "version")
-TRACK_SUFFIXES = (".txt", ".csv", ".jsonl")
-DETECTION_SUFFIXES = (".txt", ".npy")
+FIELDS = ("frame", "time", "id", "class", "score", "x1", "y1", "x2", "y2", "version", "class_id")
+TRACK_SUFFIXES = (".txt", ".csv", ".jsonl", ".parquet", ".xml")
+DETECTION_SUFFIXES = (".txt", ".npy", ".csv", ".jsonl", ".parquet")
 
-WriteTable = Callable[[Table], None]
+WriteTable = Callable[[Table], None]  # takes the rows of the next frame, or of several
 
 
-def write_table(path: Path, table: Table) -> None:
-    with writing_tracks(path) as write:
+def write_table(path: str | os.PathLike, table: Table) -> None:
+    """Writes tracks, or detections if no row has an ID, in the format that the suffix names.
+
+    Both can be `.txt` (MOT text), `.csv`, `.jsonl` or `.parquet`; tracks also `.xml` (for CVAT),
+    and detections `.npy`, which like Parquet keeps their embeddings.
+    """
+    path, has_ids = Path(path), (table.ids >= 0).any()
+    suffixes = TRACK_SUFFIXES if has_ids else DETECTION_SUFFIXES
+    if path.suffix.lower() not in suffixes + (TRACK_SUFFIXES if not len(table) else ()):
+        raise InputError(f"{path}: this output's name must end in {' or '.join(suffixes)}")
+    with (writing_tracks if has_ids or path.suffix == ".xml" else writing_detections)(
+        path
+    ) as write:
         write(table)
 
 
 @contextlib.contextmanager
 def writing_tracks(path: Path) -> Iterator[WriteTable]:
-    """In CSV and JSON Lines, a class goes by its name, or by its number if it has none."""
-    suffix = path.suffix.lower()
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        sheet = csv.DictWriter(file, FIELDS, lineterminator="\n")
-        if suffix == ".csv":
-            sheet.writeheader()
-
-        def write(table: Table) -> None:
-            records = _records(table)
-            if suffix == ".txt":
-                file.write(format_rows(table))
-            elif suffix == ".csv":
-                sheet.writerows(records)
-            else:
-                file.writelines(json.dumps(record) + "\n" for record in records)
-
+    with _writing(path, FIELDS[:-1]) as write:
         yield write
 
 
 @contextlib.contextmanager
 def writing_detections(path: Path) -> Iterator[WriteTable]:
-    """MOT text, or `.npy`, which also keeps the embedding after each row."""
-    if path.suffix.lower() != ".npy":
-        with writing_tracks(path) as write_text:
-            yield write_text
-        return
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        shape = [0, COLUMNS]
+    """Classes keep their numbers as well as their names, so that a replay gives the same files."""
+    names: Sequence[str] = ()
 
-        def write_header() -> None:
-            # NumPy pads the header, so that the final shape fits in the place of the first.
-            file.seek(0)
-            header = {"descr": "<f4", "fortran_order": False, "shape": tuple(shape)}
-            np.lib.format.write_array_header_1_0(file, header)
+    def write(table: Table) -> None:
+        nonlocal names
+        names = table.class_names or names
+        write_rows(table)
+
+    with _writing(path, FIELDS) as write_rows:
+        yield write
+    if path.suffix.lower() in (".txt", ".npy"):
+        write_class_names(path, names)
+
+
+@contextlib.contextmanager
+def _writing(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+    suffix = path.suffix.lower()
+    writer = {".npy": _npy, ".parquet": _parquet, ".xml": _cvat}.get(suffix, _lines)
+    with replacing(path) as scratch, writer(scratch, fields) as write:
+        yield write
+
+
+@contextlib.contextmanager
+def _lines(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+    suffix = path.suffix.lower()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        sheet = csv.DictWriter(file, fields, lineterminator="\n")
+        if suffix == ".csv":
+            sheet.writeheader()
 
         def write(table: Table) -> None:
-            rows = to_mot(table, embeddings=True)
-            shape[:] = shape[0] + len(rows), max(shape[1], rows.shape[1])
-            file.write(rows.astype("<f4").tobytes())
+            if suffix == ".csv":
+                safe = table.replace(class_names=map(guarded, table.class_names))
+                sheet.writerows(_records(safe, fields))
+            elif suffix == ".jsonl":
+                file.writelines(json.dumps(record) + "\n" for record in _records(table, fields))
+            else:
+                file.write(format_rows(table))
 
+        yield write
+
+
+@contextlib.contextmanager
+def _npy(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+    shape = [0, COLUMNS]
+
+    def write_header() -> None:
+        # NumPy pads the header, so that the final shape fits in the place of the first.
+        file.seek(0)
+        header = {"descr": "<f4", "fortran_order": False, "shape": tuple(shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    def write(table: Table) -> None:
+        rows = to_mot(table, embeddings=True)
+        shape[:] = shape[0] + len(rows), max(shape[1], rows.shape[1])
+        file.write(rows.astype("<f4").tobytes())
+
+    with path.open("wb") as file:
         write_header()
         yield write
         write_header()
 
 
+@contextlib.contextmanager
+def _parquet(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+    from cuetrack_jax.io.columns import to_columns  # imports pandas
+
+    parts: list[Table] = []
+    yield parts.append
+    sheet = to_columns(Table.concatenate(parts)).assign(version=VERSION)
+    sheet[[*fields, *sheet.columns.intersection(["embedding"])]].to_parquet(path, index=False)
+
+
+@contextlib.contextmanager
+def _cvat(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+    parts: list[Table] = []
+    yield parts.append
+    text = format_cvat(Table.concatenate(parts), least_frames=len(parts))
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
 def class_name(label: int, class_names: Sequence[str]) -> str | None:
-    if label < 0:
-        return None
-    return class_names[label] if label < len(class_names) else str(label)
+    return Table(class_names=class_names).class_name(label)
 
 
-def _records(table: Table) -> Iterator[dict[str, Any]]:
+def _records(table: Table, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """A class goes by its name, or by its number if it has none."""
     columns = (table.frames, table.times, table.ids, table.classes, table.scores, table.boxes)
     for frame, time, track, label, score, box in zip(*(c.tolist() for c in columns), strict=True):
         measures = (float(f"{value:.7g}") for value in (score, *box))
-        values = (frame, round(time, 6), track, table.class_name(label), *measures, VERSION)
-        yield dict(zip(FIELDS, values, strict=True))
+        time = None if math.isnan(time) else round(time, 6)
+        values = (frame, time, track, table.class_name(label), *measures, VERSION, label)
+        yield dict(zip(fields, values, strict=False))

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.mot_arrays import as_table, to_mot
+from cuetrack_jax.io.mot_arrays import to_mot
+from cuetrack_jax.io.tables import as_table
 from cuetrack_jax.refinement.footage import Footage
 from cuetrack_jax.refinement.join import join_tracks, majority_classes
 from cuetrack_jax.refinement.restore import restore_starts
@@ -44,7 +45,7 @@ def refine(
         Rows with smoothed boxes, by frame: a `ct.Table` if `tracks` is one, and otherwise
         ten-column MOT rows. A row in a gap repeats the last score and has no detection.
     """
-    given, table = as_table(tracks), as_table(detections)
+    given, table = as_table(tracks, tracks=True), as_table(detections)
     found = survey(table, low_score=0)
     sound = _sound_rows(table)
     footage = _footage(table, sound, found, check_fps(fps), warps, times)

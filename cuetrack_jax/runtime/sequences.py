@@ -9,7 +9,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.mot_arrays import MotRows, as_rows
+from cuetrack_jax.io.mot_arrays import MotRows
+from cuetrack_jax.io.tables import as_rows
 from cuetrack_jax.runtime import compiler
 from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.devices import cores, stream_mesh

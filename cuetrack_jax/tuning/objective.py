@@ -20,9 +20,10 @@ class Example(NamedTuple):
     fps: float
     warps: np.ndarray | None
     truth: Table
+    frame_size: tuple[int, int] | None = None
 
     def job(self, tracker: Tracker) -> Job:
-        return Job(self.name, tracker, self.detections, self.fps, self.warps)
+        return Job(self.name, tracker, self.detections, self.fps, self.warps, self.frame_size)
 
     def halves(self) -> tuple["Example", "Example"]:
         middle = int(self.truth.frames.max(initial=0)) // 2
@@ -33,7 +34,9 @@ class Example(NamedTuple):
                 return table.replace(frames=table.frames - after)
 
             warps = None if self.warps is None else self.warps[after:]
-            return Example(name, cut(self.detections), self.fps, warps, cut(self.truth))
+            return Example(
+                name, cut(self.detections), self.fps, warps, cut(self.truth), self.frame_size
+            )
 
         first = part(f"{self.name} up to frame {middle}", 0, middle)
         return first, part(f"{self.name} after frame {middle}", middle, np.inf)

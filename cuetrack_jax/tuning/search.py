@@ -96,7 +96,10 @@ class Search:
         trials = [done[0], self._study.best_trial] if done else []
         stored, data = self._study.user_attrs, "content of the data"
         task = task | {"format version": 1}
-        if all(stored.get(name) == task[name] for name in task.keys() - {data}):
+        if all(
+            name in stored and _meaning(name, stored[name]) == _meaning(name, task[name])
+            for name in task.keys() - {data}
+        ):
             scores = self._objective([self._tracker(trial.params) for trial in trials])
             if np.allclose(scores, [trial.values[0] for trial in trials], rtol=0, atol=0.02):
                 del task[data]

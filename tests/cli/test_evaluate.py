@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cuetrack_jax as ct
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
@@ -69,6 +70,38 @@ def test_without_ground_truth_it_writes_a_submission_for_every_copy(data):
             assert sorted(archive.namelist()) == [
                 f"MOT17-01-{c}.txt" for c in ("DPM", "FRCNN", "SDP")
             ]
+
+
+def test_a_submission_holds_the_training_sequences_too(data):
+    for part, number in (("test", "01"), ("train", "02")):
+        for copy in ("DPM", "FRCNN", "SDP"):
+            left_out = shutil.ignore_patterns("gt") if part == "test" else None
+            folder = data / part / f"MOT17-{number}-{copy}"
+            shutil.copytree(data / "train/walk", folder, ignore=left_out)
+    evaluate("--data", data, "--split", "test")
+    with zipfile.ZipFile("out/submission.zip") as archive:
+        assert len(archive.namelist()) == 6
+        assert archive.read("MOT17-02-SDP.txt") == archive.read("MOT17-01-DPM.txt") != b""
+
+
+def test_other_formats_and_options_give_the_same_scores(data):
+    folder, walk = data / "train/walk", ["--data", data, "--sequences", "walk", "--split", "train"]
+    expected = evaluate(*walk, "--set", "memory=0.5", "--set", "low_score=0.2", "high_score=0.5")
+    assert {"memory": 0.5, "high_score": 0.5}.items() <= expected["settings"]["tracker"].items()
+    tracks = ct.read_table("out/walk.txt", tracks=True)
+    Path("mine").mkdir()
+    ct.write_table("mine/walk.jsonl", tracks.replace(frames=tracks.frames - 1))
+    np.savetxt("corners.txt", np.c_[tracks.frames, tracks.ids, tracks.boxes])
+    with pytest.raises(SystemExit, match="--box-format xyxy"):
+        evaluate(*walk, "--results", "corners.txt")
+    for results in (["mine"], ["corners.txt", "--box-format", "xyxy"]):
+        found = evaluate(*walk, "--results", *results)["combined"]
+        assert found["HOTA"] == pytest.approx(expected["combined"]["HOTA"])
+    before = evaluate(*walk)["combined"]["HOTA"]
+    detections = ct.read_table(folder / "det/det.txt")
+    shares = detections.replace(boxes=detections.boxes / [640, 360, 640, 360])
+    ct.write_table(folder / "det/shares.parquet", shares.replace(scores=100 * shares.scores))
+    assert evaluate(*walk, "--detections", "shares")["combined"]["HOTA"] == pytest.approx(before)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -36,13 +37,14 @@ def test_the_written_file_gives_the_reported_held_out_score():
     assert again["combined"]["HOTA"] == pytest.approx(scores["held out, after"])
 
 
-def test_a_stopped_search_goes_on_and_never_sees_the_held_out_data(monkeypatch):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_search_goes_on_and_never_sees_the_held_out_data(number, monkeypatch):
     tried, evaluate = [], Objective.__call__
 
     def stopping(self, trackers):
         assert [example.name for example in self.examples] == ["a", "b"]
         if len(tried) == 8 and len(trackers) == 8:
-            raise KeyboardInterrupt
+            signal.raise_signal(number)
         tried.extend(trackers)
         return evaluate(self, trackers)
 

@@ -3,6 +3,7 @@ import pytest
 import trackeval
 
 import cuetrack_jax as ct
+from cuetrack_jax.evaluation.classes import in_classes_of
 from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
 from cuetrack_jax.evaluation.scoring import COMBINED, score
@@ -66,12 +67,48 @@ def test_custom_classes_are_scored_one_by_one():
     truth = generate_scene(0, frames=20).ground_truth()
     truth = truth.replace(classes=truth.ids % 2 * 40)
     results = truth.replace(classes=truth.ids % 2 * 3)
-    lines = score({"a": Case(truth, results)})
+    with pytest.raises(ct.InputError, match="`class_map` 3=40"):
+        score({"a": Case(truth, results)})
+    assert (
+        score({"a": Case(truth, in_classes_of(truth, results, {"3": "40"}))})[COMBINED]["FP"] == 0
+    )
+    lines = score({"a": Case(truth, results)}, "classes")
     assert [lines[f"class {label}"]["HOTA"] for label in (0, 3, 40)] == [100, 0, 0]
     assert lines[COMBINED]["FP"] == lines[COMBINED]["FN"] == (truth.classes == 40).sum()
     results = results.replace(classes=-1)
     with pytest.raises(ct.InputError, match="needs a class in column 8"):
         score({"a": Case(truth, results)})
+
+
+def test_named_classes_are_matched_by_name_across_sequences():
+    truth = generate_scene(0, frames=20).ground_truth()
+    named = truth.replace(classes=truth.ids % 2, class_names=["Bus", "Car"])
+    swapped = truth.replace(classes=1 - truth.ids % 2, class_names=["car", "bus"])
+    lines = score({"a": Case(named, swapped), "b": Case(swapped, named)})
+    assert [lines[name]["HOTA"] for name in ("class Bus", "class Car", COMBINED)] == [100] * 3
+    with pytest.raises(ct.InputError, match="`class_map` coach=Bus"):
+        score({"a": Case(named, swapped.replace(class_names=["car", "coach"]))})
+
+
+def test_a_detector_that_often_mistakes_a_class_is_scored_as_it_is():
+    truth = generate_scene(0, frames=20).ground_truth()
+    truth = truth.replace(classes=truth.ids % 3)
+    results = truth.replace(classes=np.where(truth.classes == 2, 0, truth.classes))
+    assert score({"a": Case(truth, results)})[COMBINED]["FN"] == (truth.classes == 2).sum()
+
+
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_boxes_in_visdrones_ignored_regions_are_not_false(kinds, tmp_path):
+    objects = [[1, at, 30 * at, 0, 20, 20, 1, 4 + at % kinds, 0, 0] for at in (1, 2)]
+    regions = [[1, 0, left, 0, 100, 100, 0, 0, 0, 0] for left in (50, 300)]
+    np.savetxt(tmp_path / "gt.txt", objects + regions, delimiter=",")
+    truth = ct.read_table(tmp_path / "gt.txt", tracks=True)
+    strays = ct.Table([[x, 50, x + 20, 70] for x in (100, 320, 395)], ids=[7, 8, 9], classes=4)
+    case = Case(truth, ct.Table.concatenate([truth[:2], strays]))
+    found = score({"a": case})[COMBINED]
+    assert (found["FP"], found["FN"]) == (1, 0)
+    tally = QuickScorer(truth, choose_protocol({"a": case})).tally(case.results)
+    assert hota_and_idf1([tally]) == pytest.approx((found["HOTA"], found["IDF1"]))
 
 
 def test_no_results_score_zero(cases):
@@ -82,7 +119,7 @@ def test_no_results_score_zero(cases):
 
 @pytest.mark.parametrize(("first", "last"), [(0, 99), (2, 101), (1, 49), (52, 100), (1, 200)])
 def test_ranges_that_disagree_are_named(cases, first, last):
-    truth, frames = cases["scene0"].truth, ct.Table(np.ones((2, 4)), frames=[first, last])
+    truth, frames = cases["scene0"].truth, ct.Table(np.full((2, 4), 9), frames=[first, last])
     with pytest.raises(ct.InputError, match=f"frames {first}-{last} and the ground truth 1-100"):
         check_ranges(Case(truth, frames), "results.txt")
 

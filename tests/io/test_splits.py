@@ -4,6 +4,7 @@ import pytest
 from cuetrack_jax import InputError
 from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.splits import find_sequences
+from cuetrack_jax.io.warps import write_warps
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 
@@ -32,6 +33,14 @@ def test_detections_truth_and_warps_are_cut_alike(folder, split, first, last):
         )
 
 
+def test_warps_of_the_second_half_alone_serve_that_half(folder):
+    write_warps(folder / "warps.txt", SCENE.warps()[6:])
+    (half,), (whole,) = find_sequences(folder, "val_half"), find_sequences(folder, "train")
+    np.testing.assert_allclose(half.warps(), SCENE.warps()[6:], atol=1e-5)
+    with pytest.raises(InputError, match="no row with index 5"):
+        whole.warps()
+
+
 def test_mot17_copies_count_once_unless_asked_for(tmp_path):
     for name in ("MOT17-02-DPM", "MOT17-02-FRCNN", "MOT17-02-SDP", "MOT17-04-SDP"):
         write_sequence(tmp_path / "train" / name, SCENE)
@@ -47,7 +56,7 @@ def test_mot17_copies_count_once_unless_asked_for(tmp_path):
     assert len(names(all_copies=True)) == 4
     with pytest.raises(InputError, match="'MOT17-03' is unknown"):
         names("MOT17-02", "MOT17-03")
-    with pytest.raises(InputError, match="try --split train"):
+    with pytest.raises(InputError, match="try `split` train"):
         find_sequences(tmp_path, "test")
 
 

@@ -72,8 +72,8 @@ def test_a_bad_row_is_named_by_file_and_line(line, message, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"frame,id,x1,y1,x2,y2,score\n1,1,5,5,9,9,1", "column 5 is headed 'x2'"),
-        (b"id,frame,x,y,w,h,score\n1,1,5,5,9,9,1", "column 1 is headed 'id'"),
+        (b"frame,id,a,b,x2,y2,score\n1,1,5,5,9,9,1", "no heading names the box"),
+        (b"id,step,x,y,w,h,score\n1,1,5,5,9,9,1", "no heading names the frame"),
         ("1,1,5,5,9,9,1".encode("utf-16"), "save it as UTF-8"),
     ],
 )

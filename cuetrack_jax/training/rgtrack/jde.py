@@ -65,15 +65,17 @@ def _read_labels(image: Path, classes: int) -> Sample:
     path = Path(*parts)
     if not path.is_file():
         raise InputError(f"{path}: is missing; an image with no objects needs an empty label file")
-    table = read_number_rows(path, min_columns=6, max_columns=6, layout=_LAYOUT)
-    labels, identities, centres, sizes = np.split(table.values, (1, 2, 4), axis=1)
-    table.require(
+    values, origin = read_number_rows(
+        read_text(path), path, min_columns=6, max_columns=6, layout=_LAYOUT
+    )
+    labels, identities, centres, sizes = np.split(values, (1, 2, 4), axis=1)
+    origin.require(
         np.isin(labels[:, 0], range(classes)),
         f"the class is not one of the {classes} in network.classes, counted from 0",
     )
-    table.require_whole(1, "identity")
-    in_range = np.abs(table.values[:, 2:]).max(axis=1) <= _LARGEST_SHARE
-    table.require(in_range, f"the box is out of range; rows are {_LAYOUT}")
-    table.require(sizes.min(axis=1) >= 0, "the box's width or height is negative")
+    origin.whole(values[:, 1], "identity")
+    in_range = np.abs(values[:, 2:]).max(axis=1) <= _LARGEST_SHARE
+    origin.require(in_range, f"the box is out of range; rows are {_LAYOUT}")
+    origin.require(sizes.min(axis=1) >= 0, "the box's width or height is negative")
     boxes = np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1, dtype=np.float32)
     return Sample(image, boxes, labels[:, 0].astype(np.int32), identities[:, 0].astype(np.int64))

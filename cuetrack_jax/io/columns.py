@@ -1,0 +1,227 @@
+"""A pandas DataFrame as a table, by the names of its columns."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.headings import Roles, box_roles, find_roles, stand_as_in_mot
+from cuetrack_jax.io.mot_arrays import CLASS, ID, SCORE
+from cuetrack_jax.io.reading import (
+    BoxFormat,
+    Hints,
+    Origin,
+    frames_of_files,
+    in_pixels,
+    several_videos_error,
+    to_corners,
+)
+from cuetrack_jax.io.spreadsheets import unguarded
+from cuetrack_jax.table import Table
+
+_MOST_NAMES = 100_000  # classes numbered higher keep no name, since names are listed by number
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    with path.open("rb") as file:
+        try:
+            return pd.read_parquet(file)
+        except (ValueError, OSError) as error:
+            raise InputError(f"{path}: not a Parquet file: {error}") from error
+
+
+def as_pandas(sheet: Any) -> pd.DataFrame:
+    """Also of Polars or Arrow. An index with a name is a column."""
+    sheet = sheet if isinstance(sheet, pd.DataFrame) else sheet.to_pandas()
+    named = [name for name in sheet.index.names if name is not None and name not in sheet]
+    return sheet.reset_index(named) if named else sheet
+
+
+def to_columns(table: Table) -> pd.DataFrame:
+    labels, places = np.unique(table.classes, return_inverse=True)
+    names = np.array([table.class_name(label) for label in labels.tolist()], object)
+    sheet = pd.DataFrame(
+        {"frame": table.frames, "time": table.times, "id": table.ids, "class": names[places]}
+        | {"score": table.scores, "class_id": table.classes}
+        | dict(zip(("x1", "y1", "x2", "y2"), table.boxes.T, strict=True))
+    )
+    return sheet.assign(embedding=list(table.embeddings)) if table.embedding_size else sheet
+
+
+def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Table, Origin]:
+    """The headings must name a frame and a box. Rows without a box stand for empty frames."""
+    roles = _roles(sheet)
+    layout = box_roles(roles)
+    filled = np.flatnonzero(sheet.iloc[:, [roles[role] for role in layout]].notna().any(axis=1))
+    origin = origin.of(filled)
+    cells = _Cells(sheet.iloc[filled], roles, origin)
+    if "video" in roles and len(videos := cells["video"].dropna().unique()) > 1:
+        raise several_videos_error(origin.name, list(videos))
+    classes, class_names = _classes(cells)
+    table = Table(
+        in_pixels(_boxes(cells, layout, hints.box_format), hints),
+        frames=_frames(cells, hints),
+        # Only our own files, which have a version, are known to keep time in seconds.
+        times=cells.numbers("time", missing=np.nan) if "version" in roles else np.nan,
+        ids=_ids(cells),
+        scores=cells.numbers("score", missing=None if cells.has("score") else 1),
+        classes=classes,
+        embeddings=cells.lists("embedding") if cells.has("embedding") else None,
+        scored=cells.numbers("flag" if "flag" in roles else "score", missing=1) != 0,
+        visibility=_shares(cells.numbers("visibility", missing=np.nan)),
+        class_names=class_names,
+    )
+    return table, origin
+
+
+def _roles(sheet: pd.DataFrame) -> Roles:
+    """Where frame and box stand as in MOT rows, so do numbers under unknown headings."""
+    roles = find_roles(list(sheet.columns))
+    if not stand_as_in_mot(roles):
+        return roles
+    used = {at for role, at in roles.items() if role not in ("x", "y", "flag")}
+    for role, at in (("id", ID), ("score", SCORE), ("class", CLASS)):
+        if role not in roles and at not in used and at < sheet.shape[1]:
+            column = sheet.iloc[:, at].dropna()
+            numeric = pd.api.types.is_numeric_dtype(column)
+            if role == "score" or (numeric and ((column % 1 == 0) & (column >= -1)).all()):
+                roles[role] = at
+    return roles
+
+
+class _Cells:
+    """Columns by role."""
+
+    def __init__(self, sheet: pd.DataFrame, roles: Roles, origin: Origin) -> None:
+        self._sheet, self._roles, self.origin = sheet, roles, origin
+
+    def __getitem__(self, role: str) -> pd.Series:
+        return self._sheet.iloc[:, self._roles[role]]
+
+    def has(self, role: str) -> bool:
+        return role in self._roles and bool(self[role].notna().any())
+
+    def numbers(self, role: str, missing: float | None = None) -> np.ndarray:
+        """An empty cell reads as `missing`; without that it is an error in a text file."""
+        if missing is not None and not self.has(role):
+            return np.full(len(self._sheet), missing, np.float64)
+        column, empty = self[role], self[role].isna().to_numpy()
+        if missing is None and self.origin.unit == "line":
+            self.origin.require(~empty, f"the cell under {column.name!r} is empty")
+        values, readable = self.parse(role)
+        if not (readable | empty).all():
+            row = int(np.argmin(readable | empty))
+            found = f"{str(column.iloc[row])[:40]!r} under {column.name!r}"
+            raise self.origin.error(row, f"{found} is not a number")
+        return values if missing is None else np.where(empty, missing, values)
+
+    def parse(self, role: str) -> tuple[np.ndarray, np.ndarray]:
+        """The column's numbers, and which of its cells hold one."""
+        column = self[role]
+        if pd.api.types.is_numeric_dtype(column):
+            return column.to_numpy(np.float64, na_value=np.nan), column.notna().to_numpy()
+        text = column.astype("string").str.strip().fillna("")
+        percent = text.str.endswith("%").to_numpy(bool)
+        text = text.str.rstrip("% ")
+        if text.str.contains(",").any() and not self._has_decimal_points():
+            text = text.str.replace(",", ".")
+        values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        readable = ~np.isnan(values) | (text.str.lower() == "nan").to_numpy(bool)
+        return np.where(percent, values / 100, values), readable
+
+    def lists(self, role: str) -> np.ndarray:
+        """Cells that hold several numbers each, as [N, K]."""
+        rows: list[np.ndarray] = []
+        for row, cell in enumerate(self[role]):
+            try:
+                rows.append(_numbers_in(cell))
+            except (ValueError, TypeError, SyntaxError, KeyError):
+                rows.append(np.empty(0))
+            if not len(rows[-1]) or len(rows[-1]) != (4 if role == "box" else len(rows[0])):
+                raise self.origin.error(row, f"{str(cell)[:40]!r} is not a whole {role}")
+        return np.array(rows)
+
+    def _has_decimal_points(self) -> bool:
+        """Beside them, a comma in a number could as well group thousands."""
+        for role in {*box_roles(self._roles), "score"} & self._roles.keys() - {"box"}:
+            column = self[role].dropna()
+            numeric = pd.api.types.is_numeric_dtype(column)
+            if (column % 1 > 0 if numeric else column.astype(str).str.contains(r"\.")).any():
+                return True
+        return False
+
+
+def _numbers_in(cell: Any) -> np.ndarray:
+    if isinstance(cell, str):
+        is_mapping = cell.lstrip().startswith("{")
+        cell = ast.literal_eval(cell) if is_mapping else re.findall(r"[^][()\s,]+", cell)
+    if isinstance(cell, dict):  # Ultralytics' boxes
+        cell = [cell[corner] for corner in ("x1", "y1", "x2", "y2")]
+    return np.asarray(cell, np.float64).ravel()
+
+
+def _boxes(cells: _Cells, layout: tuple[str, ...], given: BoxFormat | None) -> np.ndarray:
+    """`given` decides only what the headings leave open, or evidently get wrong."""
+    if layout == ("box",):
+        column = cells["box"]
+        are_corners = "xyxy" in str(column.name).lower() or "x2" in str(column.iloc[:1].tolist())
+        numbers, named = cells.lists("box").reshape(-1, 4), "xyxy" if are_corners else None
+    else:
+        numbers = np.column_stack([cells.numbers(role) for role in layout])
+        named = "xyxy" if "x2" in layout else "cxcywh" if "cx" in layout else None
+    return to_corners(numbers, named or given, cells.origin.name)  # type: ignore[arg-type]
+
+
+def _frames(cells: _Cells, hints: Hints) -> np.ndarray:
+    origin = cells.origin
+    origin.require(cells["frame"].notna().to_numpy(), "the frame is missing")
+    if cells.parse("frame")[1].any() or not cells.has("frame"):
+        return origin.whole(cells.numbers("frame"), "frame")
+    places, files = pd.factorize(cells["frame"].astype(str).str.strip())
+    return frames_of_files(list(files), hints, origin.name)[places]
+
+
+def _ids(cells: _Cells) -> np.ndarray | int:
+    if not cells.has("id"):
+        return -1
+    if cells.parse("id")[1].any():
+        return cells.origin.whole(cells.numbers("id", missing=-1), "ID")
+    places = pd.factorize(cells["id"])[0]  # names, such as UUIDs
+    return np.where(places < 0, -1, places + 1)
+
+
+def _classes(cells: _Cells) -> tuple[np.ndarray | int, list[str]]:
+    """Names without numbers are numbered in alphabetical order."""
+    numbers, names = None, None
+    for role in filter(cells.has, ("class", "class name")):
+        places, distinct = pd.factorize(cells[role])
+        values = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").to_numpy(float)
+        if np.isfinite(values).all():
+            numbers = np.r_[values, -1][places] if numbers is None else numbers
+        elif names is None:
+            names = [unguarded(str(name).strip()) for name in distinct], places
+    if numbers is not None:
+        numbers = cells.origin.whole(numbers, "class")
+    if names is None:
+        return -1 if numbers is None else numbers, []
+    words, places = names
+    if numbers is None:
+        ordered = sorted(set(words))
+        return np.r_[np.searchsorted(ordered, words), -1][places], ordered
+    known = (places >= 0) & (numbers >= 0)
+    labels, rows = np.unique(numbers[known], return_index=True)
+    by_number = zip(labels.tolist(), places[known][rows], strict=True)
+    return numbers, listed_names({label: words[place] for label, place in by_number})
+
+
+def listed_names(names: dict[int, str]) -> list[str]:
+    count = max((label + 1 for label in names if label < _MOST_NAMES), default=0)
+    return [names.get(label, str(label)) for label in range(count)]
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    return np.where((values >= 0) & (values <= 1), values, np.nan)

@@ -1,0 +1,114 @@
+"""What all readers of tables share: hints about a file, and messages that name its rows."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.limits import MAX_FRAMES
+
+BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
+
+_LARGEST_SHARE = 1.5  # of the picture; a box may reach a little outside
+_NUMBERED = re.compile(r"(.*?)(\d+)")
+
+
+class UnclearBoxesError(InputError):
+    """A file's boxes may be corners or sizes."""
+
+
+class Hints(NamedTuple):
+    """What a file may leave unsaid."""
+
+    box_format: BoxFormat | None = None
+    frame_size: tuple[int, int] | None = None  # width and height, for boxes given as shares
+    name: str | None = None  # of the video, to choose among several
+    images: tuple[str, ...] = ()  # the stem of each frame's image
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where each of N rows came from."""
+
+    name: str
+    places: np.ndarray  # [N] numbers from 1, or files
+    unit: str
+
+    def require(self, holds: np.ndarray, complaint: str) -> None:
+        """Raises for the first row where `holds` [N] is false."""
+        if not holds.all():
+            raise self.error(int(np.argmin(holds)), complaint)
+
+    def error(self, row: int, complaint: str) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {self.places[row]}: {complaint}")
+
+    def whole(self, values: np.ndarray, what: str) -> np.ndarray:
+        whole = (np.abs(values) <= 2**53) & (values == np.floor(values))
+        self.require(whole, f"the {what} is not a whole number")
+        return values.astype(np.int64)
+
+    def of(self, rows: np.ndarray) -> "Origin":
+        return Origin(self.name, self.places[rows], self.unit)
+
+
+def to_corners(numbers: np.ndarray, box_format: BoxFormat | None, where: str) -> np.ndarray:
+    """[N, 4] numbers as x1, y1, x2, y2. Without a format they are xywh, unless evidently not."""
+    first, second = numbers[:, :2], numbers[:, 2:]
+    if box_format is None and _look_like_corners(numbers):
+        raise UnclearBoxesError(
+            f"{where}: the boxes look like x1, y1, x2, y2, not left, top, width, height; "
+            "say which they are with `box_format` xyxy or xywh"
+        )
+    if box_format == "xyxy":
+        return numbers
+    if box_format == "cxcywh":
+        return np.hstack([first - second / 2, first + second / 2])
+    return np.hstack([first, first + second])
+
+
+def _look_like_corners(numbers: np.ndarray) -> bool:
+    """A far corner lies beyond the near one and moves with it. A size does neither."""
+    numbers = numbers[np.isfinite(numbers).all(axis=1)]
+    near, far = numbers[:, :2], numbers[:, 2:]
+    if len(numbers) < 5 or (far >= near).all(axis=1).mean() < 0.98:
+        return False
+    near, far = near - near[0], far - far[0]  # so that a constant has no spread at all
+    covariance = ((near - near.mean(axis=0)) * far).mean(axis=0)
+    return bool((covariance > 0.4 * near.std(axis=0) * far.std(axis=0)).any())
+
+
+def are_shares(boxes: np.ndarray) -> bool:
+    """Whether coordinates are shares of the picture rather than pixels."""
+    return bool(0 < np.nanmax(np.abs(boxes), initial=0) <= _LARGEST_SHARE)
+
+
+def in_pixels(boxes: np.ndarray, hints: Hints) -> np.ndarray:
+    return boxes * np.tile(hints.frame_size, 2) if hints.frame_size and are_shares(boxes) else boxes
+
+
+def frames_of_files(files: Sequence[str], hints: Hints, where: str) -> np.ndarray:
+    """For distinct file names: each one's place among the images, its number, or else its rank."""
+    from natsort import index_natsorted
+
+    paths = [PurePosixPath(file.replace("\\", "/")) for file in files]
+    paths = [p.with_suffix("") if re.fullmatch(r"\.[A-Za-z]{3,4}", p.suffix) else p for p in paths]
+    places = {stem: place for place, stem in enumerate(hints.images, start=1)}
+    if len({path.name for path in paths} & places.keys()) == len(paths):
+        return np.array([places[path.name] for path in paths], np.int64)
+    numbered = [match for path in paths if (match := _NUMBERED.fullmatch(str(path)))]
+    prefixes = sorted({match[1] for match in numbered})
+    numbers = [int(match[2]) for match in numbered]
+    if len(numbered) == len(paths) and len(prefixes) == 1 and max(numbers) <= MAX_FRAMES:
+        return np.array(numbers, np.int64)
+    if len(numbered) == len(paths) >= 2 * len(prefixes) > 2 and min(numbers) <= 1 < max(numbers):
+        raise several_videos_error(where, prefixes)
+    return np.argsort(index_natsorted(paths)) + 1
+
+
+def several_videos_error(where: str, videos: Sequence[object]) -> InputError:
+    named = ", ".join(repr(str(video)) for video in videos[:2])
+    return InputError(f"{where}: holds {len(videos)} videos, such as {named}; give each its own")
