@@ -13,24 +13,24 @@ import tyro
 from flax import nnx
 
 from cuetrack_jax.models.reid.network import ReIDLayout, ReIDNetwork
-from cuetrack_jax.models.reid.weights import FASTREID_GEOMETRY
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.pipeline.embedder import Embedder
 
 LAYOUTS = (
+    ReIDLayout(backbone="osnet_x0_25", input_height=256, input_width=128),
     ReIDLayout(),
-    ReIDLayout.parse({"backbone": "resnest50", **FASTREID_GEOMETRY}, "SBS-S50"),
+    ReIDLayout(backbone="resnest50", input_height=384, input_width=128, last_stride=1),
 )
 
 
-def main(boxes: tuple[int, ...] = (8, 32), repeats: int = 5) -> None:
-    """Times both backbones, with random weights, for each number of `boxes` in a frame."""
+def main(boxes: tuple[int, ...] = (1, 8, 32), repeats: int = 5) -> None:
+    """Times three backbones, with random weights, for each number of `boxes` in a frame."""
     rng = np.random.default_rng(0)
     frame = rng.integers(256, size=(1080, 1920, 3), dtype=np.uint8)
     print(f"On {jax.local_devices()[0].device_kind}")
     print(f"{'backbone':<12}{'input':>9}{'boxes':>7}{'crops/s':>10}{'first call, s':>15}")
     for layout in LAYOUTS:
-        embedder = Embedder(random_network(layout, rng))
+        embedder = Embedder.of(random_network(layout, rng))
         size = f"{layout.input_height}x{layout.input_width}"
         for count in boxes:
             corners = rng.uniform(0, (1800, 780), (count, 2))

@@ -8,6 +8,7 @@ from pathlib import Path
 import tyro
 
 from cuetrack_jax.cli.training import TrainingArguments, say, train
+from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.training.reid import generated
 from cuetrack_jax.training.reid.data import load_dataset
 from cuetrack_jax.training.reid.recipe import ReIDRecipe
@@ -21,7 +22,7 @@ class Arguments(TrainingArguments):
     data: tuple[Path, ...] = ()
     """Market-1501 folders, and MOT or DanceTrack folders. Default: generated scenes."""
     init: str | None = None
-    """In place of the recipe's start: timm/NAME, a timm or FastReID file, or a run folder."""
+    """In place of the recipe's start: osnet, timm/NAME, a checkpoint, or a run folder."""
 
 
 def main(argv: list[str], prog: str) -> None:
@@ -30,6 +31,8 @@ def main(argv: list[str], prog: str) -> None:
     recipe = arguments.recipe(ReIDRecipe() if arguments.data else generated.BRIEF_RECIPE)
     if arguments.init is not None:
         recipe = recipe.replace({"init": arguments.init}, source="--init")
+    if arguments.init and not arguments.config:
+        recipe = recipe.suiting(open_reid(arguments.init).layout)
     if arguments.data:
         folder = arguments.out or Path("runs/reid")
         _train(recipe, arguments.data, folder)

@@ -7,7 +7,7 @@ inert record of its state.
 
 import pickle
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +27,7 @@ _STORAGE_TYPES = {
     "ByteStorage": "u1",
     "BoolStorage": "?",
 }
+_STREAM_MAGIC = 0x1950A86A20F9469CFC6C
 # Where an nn.Module keeps what its state_dict() lists.
 _MODULE_FIELDS = ("_parameters", "_buffers", "_modules")
 
@@ -43,12 +44,11 @@ def read_checkpoint(path: Path) -> dict[str, np.ndarray]:
     """
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                tensors = dict(_flatten(_unpickle(archive), ()))
+            is_archive = file.read(2) == b"PK"
+            file.seek(0)
+            tensors = dict(_flatten(_read_archive(file) if is_archive else _read_stream(file), ()))
         except Exception as error:  # A damaged pickle can raise anything.
-            raise InputError(
-                f"{path}: not a readable checkpoint of PyTorch 1.6 or later ({error})"
-            ) from error
+            raise InputError(f"{path}: not a readable PyTorch checkpoint ({error})") from error
     if not tensors:
         raise InputError(f"{path}: this checkpoint holds no tensors")
     return tensors
@@ -83,9 +83,10 @@ def _rebuild_tensor(
 
 
 class _TensorUnpickler(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], archive: zipfile.ZipFile, folder: str) -> None:
+    def __init__(self, file: IO[bytes], storage: Callable[[str, str, int], np.ndarray]) -> None:
+        """`storage` gives the elements of a key, a type and a count."""
         super().__init__(file, encoding="latin1")
-        self._archive, self._folder = archive, folder
+        self._storage = storage
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:
@@ -101,21 +102,58 @@ class _TensorUnpickler(pickle.Unpickler):
         return type(name, (_Inert,), {})
 
     def persistent_load(self, reference: Any) -> np.ndarray:
-        _, storage_type, key, *_ = reference
+        if reference[0] == "module":  # Before version 1.6, a class came with its source code.
+            return reference[1]
+        _, storage_type, key, _, count, *_ = reference
         if storage_type not in _STORAGE_TYPES.values():
             raise ValueError(f"unsupported {storage_type.__name__}")
-        data = self._archive.read(f"{self._folder}data/{key}")
-        if storage_type == "bfloat16":  # the upper half of a float32
-            return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
-        return np.frombuffer(data, storage_type)
+        return self._storage(key, storage_type, count)
 
 
-def _unpickle(archive: zipfile.ZipFile) -> Any:
-    for name in archive.namelist():
-        if name.endswith("/data.pkl"):
-            with archive.open(name) as file:
-                return _TensorUnpickler(file, archive, name.removesuffix("data.pkl")).load()
-    raise ValueError("the archive has no data.pkl")
+def _elements(data: bytes, storage_type: str) -> np.ndarray:
+    if storage_type == "bfloat16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+    return np.frombuffer(data, storage_type)
+
+
+def _read_archive(file: IO[bytes]) -> Any:
+    """PyTorch 1.6 and later: a zip of the pickle and of a file for each storage."""
+    with zipfile.ZipFile(file) as archive:
+        name = next((name for name in archive.namelist() if name.endswith("/data.pkl")), None)
+        if name is None:
+            raise ValueError("the archive has no data.pkl")
+
+        def storage(key: str, storage_type: str, count: int) -> np.ndarray:
+            return _elements(archive.read(f"{name.removesuffix('.pkl')}/{key}"), storage_type)
+
+        with archive.open(name) as pickled:
+            return _TensorUnpickler(pickled, storage).load()
+
+
+def _read_stream(file: IO[bytes]) -> Any:
+    """Earlier versions: three pickles of header, the checkpoint, its storages' keys, and then
+    each storage behind its length."""
+    storages: dict[str, tuple[np.ndarray, str]] = {}
+
+    def storage(key: str, storage_type: str, count: int) -> np.ndarray:
+        held = "<f4" if storage_type == "bfloat16" else storage_type
+        return storages.setdefault(key, (np.empty(count, held), storage_type))[0]
+
+    def next_pickle() -> Any:
+        return _TensorUnpickler(file, storage).load()
+
+    if next_pickle() != _STREAM_MAGIC:
+        raise ValueError("it does not begin as one")
+    _version, _machine, checkpoint, keys = (next_pickle() for _ in range(4))
+    if storages.keys() != set(keys):
+        raise ValueError("some tensors have no data")
+    for values, storage_type in map(storages.__getitem__, keys):
+        file.read(8)
+        size = values.size * (2 if storage_type == "bfloat16" else values.itemsize)
+        if len(data := file.read(size)) < size:
+            raise ValueError("it is cut short")
+        values[:] = _elements(data, storage_type)  # The tensors are views of this.
+    return checkpoint
 
 
 def _flatten(node: Any, path: tuple[str, ...]) -> Iterator[tuple[str, np.ndarray]]:

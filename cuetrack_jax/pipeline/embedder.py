@@ -1,32 +1,46 @@
-"""Appearance embeddings for the boxes in a frame, cut out and resized on the device."""
+"""Embeddings of the appearance of the boxes in a frame."""
 
-from collections.abc import Iterator
-from functools import partial
+import dataclasses
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import nnx
-from jaxtyping import Array, Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.downloads import fetch_onnx, is_hub_name
+from cuetrack_jax.models.inference import compile_with_weights
 from cuetrack_jax.models.reid.network import ReIDNetwork
+from cuetrack_jax.models.reid.onnx_network import OnnxReID
+from cuetrack_jax.models.reid.osnet import STEM_WIDTHS
 from cuetrack_jax.models.reid.weights import open_reid
 
-BATCH_SIZES = (2, 4, 8, 32)  # each compiles once
+# Each size compiles once. A tracker mostly asks for a few crops: a CPU pays for every row of
+# padding, an accelerator for every call.
+CPU_BATCH_SIZES, ACCELERATOR_BATCH_SIZES = (1, 8), (8, 32)
 
 
+@dataclasses.dataclass(frozen=True)
 class Embedder:
     """Call with a frame and its boxes, for one unit vector a box."""
 
-    def __init__(self, network: ReIDNetwork) -> None:
-        self.size = network.backbone.channels
-        self._crop_size = network.layout.input_height, network.layout.input_width
-        graph, self._weights = nnx.split(network)
-        # Apart from the cropping, so that a new frame size does not compile the network again.
-        self._forward = jax.jit(lambda weights, crops: nnx.merge(graph, weights)(crops))
+    network: Callable[[np.ndarray], ArrayLike]  # [B, h, w, 3] RGB bytes -> [B, size] unit rows
+    crop_size: tuple[int, int]  # h, w
+    size: int
+    batch_sizes: tuple[int, ...]  # each B that the network is given
+
+    @classmethod
+    def of(cls, network: ReIDNetwork) -> "Embedder":
+        layout, on_cpu = network.layout, jax.default_backend() == "cpu"
+        sizes: tuple[int, ...] = CPU_BATCH_SIZES if on_cpu else ACCELERATOR_BATCH_SIZES
+        if on_cpu and layout.backbone in STEM_WIDTHS:
+            sizes = (1,)  # OSNet has so few weights that a batch saves nothing.
+        forward = compile_with_weights(network, ReIDNetwork.__call__)
+        return cls(
+            forward, (layout.input_height, layout.input_width), network.embedding_size, sizes
+        )
 
     def __call__(self, frame: np.ndarray, boxes: ArrayLike) -> np.ndarray:
         """[H, W, 3] RGB bytes and [N, 4] x1, y1, x2, y2 in pixels -> [N, size].
@@ -34,54 +48,42 @@ class Embedder:
         Boxes are clipped to the frame. One with nothing left, or not finite, gets a row of zeros,
         which the trackers read as no embedding.
         """
+        frame = np.asarray(frame)
         pixels = _whole_pixels(frame, boxes)
         embeddings = np.zeros((len(pixels), self.size), np.float32)
         visible = np.flatnonzero((pixels[:, 2:] > pixels[:, :2]).all(axis=1))
-        if len(visible):
-            image = jnp.asarray(frame)
-            batches = [
-                self._forward(self._weights, crop(image, pixels[rows], self._crop_size))
-                for rows in _batches(visible)
-            ]
-            embeddings[visible] = np.concatenate(batches)[: len(visible)]
+        batches = [
+            self.network(np.stack([self._crop(frame, box) for box in pixels[rows]]))
+            for rows in self._batches(visible)
+        ]
+        if batches:
+            embeddings[visible] = np.concatenate([*map(np.asarray, batches)])[: len(visible)]
         return embeddings
+
+    def _crop(self, frame: np.ndarray, box: np.ndarray) -> np.ndarray:
+        left, top, right, bottom = box
+        return cv2.resize(frame[top:bottom, left:right], self.crop_size[::-1])
+
+    def _batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The rows in order, in batches of the fixed sizes. The last may repeat rows as padding."""
+        while len(rows):
+            fitting = [size for size in self.batch_sizes if size <= len(rows)]
+            size = max(fitting, default=min(self.batch_sizes))
+            yield np.resize(rows, size)
+            rows = rows[size:]
 
 
 def load_embedder(weights: str | Path) -> Embedder:
-    """From a run folder of `train.reid`, a FastReID checkpoint, or timm's weights or name."""
-    return Embedder(open_reid(weights))
+    """From `osnet`, an ONNX file or its `hf://` name, a checkpoint of OSNet or FastReID, a run
+    folder of `train.reid`, or timm's weights or name.
 
-
-@partial(jax.jit, static_argnames="size")
-def crop(
-    frame: UInt8[Array, "H W 3"], boxes: Int[Array, "B 4"], size: tuple[int, int]
-) -> Float[Array, "B h w 3"]:
-    """Boxes inside the frame, each stretched bilinearly to `size` as by `cv2.resize`."""
-
-    def one(box: Array) -> Array:
-        above, below, down = _taps(box[1], box[3], size[0])
-        left, right, across = _taps(box[0], box[2], size[1])
-
-        def along(rows: Array) -> Array:
-            first, second = (frame[rows[:, None], columns[None]] for columns in (left, right))
-            return _mix(first, second, across[None, :, None])
-
-        return _mix(along(above), along(below), down[:, None, None])
-
-    return jax.vmap(one)(boxes)
-
-
-def _taps(start: Array, end: Array, count: int) -> tuple[Array, Array, Array]:
-    """For each output pixel, its two source pixels and the share of the second."""
-    length = (end - start).astype(jnp.float32)
-    centres = (jnp.arange(count, dtype=jnp.float32) + 0.5) * length / count - 0.5
-    whole, share = jnp.divmod(centres.clip(0, length - 1), 1)
-    first = start + whole.astype(jnp.int32)
-    return first, jnp.minimum(first + 1, end - 1), share
-
-
-def _mix(first: Array, second: Array, share: Array) -> Array:
-    return first.astype(jnp.float32) * (1 - share) + second.astype(jnp.float32) * share
+    Raises `DownloadError`, an `InputError`, where the weights of a name cannot be had.
+    """
+    path = fetch_onnx(weights) if is_hub_name(weights) else Path(weights)
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        network = OnnxReID(path)
+        return Embedder(network, network.crop_size, network.embedding_size, network.batch_sizes)
+    return Embedder.of(open_reid(weights))
 
 
 def _whole_pixels(frame: np.ndarray, boxes: ArrayLike) -> np.ndarray:
@@ -94,11 +96,3 @@ def _whole_pixels(frame: np.ndarray, boxes: ArrayLike) -> np.ndarray:
         )
     finite = np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0)
     return finite.clip(0, np.tile(frame.shape[1::-1], 2)).astype(np.int32)
-
-
-def _batches(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """The rows in order, in batches of the fixed sizes. The last may repeat one row as padding."""
-    while len(rows):
-        size = max(size for size in BATCH_SIZES if size <= len(rows) + 1)
-        yield np.resize(rows, size)
-        rows = rows[size:]

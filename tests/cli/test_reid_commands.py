@@ -23,7 +23,7 @@ SLIM = (8, 16, 24, 32)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(resnet, "STAGE_WIDTHS", SLIM)
-    monkeypatch.setattr(embedder, "BATCH_SIZES", (2,))
+    monkeypatch.setattr(embedder, "CPU_BATCH_SIZES", (1,))
     save_resnet18(tmp_path / "w.safetensors", SLIM)
     scene = generate_scene(0, frames=24, people=8, width=256, height=160)
     write_sequence(tmp_path / "walk", scene, images=True)

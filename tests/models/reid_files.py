@@ -1,5 +1,7 @@
 """Random weights under timm's and FastReID's published key names, written without torch."""
 
+import re
+
 import numpy as np
 import safetensors.numpy
 
@@ -41,6 +43,33 @@ def resnet18_state(widths=WIDTHS):
     return {**state, "fc.weight": np.zeros((1000, channels), "f4"), "fc.bias": np.zeros(1000, "f4")}
 
 
+def resnet50_ibn_nl_state(widths=WIDTHS):
+    """The backbone of FastReID's SBS(R50-ibn)."""
+    state, channels = _State(), widths[0]
+    state.conv("conv1", channels, 3, 7)
+    state.norm("bn1", channels)
+    for layer, (width, depth) in enumerate(zip(widths, (3, 4, 6, 3), strict=True), start=1):
+        for block in range(depth):
+            key = f"layer{layer}.{block}"
+            state.conv(f"{key}.conv1", width, channels)
+            state.conv(f"{key}.conv2", width, width, 3)
+            state.conv(f"{key}.conv3", 4 * width, width)
+            norms = {"bn1.BN": width // 2, "bn1.IN": width // 2} if layer < 4 else {"bn1": width}
+            for name, size in (norms | {"bn2": width, "bn3": 4 * width}).items():
+                state.norm(f"{key}.{name}", size)
+            if block == 0:
+                state.conv(f"{key}.downsample.0", 4 * width, channels)
+                state.norm(f"{key}.downsample.1", 4 * width)
+            channels = 4 * width
+        for key in (f"NL_{layer}.{index}" for index in range({2: 2, 3: 3}.get(layer, 0))):
+            for name in ("g", "theta", "phi"):
+                state.conv(f"{key}.{name}", 1, channels, bias=True)
+            state.conv(f"{key}.W.0", channels, 1, bias=True)
+            state.norm(f"{key}.W.1", channels)
+            state[f"{key}.W.1.weight"] *= 0.01
+    return {key: one for key, one in state.items() if not re.search(r"IN\.(running|num)", key)}
+
+
 def resnest50_state():
     state, channels = _State(), 3
     for conv, norm, width in ((0, "conv1.1", 32), (3, "conv1.4", 32), (6, "bn1", 64)):
@@ -64,12 +93,14 @@ def resnest50_state():
     return dict(state)
 
 
-def fastreid_checkpoint(backbone):
+def fastreid_checkpoint(backbone, channels=2048, neck="heads.bottleneck.0"):
     head = _State()
-    head.norm("heads.bottleneck.0", 2048)
-    head["heads.bottleneck.0.bias"] *= 0
+    head.norm(neck, channels)
+    head[f"{neck}.bias"] *= 0
     head["heads.pool_layer.p"] = np.array([2.6], "f4")
-    head["heads.weight"] = np.zeros((487, 2048), "f4")
+    head["heads.weight"] = np.zeros((487, channels), "f4")
+    head["pixel_mean"] = np.array([123.675, 116.28, 103.53], "f4").reshape(1, 3, 1, 1)
+    backbone = {key: tensor for key, tensor in backbone.items() if not key.startswith("fc.")}
     model = {f"backbone.{key}": tensor for key, tensor in backbone.items()} | head
     return {"model": model, "optimizer": {"state": {0: {"exp_avg": np.ones(3, "f4")}}}, "epoch": 59}
 

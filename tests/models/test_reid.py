@@ -8,11 +8,18 @@ from scipy.signal import correlate
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.reid import resnet
+from cuetrack_jax.models.reid.backbone import Backbone, convolve_dilated
 from cuetrack_jax.models.reid.network import Head, save_reid
 from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.models.saved_weights import named_variables
-from cuetrack_jax.pipeline.embedder import BATCH_SIZES, crop, load_embedder
-from tests.models.reid_files import fastreid_checkpoint, resnest50_state, save_resnet18
+from cuetrack_jax.pipeline.embedder import load_embedder
+from tests.models.reid_files import (
+    fastreid_checkpoint,
+    resnest50_state,
+    resnet18_state,
+    resnet50_ibn_nl_state,
+    save_resnet18,
+)
 from tests.models.torch_files import save_checkpoint
 
 SLIM = (8, 16, 24, 32)
@@ -40,7 +47,7 @@ def test_convolution_on_narrow_and_wide_maps_matches_scipy(width, stride, dilati
     spread = np.zeros((2 * dilation + 1, 2 * dilation + 1, 3))
     spread[::dilation, ::dilation] = kernel[..., 0]
     padded = np.pad(x[0], [(dilation, dilation)] * 2 + [(0, 0)])
-    result = jax.jit(resnet.convolve_dilated, static_argnums=(2, 3))(x, kernel, stride, dilation)
+    result = jax.jit(convolve_dilated, static_argnums=(2, 3))(x, kernel, stride, dilation)
     expected = correlate(padded, spread, "valid")[::stride, ::stride]
     np.testing.assert_allclose(result[0], expected, atol=1e-4)
 
@@ -75,6 +82,42 @@ def test_every_tensor_of_a_fastreid_checkpoint_is_used(tmp_path):
     )
 
 
+def test_the_model_zoos_resnest_has_another_neck_and_no_dilation(tmp_path):
+    checkpoint = fastreid_checkpoint(resnest50_state(), neck="heads.bnneck")
+    save_checkpoint(tmp_path / "market_sbs_S50.pth", checkpoint, zipped=False)
+    network = open_reid(tmp_path / "market_sbs_S50.pth")
+    assert [block.conv2.conv.dilation for block in network.backbone.stages[4]] == [1, 1, 1]
+    variances = checkpoint["model"]["heads.bnneck.running_var"]
+    np.testing.assert_array_equal(network.head.neck.var[...], variances)
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "backbone", "size", "power"),
+    [
+        ("own_sbs", resnet18_state, "resnet18+ceil", (384, 128), 2.6),
+        ("own_bot", resnet18_state, "resnet18+ceil", (256, 128), 1),
+        ("veri_sbs_R50-ibn", resnet50_ibn_nl_state, "resnet50+ceil+ibn+nl", (256, 256), 2.6),
+    ],
+)
+def test_fastreids_resnets_are_recognised(slim, tmp_path, name, state, backbone, size, power):
+    checkpoint = fastreid_checkpoint(state(SLIM), SLIM[-1] * (4 if "50" in name else 1))
+    if power == 1:
+        del checkpoint["model"]["heads.pool_layer.p"]
+    save_checkpoint(tmp_path / f"{name}.pth", checkpoint)
+    network = open_reid(tmp_path / f"{name}.pth")
+    assert network.layout.backbone == backbone and network.backbone.ceil_pooling
+    assert (network.layout.input_height, network.layout.input_width) == size
+    assert network.head.power[0] == pytest.approx(power)
+
+
+@pytest.mark.parametrize(("ceil", "start"), [(False, -1), (True, 0)])
+def test_the_stems_windows_start_where_pytorchs_do(ceil, start):
+    x = np.random.default_rng(0).normal(size=(1, 6, 4, 1)).astype("f4")
+    rows, columns = ([slice(max(i, 0), i + 3) for i in range(start, n - 1, 2)] for n in (6, 4))
+    expected = [[x[0, row, column].max() for column in columns] for row in rows]
+    np.testing.assert_array_equal(Backbone([[]], 1, ceil_pooling=ceil)(x)[0, ..., 0], expected)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
@@ -84,7 +127,7 @@ def test_every_tensor_of_a_fastreid_checkpoint_is_used(tmp_path):
     ],
 )
 def test_another_network_is_refused(slim, tmp_path, changes, cause):
-    with pytest.raises(InputError, match=f"other.safetensors: is not a ResNet-18 .*{cause}"):
+    with pytest.raises(InputError, match=f"other.safetensors: is no .* Read as resnet18: {cause}"):
         open_reid(save_resnet18(tmp_path / "other.safetensors", SLIM, **changes))
 
 
@@ -121,19 +164,6 @@ def test_saved_weights_come_back(slim, tmp_path):
         jax.tree.map(np.testing.assert_array_equal, nnx.state(loaded), nnx.state(network))
 
 
-def test_crops_match_opencv():
-    rng = np.random.default_rng(1)
-    frame = rng.integers(256, size=(120, 160, 3), dtype="u1")
-    corners = rng.integers((159, 119), size=(20, 2))
-    boxes = np.hstack([corners, rng.integers(corners + 1, (161, 121))])
-    boxes[:2] = (0, 0, 160, 120), (159, 119, 160, 120)
-    for (x1, y1, x2, y2), result in zip(
-        boxes, np.asarray(crop(frame, boxes, (32, 16))), strict=True
-    ):
-        expected = cv2.resize(frame[y1:y2, x1:x2].astype("f4"), (16, 32))
-        np.testing.assert_allclose(result, expected, atol=0.02)
-
-
 def test_an_embedding_depends_on_its_box_alone(embedder):
     corners = np.random.default_rng(2).uniform(0, 70, (45, 2))
     boxes = np.hstack([corners, corners + np.array([20, 50])])
@@ -142,7 +172,7 @@ def test_an_embedding_depends_on_its_box_alone(embedder):
     assert np.abs(together[1:] - together[0]).max(axis=1).min() > 1e-4
     for count in range(13):
         np.testing.assert_allclose(embedder(FRAME, boxes[:count]), together[:count], atol=1e-5)
-    assert embedder._forward._cache_size() == len(BATCH_SIZES)
+    assert embedder.network.func._cache_size() == len(embedder.batch_sizes)
 
 
 def test_boxes_outside_the_frame_are_clipped_or_get_no_embedding(embedder):

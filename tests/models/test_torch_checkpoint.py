@@ -11,11 +11,13 @@ from cuetrack_jax.models.torch_checkpoint import read_checkpoint
 from tests.models.torch_files import Strided, save_checkpoint
 
 
-def test_nested_tensors_keep_their_values_and_types(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_nested_tensors_keep_their_values_and_types(tmp_path, zipped):
     weights = collections.OrderedDict(a=np.arange(6, dtype="f4").reshape(2, 3), n=np.array(7))
     weights._metadata = {"": {"version": 1}}
     half = np.array([0.5, -2], "f2")
-    save_checkpoint(tmp_path / "a.pth", {"model": weights, "epoch": 3, "state": {0: half}})
+    content = {"model": weights, "rank1": np.float32(0.5), "state": {0: half}}
+    save_checkpoint(tmp_path / "a.pth", content, zipped)
     tensors = read_checkpoint(tmp_path / "a.pth")
     assert list(tensors) == ["model.a", "model.n", "state.0"]
     for found, saved in zip(tensors.values(), [*weights.values(), half], strict=True):
@@ -31,12 +33,13 @@ def test_a_view_follows_its_offset_and_strides(tmp_path):
         read_checkpoint(tmp_path / "a.pth")
 
 
-def test_a_callable_named_in_the_file_is_not_called(tmp_path):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_callable_named_in_the_file_is_not_called(tmp_path, zipped):
     class MakesFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    save_checkpoint(tmp_path / "a.pth", {"hook": MakesFolder(), "w": np.ones(2, "f4")})
+    save_checkpoint(tmp_path / "a.pth", {"hook": MakesFolder(), "w": np.ones(2, "f4")}, zipped)
     assert list(read_checkpoint(tmp_path / "a.pth")) == ["w"]
     assert not (tmp_path / "made").exists()
 
@@ -46,6 +49,8 @@ def test_other_files_are_refused_by_name(tmp_path):
     with zipfile.ZipFile(tmp_path / "other.pth", "w") as archive:
         archive.writestr("notes.txt", "hello")
     save_checkpoint(tmp_path / "empty.pth", {"epoch": 1})
+    save_checkpoint(cut := tmp_path / "cut.pth", {"w": np.ones(9, "f4")}, zipped=False)
+    cut.write_bytes(cut.read_bytes()[:-4])
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=path.name):
             read_checkpoint(path)

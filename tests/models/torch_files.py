@@ -1,4 +1,4 @@
-"""Checkpoints in PyTorch's zip format, and YOLOX's key names, written without torch."""
+"""Checkpoints in PyTorch's formats, and YOLOX's key names, written without torch."""
 
 import io
 import pickle
@@ -20,7 +20,8 @@ class Strided(NamedTuple):
     strides: tuple
 
 
-def save_checkpoint(path, content):
+def save_checkpoint(path, content, zipped=True):
+    """Without `zipped`, as PyTorch wrote before version 1.6."""
     modules = {name: types.ModuleType(name) for name in ("torch", "torch._utils")}
     storages = []
 
@@ -44,8 +45,15 @@ def save_checkpoint(path, content):
                 return named("torch._utils", "_rebuild_tensor_v2"), arguments
             return NotImplemented
 
-    with mock.patch.dict(sys.modules, modules), zipfile.ZipFile(path, "w") as archive:
+    with mock.patch.dict(sys.modules, modules):
         Pickler(data := io.BytesIO(), protocol=2).dump(content)
+    if not zipped:
+        header = [pickle.dumps(part, 2) for part in (0x1950A86A20F9469CFC6C, 1001, {})]
+        keys = pickle.dumps([str(key) for key in range(len(storages))][::-1], 2)
+        bodies = [np.int64(one.size).tobytes() + one.tobytes() for one in storages[::-1]]
+        path.write_bytes(b"".join([*header, data.getvalue(), keys, *bodies]))
+        return
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("archive/data.pkl", data.getvalue())
         for key, storage in enumerate(storages):
             archive.writestr(f"archive/data/{key}", storage.tobytes())

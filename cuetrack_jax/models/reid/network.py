@@ -1,4 +1,4 @@
-"""The appearance network: a backbone under FastReID's GeM pooling and batch-norm neck."""
+"""The appearance network: a backbone, and a head that pools its map into an embedding."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Real
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from cuetrack_jax.errors import reject_unknown
 from cuetrack_jax.models.config import ConfigTable
 from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.layers import FeatureMap
-from cuetrack_jax.models.reid.resnet import BACKBONES, batch_norm
+from cuetrack_jax.models.reid import osnet, resnet
+from cuetrack_jax.models.reid.backbone import batch_norm
 from cuetrack_jax.models.saved_weights import load_weights, save_weights
 
 KIND = "reid"
@@ -22,14 +24,22 @@ Crops = Real[Array, "B H W 3"]  # RGB, 0 to 255
 
 
 class ReIDLayout(ConfigTable, frozen=True):
-    backbone: Literal["resnet18", "resnest50"] = "resnet18"
+    backbone: str = "resnet18"  # an architecture and any of `resnet.TRAITS`, as in "resnet50+ibn"
     input_height: Side = 128
     input_width: Side = 64
-    last_stride: Literal[1, 2] = 2
+    last_stride: Literal[1, 2] = 2  # OSNet has none
+
+    @field_validator("backbone")
+    @classmethod
+    def _is_known(cls, backbone: str) -> str:
+        name, *traits = backbone.split("+")
+        reject_unknown([name], [*resnet.STAGE_DEPTHS, *osnet.STEM_WIDTHS], "the architecture")
+        reject_unknown(traits, resnet.TRAITS, "the trait")
+        return backbone
 
 
 class Head(nnx.Module):
-    """Generalised-mean pooling and the neck, always in float32."""
+    """FastReID's generalised-mean pooling and batch-norm neck, always in float32."""
 
     def __init__(self, channels: int, *, rngs: nnx.Rngs) -> None:
         self.power = nnx.Param(jnp.full(1, 3.0, jnp.float32))
@@ -46,8 +56,16 @@ class ReIDNetwork(nnx.Module):
         self, layout: ReIDLayout, *, dtype: DTypeLike = jnp.float32, rngs: nnx.Rngs
     ) -> None:
         self.layout = layout
-        self.backbone = BACKBONES[layout.backbone](layout.last_stride, dtype, rngs)
-        self.head = Head(self.backbone.channels, rngs=rngs)
+        name, *traits = layout.backbone.split("+")
+        self.head: Head | osnet.OSNetHead
+        if name in osnet.STEM_WIDTHS:
+            self.backbone = osnet.osnet(name, dtype=dtype, rngs=rngs)
+            self.head = osnet.OSNetHead(self.backbone.channels, rngs=rngs)
+        else:
+            build = resnet.resnest if name == "resnest50" else resnet.resnet
+            self.backbone = build(name, traits, layout.last_stride, dtype=dtype, rngs=rngs)
+            self.head = Head(self.backbone.channels, rngs=rngs)
+        self.embedding_size: int = self.head.neck.num_features
 
     def __call__(self, crops: Crops) -> Float[Array, "B C"]:
         """Embeddings of unit length."""

@@ -1,6 +1,6 @@
-"""ResNet-18 and ResNeSt50 as FastReID builds them: a stem and four stages, with no classifier."""
+"""ResNets and ResNeSt50 as timm and FastReID build them, with no classifier."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from functools import partial
 
 import jax
@@ -8,78 +8,81 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 
-from cuetrack_jax.models.layers import Conv, FeatureMap, convolve
+from cuetrack_jax.models.layers import Conv, FeatureMap
+from cuetrack_jax.models.reid.backbone import Backbone, ConvNorm, batch_norm
 
 STAGE_WIDTHS = (64, 128, 256, 512)
-# Up to here a matrix product of patches trains faster on a CPU than XLA's convolution,
-# which is a hundred times slower once the map is narrower than the kernel.
-_WIDEST_MAP_AS_PATCHES = 4
+STAGE_DEPTHS = {
+    "resnet18": (2, 2, 2, 2),
+    "resnet34": (3, 4, 6, 3),
+    "resnet50": (3, 4, 6, 3),
+    "resnet101": (3, 4, 23, 3),
+    "resnest50": (3, 4, 6, 3),
+}
+# What FastReID's files may differ by.
+TRAITS = (
+    "ceil",  # the stem pools without padding, as all of its ResNets do
+    "ibn",  # the first three stages normalise half of their channels crop by crop
+    "nl",  # non-local blocks
+    "undilated",  # ResNeSt's last stage, as it was for the model zoo
+)
 
-batch_norm = partial(nnx.BatchNorm, momentum=0.9, epsilon=1e-5)  # PyTorch's defaults
+
+class InstanceBatchNorm(nnx.Module):
+    def __init__(self, channels: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        half = channels // 2
+        self.instance = nnx.GroupNorm(half, half, epsilon=1e-5, dtype=dtype, rngs=rngs)
+        self.batch = batch_norm(half, dtype=dtype, rngs=rngs)
+
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        first, second = jnp.split(x, 2, axis=-1)
+        return jnp.concatenate([self.instance(first), self.batch(second)], axis=-1)
 
 
-def convolve_dilated(x: FeatureMap, kernel: jax.Array, stride: int, dilation: int) -> FeatureMap:
-    """A dense convolution that keeps the map's size at stride 1."""
-    size, (height, width) = kernel.shape[0], x.shape[1:3]
-    margin = dilation * (size - 1) // 2
-    if size == 1:
-        return convolve(x, kernel, stride)
-    if width > stride * _WIDEST_MAP_AS_PATCHES:
-        layouts = ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(
-            x, kernel, (stride,) * 2, [(margin, margin)] * 2, None, (dilation,) * 2, layouts
+class NonLocal(nnx.Module):
+    """FastReID's has one inner channel and no softmax, so its attention is a mean."""
+
+    def __init__(self, channels: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        conv = partial(Conv, dtype=dtype, rngs=rngs)
+        self.theta, self.phi, self.g = conv(channels, 1), conv(channels, 1), conv(channels, 1)
+        self.expand = conv(1, channels)
+        self.norm = batch_norm(
+            channels, scale_init=jax.nn.initializers.zeros, dtype=dtype, rngs=rngs
         )
-    padded = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
-    offsets = range(0, size * dilation, dilation)
-    patches = [
-        padded[:, row : row + height : stride, column : column + width : stride]
-        for row in offsets
-        for column in offsets
-    ]
-    return convolve(jnp.concatenate(patches, axis=-1), kernel.reshape(1, 1, -1, kernel.shape[-1]))
+
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        context = (self.phi(x) * self.g(x)).mean(axis=(1, 2), keepdims=True)
+        return x + self.norm(self.expand(self.theta(x) * context))
 
 
-class ConvNorm(nnx.Module):
-    """A bias-free convolution and its batch norm. `kernel` is [K, K, in / groups, out]."""
+class ResidualBlock(nnx.Module):
+    """Two 3x3 convolutions or, with an `expansion` above 1, a bottleneck of three."""
 
     def __init__(
         self,
         in_channels: int,
-        out_channels: int,
-        size: int = 1,
-        stride: int = 1,
+        width: int,
+        stride: int,
         *,
-        dilation: int = 1,
-        groups: int = 1,
+        expansion: int,
+        ibn: bool,
         dtype: DTypeLike,
         rngs: nnx.Rngs,
     ) -> None:
-        shape = (size, size, in_channels // groups, out_channels)
-        self.kernel = nnx.Param(nnx.initializers.he_uniform()(rngs.params(), shape))
-        self.bn = batch_norm(out_channels, dtype=dtype, rngs=rngs)
-        self.stride, self.dilation, self.groups, self.dtype = stride, dilation, groups, dtype
-
-    def __call__(self, x: FeatureMap) -> FeatureMap:
-        # Group by group, because XLA's own grouped convolution is slow on a CPU.
-        inputs = jnp.split(x.astype(self.dtype), self.groups, axis=-1)
-        kernels = jnp.split(self.kernel[...].astype(self.dtype), self.groups, axis=-1)
-        apply = partial(convolve_dilated, stride=self.stride, dilation=self.dilation)
-        return self.bn(jnp.concatenate(list(map(apply, inputs, kernels)), axis=-1))
-
-
-class BasicBlock(nnx.Module):
-    def __init__(
-        self, in_channels: int, width: int, stride: int, *, dtype: DTypeLike, rngs: nnx.Rngs
-    ) -> None:
         unit = partial(ConvNorm, dtype=dtype, rngs=rngs)
-        self.conv1 = unit(in_channels, width, 3, stride)
-        self.conv2 = unit(width, width, 3)
+        first = partial(unit, norm=InstanceBatchNorm if ibn else batch_norm)
+        narrow, out_channels = expansion > 1, expansion * width
+        self.conv1 = first(in_channels, width) if narrow else first(in_channels, width, 3, stride)
+        self.conv2 = unit(width, width, 3, stride if narrow else 1)
+        self.conv3 = nnx.data(unit(width, out_channels) if narrow else None)
         self.shortcut = nnx.data(
-            unit(in_channels, width, 1, stride) if in_channels != width else None
+            unit(in_channels, out_channels, 1, stride) if in_channels != out_channels else None
         )
 
     def __call__(self, x: FeatureMap) -> FeatureMap:
         y = self.conv2(nnx.relu(self.conv1(x)))
+        if self.conv3 is not None:
+            y = self.conv3(nnx.relu(y))
         return nnx.relu(y + (x if self.shortcut is None else self.shortcut(x)))
 
 
@@ -135,52 +138,51 @@ class SplitAttentionBlock(nnx.Module):
         return nnx.relu(self.conv3(y) + x)
 
 
-class Backbone(nnx.Module):
-    """`stages[0]` is the stem, and 1 to 4 are the published layers of those numbers."""
-
-    def __init__(self, stages: list[list[nnx.Module]], channels: int) -> None:
-        self.stages = nnx.List(nnx.List(stage) for stage in stages)
-        self.channels = channels
-
-    def __call__(self, x: FeatureMap) -> FeatureMap:
-        stem, *stages = self.stages
-        for unit in stem:
-            x = nnx.relu(unit(x))
-        x = nnx.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
-        for stage in stages:
-            for block in stage:
-                x = block(x)
-        return x
+def expansion_of(name: str) -> int:
+    """A block's output channels over its width."""
+    return 1 if name in ("resnet18", "resnet34") else 4
 
 
-def resnet18(last_stride: int, dtype: DTypeLike, rngs: nnx.Rngs) -> Backbone:
-    block = partial(BasicBlock, dtype=dtype, rngs=rngs)
-    channels = STAGE_WIDTHS[0]
+def resnet(
+    name: str, traits: Collection[str], last_stride: int, *, dtype: DTypeLike, rngs: nnx.Rngs
+) -> Backbone:
+    channels, expansion = STAGE_WIDTHS[0], expansion_of(name)
     stages: list[list[nnx.Module]] = [[ConvNorm(3, channels, 7, 2, dtype=dtype, rngs=rngs)]]
-    for width, stride in zip(STAGE_WIDTHS, (1, 2, 2, last_stride), strict=True):
-        stages.append([block(channels, width, stride), block(width, width, 1)])
-        channels = width
-    return Backbone(stages, channels)
+    strides = (1, 2, 2, last_stride)
+    for width, depth, stride in zip(STAGE_WIDTHS, STAGE_DEPTHS[name], strides, strict=True):
+        ibn = "ibn" in traits and width < STAGE_WIDTHS[-1]
+        block = partial(ResidualBlock, expansion=expansion, ibn=ibn, dtype=dtype, rngs=rngs)
+        first, channels = block(channels, width, stride), expansion * width
+        stages.append([first, *(block(channels, width, 1) for _ in range(1, depth))])
+    non_local = _non_local(name, dtype, rngs) if "nl" in traits else ()
+    return Backbone(stages, channels, non_local=non_local, ceil_pooling="ceil" in traits)
 
 
-def resnest50(last_stride: int, dtype: DTypeLike, rngs: nnx.Rngs) -> Backbone:
+def resnest(
+    name: str, traits: Collection[str], last_stride: int, *, dtype: DTypeLike, rngs: nnx.Rngs
+) -> Backbone:
     unit = partial(ConvNorm, size=3, dtype=dtype, rngs=rngs)
     block = partial(SplitAttentionBlock, dtype=dtype, rngs=rngs)
     stages: list[list[nnx.Module]] = [[unit(3, 32, stride=2), unit(32, 32), unit(32, 64)]]
     channels = 64
-    strides, dilations = (1, 2, 2, last_stride), (1, 1, 1, 2 // last_stride)
+    strides = (1, 2, 2, last_stride)
+    dilations = (1, 1, 1, 1 if "undilated" in traits else 2 // last_stride)
     for width, depth, stride, dilation in zip(
-        STAGE_WIDTHS, (3, 4, 6, 3), strides, dilations, strict=True
+        STAGE_WIDTHS, STAGE_DEPTHS[name], strides, dilations, strict=True
     ):
         first = block(channels, width, stride, pooled=width > STAGE_WIDTHS[0])
         channels = 4 * width
         stages.append(
             [first, *(block(channels, width, dilation=dilation) for _ in range(1, depth))]
         )
-    return Backbone(stages, channels)
+    non_local = _non_local(name, dtype, rngs) if "nl" in traits else ()
+    return Backbone(stages, channels, non_local=non_local)
 
 
-BACKBONES: dict[str, Callable[[int, DTypeLike, nnx.Rngs], Backbone]] = {
-    "resnet18": resnet18,
-    "resnest50": resnest50,
-}
+def _non_local(name: str, dtype: DTypeLike, rngs: nnx.Rngs) -> list[list[NonLocal]]:
+    counts = (0, 2, 9 if name == "resnet101" else 3, 0)
+    stages = [
+        [NonLocal(expansion_of(name) * width, dtype=dtype, rngs=rngs) for _ in range(count)]
+        for width, count in zip(STAGE_WIDTHS, counts, strict=True)
+    ]
+    return [[], *stages]

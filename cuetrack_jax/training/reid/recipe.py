@@ -61,6 +61,13 @@ class ReIDRecipe(ConfigTable, frozen=True):
         epochs=30, batch_size=64, average_decay=0.98, average_warmup=100
     )
 
+    def suiting(self, start: ReIDLayout) -> Self:
+        """For a start with another backbone: its network, and a rate for kernels of usual size."""
+        if start.backbone == self.network.backbone:
+            return self
+        optimizer = self.optimizer.model_copy(update={"learning_rate": 3.5e-4})
+        return self.model_copy(update={"network": start, "optimizer": optimizer})
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         identities, rest = divmod(self.loop.batch_size, self.data.crops_per_identity)

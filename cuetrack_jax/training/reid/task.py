@@ -14,8 +14,8 @@ from flax import nnx
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.layers import FeatureMap
+from cuetrack_jax.models.reid.backbone import Backbone
 from cuetrack_jax.models.reid.network import ReIDNetwork, save_reid, unit_length
-from cuetrack_jax.models.reid.resnet import Backbone
 from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.training.reid import losses, validation
@@ -31,7 +31,7 @@ class TrainingModel(nnx.Module):
 
     def __init__(self, recipe: ReIDRecipe, identities: int, *, rngs: nnx.Rngs) -> None:
         self.network = ReIDNetwork(recipe.network, dtype=recipe.loop.dtype, rngs=rngs)
-        shape = (identities, self.network.backbone.channels)
+        shape = (identities, self.network.embedding_size)
         self.classes = nnx.Param(0.01 * jax.random.normal(rngs.params(), shape))
         for stage in range(recipe.optimizer.frozen_stages):
             self.network.backbone.stages[stage].eval()
