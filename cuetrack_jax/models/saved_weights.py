@@ -3,8 +3,9 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import safetensors
@@ -31,6 +32,18 @@ def named_variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     }
 
 
+class _OneKey(nnx.Rngs):
+    """Under `eval_shape`, Flax's own counter makes each new key cost more than the last."""
+
+    def params(self) -> jax.Array:
+        return jax.random.key(0)
+
+
+def blank_network(build: Callable[..., Network], *arguments: Any) -> Network:
+    """`build(*arguments, rngs=...)` with shapes only, for weights to be loaded into."""
+    return nnx.eval_shape(lambda: build(*arguments, rngs=_OneKey()))
+
+
 def save_weights(path: Path, network: nnx.Module, kind: str, layout: ConfigTable) -> None:
     """`kind` names the family of networks, and `layout` is what builds this one."""
     tensors = {
@@ -43,9 +56,9 @@ def save_weights(path: Path, network: nnx.Module, kind: str, layout: ConfigTable
 
 
 def load_weights(
-    path: Path, kind: str, layout_type: type[Layout], build: Callable[[Layout], Network]
+    path: Path, kind: str, layout_type: type[Layout], build: Callable[..., Network]
 ) -> Network:
-    """Reads a weights file, or a run folder's, into `build(layout)`, set for inference."""
+    """Reads a weights file, or a run folder's, into `build(layout, rngs=...)` for inference."""
     if path.is_dir():
         path = path / WEIGHTS_FILE
         if not path.exists():
@@ -55,7 +68,7 @@ def load_weights(
             )
     header, tensors = _read(path, kind)
     layout = layout_type.parse(json.loads(header["layout"]), source=str(path))
-    network = nnx.eval_shape(lambda: build(layout))
+    network = blank_network(build, layout)
     variables = named_variables(network)
     wanted = {(name, variable.shape) for name, variable in variables.items()}
     if misfits := wanted ^ {(name, tensor.shape) for name, tensor in tensors.items()}:

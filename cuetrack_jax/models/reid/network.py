@@ -82,6 +82,4 @@ def save_reid(path: Path, network: ReIDNetwork) -> None:
 
 def load_reid(path: Path) -> ReIDNetwork:
     """From a training run's folder, or its weights file."""
-    return load_weights(
-        path, KIND, ReIDLayout, lambda layout: ReIDNetwork(layout, rngs=nnx.Rngs(0))
-    )
+    return load_weights(path, KIND, ReIDLayout, ReIDNetwork)

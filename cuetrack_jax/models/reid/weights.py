@@ -7,14 +7,13 @@ import huggingface_hub
 import numpy as np
 import safetensors
 import safetensors.numpy
-from flax import nnx
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.downloads import DownloadError, fetch
 from cuetrack_jax.models.reid.fastreid_weights import read_fastreid
 from cuetrack_jax.models.reid.network import ReIDNetwork, load_reid
 from cuetrack_jax.models.reid.osnet_weights import OSNET_RELEASE, OSNET_STEM, read_osnet
-from cuetrack_jax.models.saved_weights import named_variables
+from cuetrack_jax.models.saved_weights import blank_network, named_variables
 from cuetrack_jax.models.torch_checkpoint import read_checkpoint
 from cuetrack_jax.models.torch_weights import assign_tensors, torch_name
 
@@ -30,7 +29,7 @@ def open_reid(weights: str | Path) -> ReIDNetwork:
     layout, tensors, renames = (
         read_osnet(tensors) if OSNET_STEM in tensors else read_fastreid(tensors, path.name)
     )
-    network = nnx.eval_shape(lambda: ReIDNetwork(layout, rngs=nnx.Rngs(0)))
+    network = blank_network(ReIDNetwork, layout)
     variables = {torch_name(name, renames): one for name, one in named_variables(network).items()}
     refusal = f"{path}: is no OSNet, ResNet or ResNeSt50 that is known. Read as {layout.backbone}"
     assign_tensors(variables, tensors, refusal)

@@ -191,7 +191,7 @@ def save_rgtrack(path: Path, network: RGTrackNetwork) -> None:
 def load_rgtrack(path: Path, dtype: DTypeLike = jnp.float32) -> RGTrackNetwork:
     """The fused network of a run folder or of its weights file."""
 
-    def build(layout: RGTrackLayout) -> RGTrackNetwork:
-        return RGTrackNetwork(layout, dtype=dtype, rngs=nnx.Rngs(0)).fuse()
+    def build(layout: RGTrackLayout, rngs: nnx.Rngs) -> RGTrackNetwork:
+        return RGTrackNetwork(layout, dtype=dtype, rngs=rngs).fuse()
 
     return load_weights(path, "rgtrack", RGTrackLayout, build)

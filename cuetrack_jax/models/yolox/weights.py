@@ -10,7 +10,7 @@ from flax import nnx
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.layers import C3, Conv, fold_batch_norms
-from cuetrack_jax.models.saved_weights import named_variables
+from cuetrack_jax.models.saved_weights import blank_network, named_variables
 from cuetrack_jax.models.torch_checkpoint import is_checkpoint, read_checkpoint
 from cuetrack_jax.models.torch_weights import assign_tensors, from_torch, torch_name
 from cuetrack_jax.models.yolox.network import SIZES, Yolox
@@ -44,10 +44,9 @@ def load_yolox(path: Path) -> Yolox:
 
 
 def _blank_model(path: Path, stem_kernel: np.ndarray, classes: int) -> Yolox:
-    """A network of shapes only, which costs no random initialisation."""
     for name, size in SIZES.items():
         if stem_kernel.shape == (size.channels, 12, 3, 3):
-            return nnx.eval_shape(lambda name=name: Yolox(name, classes, rngs=nnx.Rngs(0)))
+            return blank_network(Yolox, name, classes)
     raise InputError(f"{path}: not YOLOX nano to x: its first kernel is {stem_kernel.shape}")
 
 
