@@ -25,15 +25,24 @@ _FEWEST_VECTORISED_CHANNELS = 32
 
 def convolve(x: FeatureMap, kernel: Float[Array, "K K I O"], stride: int = 1) -> FeatureMap:
     """A dense convolution, padded by (K - 1) // 2 on every side as in PyTorch."""
-    size = kernel.shape[0]
-    if size == 1:
-        # On a CPU, XLA's matrix product is several times faster than its 1x1 convolution.
+    padding = [((kernel.shape[0] - 1) // 2,) * 2] * 2
+
+    def as_convolution(x: FeatureMap, kernel: Array) -> FeatureMap:
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+
+    def as_product(x: FeatureMap, kernel: Array) -> FeatureMap:
         x = x[:, ::stride, ::stride]
         return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
-    padding = [((size - 1) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+
+    if kernel.shape[0] > 1:
+        return as_convolution(x, kernel)
+    # On a CPU, XLA's matrix product is several times faster than its 1x1 convolution.
+    if stride == 1:
+        return as_product(x, kernel)
+    # The GPU compiler of jax 0.10 finds no tiling for the product of a strided slice.
+    return jax.lax.platform_dependent(x, kernel, cpu=as_product, default=as_convolution)
 
 
 def convolve_depthwise(
@@ -64,6 +73,24 @@ def max_pool(x: FeatureMap, size: int) -> FeatureMap:
     """A size x size maximum at stride 1, taken down the columns and then along the rows."""
     x = nnx.max_pool(x, (size, 1), padding="SAME")
     return nnx.max_pool(x, (1, size), padding="SAME")
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def peak(x: Array, axis: int | tuple[int, ...]) -> Array:
+    """`x.max(axis)`, with a gradient that stays finite.
+
+    JAX's own divides by the number of elements that equal the maximum. That is 0 when XLA computes
+    `x` again for the comparison and rounds it differently.
+    """
+    return x.max(axis)
+
+
+@peak.defjvp
+def _peak_jvp(axis: int | tuple[int, ...], primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (x,), (tangent,) = primals, tangents
+    highest = x.max(axis, keepdims=True)
+    at_peak = (x >= highest - jnp.finfo(x.dtype).eps * jnp.abs(highest)).astype(x.dtype)
+    return highest.squeeze(axis), (at_peak * tangent).sum(axis) / at_peak.sum(axis).clip(1)
 
 
 class Conv(nnx.Module):

@@ -25,6 +25,25 @@ def test_depthwise_equals_a_grouped_convolution(channels, stride):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_a_strided_pointwise_convolution_is_a_product_on_a_cpu_only():
+    x, kernel = np.zeros((1, 4, 4, 2), "f4"), np.zeros((1, 1, 2, 3), "f4")
+    gradient = jax.grad(lambda *arrays: layers.convolve(*arrays, stride=2).sum(), argnums=(0, 1))
+    traced = jax.jit(gradient).trace(x, kernel)
+    for platform, used, unused in ("cpu", "dot", "convolution"), ("cuda", "convolution", "dot"):
+        program = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert f"stablehlo.{used}" in program and f"stablehlo.{unused}" not in program
+
+
+@pytest.mark.parametrize("axis", [-1, (1, 2)])
+def test_peak_has_the_value_and_gradient_of_max_also_with_ties(axis):
+    x = np.random.default_rng(0).integers(-9, 3, (2, 3, 4, 5)).astype("f4")
+    ours, jaxs = (
+        jax.jit(jax.value_and_grad(lambda x, f=f: jnp.square(f(x, axis)).sum()))(x)
+        for f in (layers.peak, jnp.max)
+    )
+    jax.tree.map(np.testing.assert_allclose, ours, jaxs)
+
+
 def test_folding_keeps_the_output_of_a_block_that_has_seen_data():
     x = np.random.default_rng(0).normal(3, 5, (2, 6, 6, 4)).astype("f4")
     block, run = layers.ConvBlock(4, 4, 3, rngs=nnx.Rngs(0)), nnx.jit(lambda block: block(x))

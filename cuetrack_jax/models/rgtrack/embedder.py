@@ -10,7 +10,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from cuetrack_jax.models.layers import Conv, ConvBlock, FeatureMap
+from cuetrack_jax.models.layers import Conv, ConvBlock, FeatureMap, peak
 from cuetrack_jax.models.rgtrack.blocks import LEAKY_SLOPE, NORM_EPSILON
 
 STRIDE = 8
@@ -77,7 +77,7 @@ class ScaleBranch(nnx.Module):
         if self.upsample is not None:
             x = transposed_depthwise(x, self.upsample[...].astype(x.dtype))
         summary = self.summarise(x)
-        pooled = jnp.stack([summary.mean(axis=-1), summary.max(axis=-1)], axis=-1)
+        pooled = jnp.stack([summary.mean(axis=-1), peak(summary, -1)], axis=-1)
         return x * (1 + jax.nn.sigmoid(self.attention(pooled)))
 
 
@@ -91,7 +91,7 @@ class ChannelGate(nnx.Module):
 
     def __call__(self, levels: Sequence[FeatureMap]) -> Float[Array, "B C"]:
         pooled = jnp.concatenate(
-            [jnp.stack([x.mean(axis=(1, 2)), x.max(axis=(1, 2))]) for x in levels], axis=-1
+            [jnp.stack([x.mean(axis=(1, 2)), peak(x, (1, 2))]) for x in levels], axis=-1
         )
         padded = jnp.pad(pooled.astype(jnp.float32), ((0, 0), (0, 0), (1, 1)))
         mixed = sum(self.taps[tap] * padded[..., tap : tap + pooled.shape[-1]] for tap in range(3))

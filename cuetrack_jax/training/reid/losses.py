@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from cuetrack_jax.models.layers import peak
 from cuetrack_jax.training.reid.recipe import LossSettings
 
 
@@ -30,6 +31,6 @@ def batch_hard_triplet(
     # The floor keeps the root's gradient finite on the diagonal.
     distances = jnp.sqrt(jnp.maximum(lengths[:, None] + lengths[None] - 2 * products, 1e-12))
     same = identities[:, None] == identities[None]
-    furthest = jnp.where(same, distances, 0).max(axis=1)
-    nearest = jnp.where(same, jnp.inf, distances).min(axis=1)
+    furthest = peak(jnp.where(same, distances, 0), 1)
+    nearest = -peak(jnp.where(same, -jnp.inf, -distances), 1)
     return jax.nn.softplus(furthest - nearest).mean()
