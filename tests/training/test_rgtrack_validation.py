@@ -1,51 +1,30 @@
 import numpy as np
 import pytest
-from pycocotools import mask
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
-from cuetrack_jax.training.rgtrack.validation import average_precision, nearest_is_same
+from cuetrack_jax.training.rgtrack.average_precision import ImageBoxes, average_precisions
+from cuetrack_jax.training.rgtrack.validation import nearest_is_same
 
 
-def coco(boxes, scores):
-    annotations = [
-        {
-            "image_id": image,
-            "category_id": 1,
-            "bbox": list(box),
-            "area": 1,
-            "iscrowd": 0,
-            "score": s,
-        }
-        for image in range(len(boxes))
-        for box, s in zip(boxes[image], scores[image], strict=False)
-    ]
-    dataset = COCO()
-    dataset.dataset = {
-        "images": [{"id": image} for image in range(len(boxes))],
-        "categories": [{"id": 1}],
-        "annotations": [row | {"id": number} for number, row in enumerate(annotations, start=1)],
-    }
-    dataset.createIndex()
-    return dataset
+def row_of_boxes(count, height=100, label=0):
+    boxes = np.array([[50 * place, 0, 40, height] for place in range(count)], float).reshape(-1, 4)
+    return ImageBoxes(boxes, np.full(count, label), np.linspace(0.9, 0.5, count))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_average_precision_matches_pycocotools(seed):
-    rng = np.random.default_rng(seed)
-    truths = rng.uniform([0, 0, 20, 40], [60, 30, 40, 80], (5, 6, 4))
-    found = truths[:, rng.integers(6, size=9)] + rng.normal(0, 2, (5, 9, 4))
-    scores = -np.sort(-rng.random((5, 9)))
-    reference = COCOeval(coco(truths, scores), coco(found, scores), "bbox")
-    reference.evaluate()
-    reference.accumulate()
-    overlaps = [mask.iou(a, b, [0] * 6) for a, b in zip(found, truths, strict=True)]
-    expected = reference.eval["precision"][:, :, 0, 0, -1].mean(axis=1)
-    np.testing.assert_allclose(average_precision(scores, overlaps), expected, atol=1e-6)
+def test_a_crowd_counts_whole_up_to_the_threshold_that_its_boxes_reach(capsys):
+    precisions = average_precisions([row_of_boxes(150)], [row_of_boxes(150, height=72)])
+    assert precisions == pytest.approx([1] * 5 + [0] * 5)
+    assert not capsys.readouterr().out
 
 
-def test_no_detections_score_zero():
-    assert not average_precision([np.zeros(0)], [np.zeros((0, 3))]).any()
+def test_only_the_labelled_classes_are_averaged():
+    truths = [row_of_boxes(3), row_of_boxes(1, label=1)]
+    found = [row_of_boxes(3), row_of_boxes(1, label=2)]
+    assert average_precisions(truths, found) == pytest.approx([0.5] * 10)
+
+
+@pytest.mark.parametrize(("true", "found"), [(3, 0), (0, 3)])
+def test_no_boxes_score_zero(true, found):
+    assert not average_precisions([row_of_boxes(true)], [row_of_boxes(found)]).any()
 
 
 def test_retrieval_asks_only_for_people_in_the_gallery():
