@@ -29,7 +29,7 @@ class Arguments(TrainingArguments):
     data: tuple[Path, ...] = ()
     """MOT or DanceTrack folders, and JDE list or JSON files. Default: generated scenes."""
     init: str | None = None
-    """A YOLOv5 checkpoint of the recipe's size to start from, such as yolov5n.pt."""
+    """Where to start: an earlier run's folder, or YOLOv5 weights such as yolov5n.pt."""
 
 
 def main(argv: list[str], prog: str) -> None:

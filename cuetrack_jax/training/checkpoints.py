@@ -2,11 +2,12 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 
 from cuetrack_jax.errors import InputError
@@ -58,9 +59,7 @@ class Checkpoints:
         """None if nothing is saved. Refuses the checkpoint of a different run."""
         if self._manager.latest_step() is None:
             return None
-        record = self._restore("record", ocp.args.JsonRestore())
-        if record["version"] != CHECKPOINT_VERSION:
-            raise InputError(f"{self._folder}: has version {record['version']}; upgrade to read it")
+        record = _read_record(self._newest)
         if changes := _differences(record["description"], self._description):
             raise InputError(
                 f"{self._folder}: cannot resume, because {changes}. "
@@ -70,14 +69,47 @@ class Checkpoints:
 
     def read_state(self, like: TrainState) -> TrainState:
         shapes = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
-        return self._restore("state", ocp.args.StandardRestore(shapes))
+        return _restore(self._newest, "state", ocp.args.StandardRestore(shapes))
 
-    def _restore(self, item: str, how: ocp.args.CheckpointArgs) -> Any:
-        step = self._manager.latest_step()
-        try:
-            return self._manager.restore(step, args=ocp.args.Composite(**{item: how}))[item]
-        except Exception as error:  # Orbax wraps read failures in a bare Exception
-            raise InputError(f"{self._folder / str(step)}: is damaged: {_cause(error)}") from error
+    @property
+    def _newest(self) -> Path:
+        return self._folder / str(self._manager.latest_step())
+
+
+def best_checkpoint(run: Path) -> Path:
+    """Nothing in `run` is changed, so it may be read-only or still in training."""
+    steps = [path for path in run.glob("checkpoints/best/*") if path.name.isdecimal()]
+    if not steps:
+        raise InputError(f"{run}: has no checkpoints/best; a run writes it at its first validation")
+    return max(steps, key=lambda path: int(path.name))
+
+
+def read_description(checkpoint: Path) -> dict[str, Any]:
+    return _read_record(checkpoint)["description"]
+
+
+def read_average(checkpoint: Path, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """These arrays of the weight average, whatever devices saved them."""
+    how = {"average": dict.fromkeys(names, ocp.RestoreArgs(restore_type=np.ndarray))}
+    wanted = ocp.args.PyTreeRestore(how, restore_args=how, partial_restore=True)
+    return _restore(checkpoint, "state", wanted)["average"]
+
+
+def _read_record(checkpoint: Path) -> dict[str, Any]:
+    record = _restore(checkpoint, "record", ocp.args.JsonRestore())
+    if record["version"] != CHECKPOINT_VERSION:
+        raise InputError(
+            f"{checkpoint.parent}: has version {record['version']}; upgrade to read it"
+        )
+    return record
+
+
+def _restore(checkpoint: Path, item: str, how: ocp.args.CheckpointArgs) -> Any:
+    try:
+        with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as reader:
+            return reader.restore(checkpoint.resolve(), ocp.args.Composite(**{item: how}))[item]
+    except Exception as error:  # Orbax wraps read failures in a bare Exception
+        raise InputError(f"{checkpoint}: is damaged: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:

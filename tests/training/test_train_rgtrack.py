@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+import shutil
 import types
 
 import jax
@@ -10,18 +11,25 @@ import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import load_file
+from scipy.spatial.distance import pdist
 
 from cuetrack_jax.cli import train_rgtrack, training
 from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.detectors import load_detector
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.render import render_frame
 from cuetrack_jax.synthetic.scene import generate_scene
+from cuetrack_jax.training import loop
+from cuetrack_jax.training.checkpoints import Checkpoints
 from cuetrack_jax.training.loop import Run
 from cuetrack_jax.training.rgtrack import generated, tracking_scores
 from cuetrack_jax.training.rgtrack.batches import Batch
+from cuetrack_jax.training.rgtrack.data import load_dataset
 from cuetrack_jax.training.rgtrack.losses import Targets
+from cuetrack_jax.training.rgtrack.task import RGTrackTask
+from cuetrack_jax.training.rgtrack.validation import observe
 
 SCENE = generate_scene(1, frames=16, people=3, width=96, height=64, fps=120, pan=0)
 RECIPE = """
@@ -42,7 +50,17 @@ momentum = 0.9
 steps = 220
 batch_size = 2
 average_decay = 0.5
+checkpoint_every = 200
 """
+
+
+def write_scene(folder):
+    write_sequence(folder / "a", SCENE, images=True)
+
+
+def task_on(scene, folder, recipe, init=None):
+    write_sequence(folder / "a", scene, images=True)
+    return RGTrackTask(recipe, load_dataset([folder / "a"], recipe.data, classes=1), init)
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +72,14 @@ def trained(tmp_path_factory):
     def keep(name, make):  # so that later tests use what is already compiled
         return lambda *arguments: vars(seen).setdefault(name, make(*arguments))
 
+    def save_and_copy(self, state, history, save=Checkpoints.save):
+        save(self, state, history)
+        if history.step == 200:  # what a kill at this moment would leave
+            shutil.copytree(root / "run", root / "stopped")
+
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
-        patch.setattr(
-            generated, "write_scenes", lambda to: write_sequence(to / "a", SCENE, images=True)
-        )
+        patch.setattr(generated, "write_scenes", write_scene)
+        patch.setattr(Checkpoints, "save", save_and_copy)
         patch.setattr(training, "Run", keep("run", Run))
         patch.setattr(training, "keep_freed_memory", lambda: None)
         patch.setattr(tracking_scores, "load_rgtrack_detector", keep("detector", load_detector))
@@ -110,3 +132,62 @@ def test_resuming_on_other_data_is_refused(trained, tmp_path, monkeypatch):
     write_sequence(tmp_path / "b", generate_scene(2, frames=20, width=96, height=64), images=True)
     with pytest.raises(InputError, match=r"data source 1 was a \(9 images.* now b \(11 images"):
         train_rgtrack.main([*trained.argv, "--data", str(tmp_path)], "train")
+
+
+def test_resuming_gives_the_losses_and_weights_of_an_unbroken_run(trained, tmp_path, monkeypatch):
+    unbroken = trained.run
+    monkeypatch.setattr(loop, "Stepper", lambda *_: unbroken.stepper)  # already compiled
+    task = task_on(SCENE, tmp_path, unbroken.task.recipe)
+    with Run(task, unbroken.folder.with_name("stopped")) as resumed:
+        assert len(list(resumed.train())) == 20
+    assert resumed.history == unbroken.history
+    jax.tree.map(np.testing.assert_array_equal, resumed.state, unbroken.state)
+
+
+def test_learnt_embeddings_tell_people_apart_better_than_a_random_head(trained, tmp_path):
+    """On the frames after those trained on. The random head sits on the same trained body."""
+    run, recipe = trained.run, trained.run.task.recipe.replace({"data.split": "train"}, "test")
+    later = task_on(SCENE, tmp_path, recipe).dataset.training[10:]
+
+    def confusion(arrays):
+        """The distance between views of one person, as a share of that between people."""
+        model = run.stepper.averaged_model(run.state._replace(average=arrays))
+        images = list(observe(model.network, later))
+        people = np.concatenate([image.identities for image in images])
+        distances = pdist(np.concatenate([image.embeddings for image in images])[people >= 0])
+        same = pdist(people[people >= 0, None]) == 0
+        return distances[same].mean() / distances[~same].mean()
+
+    at_random = run.stepper.initial_state().trained
+    random_head = {name: array for name, array in at_random.items() if ".embedder." in name}
+    assert confusion(run.state.average) < 0.5 * confusion(run.state.average | random_head)
+
+
+def test_a_run_starts_from_an_earlier_one_with_other_people(trained, tmp_path, capsys):
+    earlier, crowd = trained.run, generate_scene(2, frames=16, people=9, width=96, height=64)
+    task = task_on(crowd, tmp_path, earlier.task.recipe, init=earlier.folder)
+    model = task.build()
+    task.initialise(model)
+    assert "the whole network. New: the identity classifier" in capsys.readouterr().out
+    assert task.dataset.identities > earlier.task.dataset.identities
+    assert model.identity_loss.classifier.kernel.shape == (16, task.dataset.identities)
+    for name, variable in named_variables(model.network).items():
+        np.testing.assert_array_equal(variable[...], earlier.state.average[f"network.{name}"])
+    assert (
+        task.describe()["the digest of --init"] != earlier.task.describe()["the digest of --init"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "changes", "complaint"),
+    [
+        ("", {"network.size": "s"}, "has network.size = n, and the recipe has s"),
+        ("", {"network.classes": ["car", "bus"]}, r"has network.classes = \['person'\]"),
+        ("weights.safetensors", {}, "give its run folder"),
+        ("tensorboard", {}, "has no checkpoints/best"),
+    ],
+)
+def test_an_earlier_run_that_does_not_fit_is_explained(trained, path, changes, complaint):
+    task = trained.run.task
+    with pytest.raises(InputError, match=complaint):
+        RGTrackTask(task.recipe.replace(changes, "test"), task.dataset, trained.run.folder / path)

@@ -14,9 +14,11 @@ from flax import nnx
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.rgtrack.network import STRIDES, RGTrackNetwork, save_rgtrack
 from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
+from cuetrack_jax.models.saved_weights import named_variables
 from cuetrack_jax.training.loading import shuffled_index
 from cuetrack_jax.training.rgtrack import batches, losses
 from cuetrack_jax.training.rgtrack.data import Dataset
+from cuetrack_jax.training.rgtrack.earlier_run import read_network
 from cuetrack_jax.training.rgtrack.recipe import RGTrackRecipe
 from cuetrack_jax.training.rgtrack.validation import validate
 
@@ -51,16 +53,28 @@ class RGTrackTask:
         self.steps = recipe.loop.total_steps(len(dataset.training))
         self.trainable: nnx.filterlib.Filter = nnx.All(nnx.Param, self._is_thawed)
         self._capacity = max(len(sample.boxes) for sample in dataset.training)
+        if init and init.suffix == ".safetensors":
+            raise InputError(
+                f"{init}: is fused for inference and cannot train; give its run folder"
+            )
+        self._earlier = read_network(init, recipe.network) if init and init.is_dir() else {}
 
     def describe(self) -> dict[str, Any]:
-        init = self._init and hashlib.sha256(self._init.read_bytes()).hexdigest()[:12]
+        init = self._init and self._digest(self._init)
         return self.recipe.flat() | self.dataset.digests | {"the digest of --init": init}
 
     def build(self) -> TrainingModel:
         return TrainingModel(self.recipe, self.dataset.identities, rngs=nnx.Rngs(self.loop.seed))
 
     def initialise(self, model: TrainingModel) -> None:
-        if self._init:
+        if self._earlier:
+            variables = named_variables(model)
+            for name, array in self._earlier.items():
+                variables[name].set_value(jnp.asarray(array))
+            self._report(
+                f"Loaded from {self._init}: the whole network. New: the identity classifier."
+            )
+        elif self._init:
             self._report(str(import_yolov5(model.network, self._init)))
         else:
             self._report("No --init: every weight starts at random.")
@@ -139,6 +153,10 @@ class RGTrackTask:
 
     def export(self, model: TrainingModel, path: Path) -> None:
         save_rgtrack(path, model.network)
+
+    def _digest(self, init: Path) -> str:
+        arrays = [array.tobytes() for _, array in sorted(self._earlier.items())]
+        return hashlib.sha256(b"".join(arrays) or init.read_bytes()).hexdigest()[:12]
 
     def _is_thawed(self, path: tuple[Any, ...], _: Any) -> bool:
         in_layers = path[:3] == ("network", "backbone", "layers")
