@@ -75,6 +75,12 @@ def test_the_plain_body_has_yolov5s_parameter_count(size, published):
     assert count(abstract(size=size, **PLAIN_YOLOV5), without="embedder") == published
 
 
+def test_the_papers_size_is_near_the_count_without_ccn_and_saan():
+    network = abstract(size="l")
+    parts = [(), "splitters", ("splitters", "embedder")]
+    assert [round(count(network, without) / 1e6, 1) for without in parts] == [78.1, 53.3, 46.6]
+
+
 def test_global_context_and_repconv_switch_off_separately():
     context = (256 + 1) + (256 * 16 + 16) + 2 * 16 + (16 * 256 + 256)
     branches = sum(width * width + 2 * width for width in (64, 128))
