@@ -1,4 +1,4 @@
-"""Runs the examples of docs/video.md as they are printed."""
+"""Runs the examples of docs/detectors.md as they are printed."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ import supervision as sv
 
 import cuetrack_jax as ct
 
-PAGE = Path(__file__).parents[2] / "docs" / "video.md"
+PAGE = Path(__file__).parents[2] / "docs" / "detectors.md"
 WALKERS = [np.array([[10, 10, 50, 110], [200, 20, 240, 120]], "f4") + 3 * step for step in range(5)]
 
 
