@@ -4,6 +4,7 @@ python benchmarks/detector.py --weights yolox_nano.onnx --video street.mp4
 """
 
 import contextlib
+import dataclasses
 import itertools
 import statistics
 import tempfile
@@ -20,33 +21,45 @@ import tyro
 import cuetrack_jax as ct
 from cuetrack_jax.detectors import Detector, load_detector, parse_size
 from cuetrack_jax.detectors.letterbox import letterbox
+from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.models.inference import compile_with_weights
 from cuetrack_jax.models.yolox.weights import load_yolox
-from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.observing import Observation, observe
-from cuetrack_jax.pipeline.outputs import Outputs, writing_outputs
-from cuetrack_jax.pipeline.sources import open_source
+from cuetrack_jax.pipeline import Pipeline, Source
+from cuetrack_jax.pipeline.appearance import Appearance
+from cuetrack_jax.pipeline.continuity import Continuity
+from cuetrack_jax.pipeline.observing import Observation
 from cuetrack_jax.pipeline.tracking import SourceTracker
+from cuetrack_jax.pipeline.writers import video_sink
 
 _ROUNDS, _CALLS = 5, 20
 _SETTLING_SECONDS = 0.2  # ONNX Runtime's threads spin for a while after a call
 
 
-def main(weights: Path, video: Path, frames: int = 150, input_size: str | None = None) -> None:
+def main(
+    weights: Path,
+    video: Path,
+    frames: int = 150,
+    input_size: str | None = None,
+    reid: str = "osnet",
+) -> None:
     """Times the network at 416x416, then the pipeline on the video's first frames."""
     print(f"JAX on {jax.local_devices()[0].device_kind}, ONNX Runtime on the CPU")
     image = next(open_video(video).read()).image
     compare_networks(weights, image)
     detector = load_detector(weights, classes=["person"], input_size=parse_size(input_size))
     with tempfile.TemporaryDirectory() as scratch:
-        tracks_only = Outputs(Path(scratch, "tracks.txt"))
-        annotated = tracks_only._replace(video=Path(scratch, "tracks.mp4"))
-        pipeline_rate(video, detector, annotated, frames=2)  # compiles
+        plain = Pipeline(detector=detector, reid="off", out=Path(scratch, "tracks.txt"))
+        pipelines = {
+            "tracks only": plain,
+            "with --video": dataclasses.replace(plain, video=Path(scratch, "tracks.mp4")),
+            "with --reid": dataclasses.replace(plain, reid=reid),
+        }
         print(f"\nPipeline on {image.shape[1]}x{image.shape[0]} video, frames a second:")
-        for name, outputs in (("tracks only", tracks_only), ("with --video", annotated)):
-            print(f"  {name:<22}{pipeline_rate(video, detector, outputs, frames):7.1f}")
-        seconds = seconds_by_part(video, detector, annotated, frames)
+        for name, pipeline in pipelines.items():
+            pipeline_rate(pipeline, video, frames)  # compiles
+            print(f"  {name:<22}{pipeline_rate(pipeline, video, frames):7.1f}")
+        seconds = seconds_by_part(video, detector, Path(scratch, "tracks.mp4"), frames)
     print("\nEach part in turn, ms a frame and share:")
     for name, spent in seconds.items():
         print(f"  {name:<22}{1000 * spent:7.2f}{spent / sum(seconds.values()):6.0%}")
@@ -75,22 +88,18 @@ def _median_milliseconds(call: Callable[[], object]) -> float:
     return 1000 * statistics.median(timeit.repeat(call, number=1, repeat=_CALLS))
 
 
-def pipeline_rate(video: Path, detector: Detector, outputs: Outputs, frames: int) -> float:
-    source = open_source(str(video))
-    track = SourceTracker(ct.cuetrack(), source.fps)
+def pipeline_rate(pipeline: Pipeline, video: Path, frames: int) -> float:
     start = time.perf_counter()
-    with writing_outputs(outputs, source.fps, (), label_classes=False) as write:
-        for observation in itertools.islice(observe([Feed(source)], detector), frames):
-            write(observation, track(observation))
-    return track.frames / (time.perf_counter() - start)
+    with pipeline.run(video) as run:
+        count = sum(1 for _ in itertools.islice(run, frames))
+    return count / (time.perf_counter() - start)
 
 
-def seconds_by_part(
-    video: Path, detector: Detector, outputs: Outputs, frames: int
-) -> dict[str, float]:
+def seconds_by_part(video: Path, detector: Detector, out: Path, frames: int) -> dict[str, float]:
     """Each part runs over all frames alone, since codecs' threads would hide their own time."""
-    feed, seconds = Feed(open_source(str(video))), {}
-    track = SourceTracker(ct.cuetrack(), feed.source.fps)
+    reader, tracker, seconds = open_video(video), load_tracker(DEFAULT_TRACKER), {}
+    source, follow = Source(reader.name, reader.fps, reader), Continuity(estimates_motion=True)
+    track = SourceTracker(source, tracker, Appearance("off", tracker))
 
     @contextlib.contextmanager
     def timed(name: str) -> Iterator[None]:
@@ -99,18 +108,18 @@ def seconds_by_part(
         seconds[name] = time.perf_counter() - start
 
     with timed("decoding"):
-        decoded = list(itertools.islice(feed.frames.read(), frames))
-    with timed("camera motion"):
-        warps = [feed.warp_of(frame) for frame in decoded]
+        decoded = list(itertools.islice(reader.read(), frames))
+    with timed("camera motion, cuts"):
+        changes = [follow(picture.image) for picture in decoded]
     with timed("detector"):
-        found = [detector([frame.image])[0] for frame in decoded]
-    observations = [Observation(feed, *parts) for parts in zip(decoded, warps, found, strict=True)]
+        found = [detector([picture.image])[0] for picture in decoded]
+    tables = [ct.Table(one.boxes, scores=one.scores, classes=one.classes) for one in found]
     with timed("tracker"):
-        tracks = [track(observation) for observation in observations]
-    writing = writing_outputs(outputs, feed.source.fps, (), label_classes=False)
-    with timed("drawing and encoding"), writing as write:
-        for observation, rows in zip(observations, tracks, strict=True):
-            write(observation, rows)
+        steps = zip(decoded, changes, tables, strict=True)
+        tracked = [track(Observation(picture, *change, table)) for picture, change, table in steps]
+    with timed("drawing and encoding"), video_sink(out, source) as write:
+        for frame in tracked:
+            write(frame)
     return {name: spent / len(decoded) for name, spent in seconds.items()}
 
 

@@ -4,6 +4,9 @@ from pathlib import Path
 import jax
 import pytest
 
+# No test downloads weights unless asked to. The hub's client reads this when it is imported.
+os.environ.setdefault("HF_HUB_OFFLINE", "1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_compilations(tmp_path_factory):

@@ -10,13 +10,13 @@ import jax
 
 from cuetrack_jax.cli.file_options import FileOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
-from cuetrack_jax.detectors import Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation.inputs import SequenceInput, load_input
 from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
 from cuetrack_jax.io.splits import Split, find_sequences
-from cuetrack_jax.pipeline.appearance import load_appearance
-from cuetrack_jax.pipeline.sources import CameraMotionMode, require_frames
+from cuetrack_jax.pipeline import Pipeline
+from cuetrack_jax.pipeline.appearance import OFF, Appearance
+from cuetrack_jax.pipeline.sources import CameraMotionMode, require_pictures
 from cuetrack_jax.synthetic.benchmark import write_benchmark
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -40,13 +40,17 @@ class BenchmarkOptions(FileOptions):
     input_size: str | None = None
     """What frames are scaled to fit for --detector: 640, or WIDTHxHEIGHT such as 1280x736."""
     reid: str | None = None
-    """Embed the detections' looks: a run folder of train.reid, or a FastReID checkpoint."""
+    """Embed the detections: osnet, an ONNX embedder, a run of train.reid or a FastReID file."""
     camera_motion: CameraMotionMode = "auto"
     """auto uses a sequence's warps.txt if it has one, and otherwise estimates with --detector."""
 
     @property
+    def _embeds(self) -> bool:
+        return self.reid not in (None, OFF)
+
+    @property
     def reads_frames(self) -> bool:
-        return bool(self.detector or self.reid) or self.camera_motion == "estimate"
+        return bool(self.detector or self._embeds) or self.camera_motion == "estimate"
 
     @contextlib.contextmanager
     def open_sequences(self) -> Iterator[list[SequenceFolder]]:
@@ -67,21 +71,25 @@ class BenchmarkOptions(FileOptions):
         if len(sequences) > 1 and Path(self.detections).is_file():
             raise InputError(f"{self.detections}: several sequences need a folder with <name>.txt")
         if not self.reads_frames:
-            return [load_input(one, self.detections, self.camera_motion) for one in sequences]
-        option = "detector" if self.detector else "reid" if self.reid else "camera-motion estimate"
-        require_frames(sequences, f"--{option}")
-        looks = load_appearance(self.reid, tracker) if self.reid else None
-        found = self._detections()
-        with frame_progress("reading frames", sum(one.frames for one in sequences)) as advance:
-            return [load_input(one, found, self.camera_motion, advance, looks) for one in sequences]
-
-    def _detections(self) -> str | Detector:
-        if not self.detector:
-            return self.detections
-        if self.detections != PUBLIC_DETECTIONS:
+            inputs = [load_input(one, self.detections, self.camera_motion) for one in sequences]
+            kept = Appearance(self.reid, tracker).as_brought
+            return [item._replace(detections=kept(item.detections)) for item in inputs]
+        option = (
+            "detector" if self.detector else "reid" if self._embeds else "camera-motion estimate"
+        )
+        require_pictures(sequences, f"--{option}")
+        if self.detector and self.detections != PUBLIC_DETECTIONS:
             raise InputError("--detections takes the detector's place; leave out --detector")
-        size = parse_size(self.input_size)
-        return load_detector(self.detector, classes=self.classes, input_size=size)
+        pipeline = Pipeline(
+            detector=self.detector,
+            classes=self.classes if self.detector else (),
+            input_size=self.input_size,
+            reid=self.reid,
+            tracker=tracker,
+        )
+        recorded, motion = None if self.detector else self.detections, self.camera_motion
+        with frame_progress("reading frames", sum(one.frames for one in sequences)) as advance:
+            return [load_input(one, recorded, motion, pipeline, advance) for one in sequences]
 
     def describe_data(self) -> str:
         return f"{self.data or 'SYNTHETIC scenes (pass --data for real ones)'}, split {self.split}"

@@ -10,7 +10,8 @@ import tyro
 
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.cli.scoring_options import ScoringOptions
-from cuetrack_jax.errors import InputError, reject_unknown
+from cuetrack_jax.cli.tracker_options import TrackerName
+from cuetrack_jax.errors import InputError, printable, reject_unknown
 from cuetrack_jax.evaluation import outputs
 from cuetrack_jax.evaluation.inputs import SequenceInput, refine_inputs, track_inputs
 from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
@@ -35,8 +36,7 @@ _NOT_TRACKED = dict.fromkeys(["tracker", "detections", "camera_motion"])
 class Options(ScoringOptions):
     """Track a benchmark's sequences and score them with TrackEval."""
 
-    tracker: str = DEFAULT_TRACKER
-    """A tracker's name (cuetrack_plus, cuetrack, rgtrack, bytetrack) or a TOML file of settings."""
+    tracker: TrackerName = DEFAULT_TRACKER
     refine: bool = False
     """Also refine the tracks with hindsight. Both are scored; the files are the refined ones."""
     out: Path = Path("runs/eval")
@@ -97,7 +97,8 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
         outputs.write_submission(
             options.out, submitted | _training_results(options, tracker, sequences)
         )
-        print(f"{heading}\nNo ground truth; submit {options.out / outputs.SUBMISSION_FILE}")
+        print(printable(heading))
+        print(printable(f"No ground truth; submit {options.out / outputs.SUBMISSION_FILE}"))
         return
     cases = {
         kind: {
@@ -241,4 +242,4 @@ def _report(
     settings = dataclasses.asdict(options) | settings
     settings |= {"protocol": protocol, "synthetic": not (options.data or options.ground_truth)}
     outputs.write_metrics(options.out, settings, {"kind": kind, **scores.pop(kind), **scores})
-    print(f"Saved in {options.out}")
+    print(printable(f"Saved in {options.out}"))

@@ -15,8 +15,8 @@ class _RateColumn(progress.ProgressColumn):
 
 
 @contextlib.contextmanager
-def frame_progress(label: str, total: int | None) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each frame. The bar is on standard error, if a terminal."""
+def frame_progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function to tell of frames done. The bar is on standard error, if a terminal."""
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -33,4 +33,4 @@ def frame_progress(label: str, total: int | None) -> Iterator[Callable[[], None]
         disable=not console.is_terminal,
     ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda: bar.advance(task)
+        yield lambda frames: bar.advance(task, frames)

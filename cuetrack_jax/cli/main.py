@@ -1,13 +1,13 @@
 """The `cuetrack` command, and what every command does before and after its work."""
 
 import importlib
+import io
 import sys
 
-import jax
-import platformdirs
-
+from cuetrack_jax.cli.compile_cache import using_compile_cache
 from cuetrack_jax.cli.notes import showing_notes, with_flags
-from cuetrack_jax.errors import InputError
+from cuetrack_jax.cli.signals import interrupt, on_stop_signal
+from cuetrack_jax.errors import InputError, printable
 
 # Name -> module and summary. Modules load on demand: most need none of Flax, Orbax or OpenCV.
 _COMMANDS = {
@@ -37,26 +37,19 @@ def main(argv: list[str] | None = None) -> None:
 
 def run(command: str, argv: list[str], prog: str) -> None:
     """Runs a command, ending the user's mistakes in one line and a non-zero exit."""
-    _use_compilation_cache()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with showing_notes():
+        with showing_notes(), using_compile_cache(), on_stop_signal(interrupt):
             importlib.import_module(f"cuetrack_jax.cli.{_COMMANDS[command][0]}").main(argv, prog)
     except InputError as error:
-        sys.exit(f"error: {with_flags(str(error))}")
+        sys.exit(f"error: {printable(with_flags(str(error)))}")
     except OSError as error:
-        sys.exit(
-            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
-        )
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"error: {printable(cause)}")
     except ImportError as error:
         if "libGL" not in str(error) and "libgthread" not in str(error):
             raise
         sys.exit(f"error: OpenCV cannot load ({error}); run: apt-get install libgl1 libglib2.0-0")
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def _use_compilation_cache() -> None:
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("cuetrack") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -5,6 +5,8 @@ import logging
 import re
 from collections.abc import Iterator
 
+from cuetrack_jax.errors import printable
+
 _LOGGER = logging.getLogger("cuetrack_jax")
 
 
@@ -15,7 +17,7 @@ def with_flags(message: str) -> str:
 
 class _NoteFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"note: {with_flags(record.getMessage())}"
+        return f"note: {printable(with_flags(record.getMessage()))}"
 
 
 @contextlib.contextmanager

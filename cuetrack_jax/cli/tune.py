@@ -12,7 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.cli.scoring_options import ScoringOptions
-from cuetrack_jax.errors import InputError, reject_unknown
+from cuetrack_jax.errors import InputError, printable, reject_unknown
 from cuetrack_jax.evaluation import outputs
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.evaluation.report import print_scores
@@ -78,10 +78,10 @@ def main(argv: list[str], prog: str) -> None:
     settings = dataclasses.asdict(options) | {"hold_out": [one.name for one in held_out]}
     outputs.write_metrics(options.out, settings | {"trials": search.trials}, {"scores": lines})
     print_scores(f"{start.name} on {options.describe(inputs)}", lines, "Sequences")
-    print(f"Held out: {', '.join(settings['hold_out'])}")
+    print(printable(f"Held out: {', '.join(settings['hold_out'])}"))
     if lines["held out, after"]["HOTA"] < lines["held out, before"]["HOTA"]:
         print("The held-out sequences got worse, so this gain is unlikely to carry over.")
-    print(f"After {search.trials} trials; use with --tracker {config}")
+    print(f"After {search.trials} trials; use with --tracker {printable(config)}")
 
 
 def _divide(examples: list[Example], names: tuple[str, ...]) -> tuple[list[Example], list[Example]]:

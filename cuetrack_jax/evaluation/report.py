@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cuetrack_jax.errors import printable
 from cuetrack_jax.evaluation.scoring import COMBINED
 
 _NEVER_WRAPPED = 500  # columns: a cut number is worse than a long line
@@ -21,9 +22,9 @@ def print_scores(heading: str, lines: Mapping[str, Mapping[str, float]], label: 
         table.add_column(name, justify="right")
     for name, scores in lines.items():
         cells = [_format(scores.get(column)) for column in columns]
-        table.add_row(Text(name), *cells, style="bold" if name == COMBINED else None)
+        table.add_row(Text(printable(name)), *cells, style="bold" if name == COMBINED else None)
     console = Console(width=_NEVER_WRAPPED)
-    console.print(Text(heading))
+    console.print(Text(printable(heading)))
     console.print(table)
 
 

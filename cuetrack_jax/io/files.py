@@ -1,6 +1,7 @@
 """Text in, and outputs that appear whole or not at all."""
 
 import contextlib
+import itertools
 import os
 import tempfile
 import tomllib
@@ -26,10 +27,15 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path beside `path`, which takes its place if the block ends normally."""
+def replacing(path: Path, *, keep: bool = False) -> Iterator[Path]:
+    """Yields a scratch path beside `path`, which takes its place if the block ends normally.
+
+    Otherwise it is deleted, unless what it holds cannot be made again: with `keep` it has a
+    visible name, and stays after a failure as it would after a crash.
+    """
     scratch = path.with_name(f".{path.stem}.{os.getpid()}.partial{path.suffix}")
     try:
+        scratch = claim_partial(path) if keep else scratch
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
@@ -37,9 +43,21 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         if error.filename not in (None, str(scratch)):
             raise
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+        kept = f"; {scratch.name} holds the start" if keep and scratch.exists() else ""
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}{kept}") from error
     finally:
-        scratch.unlink(missing_ok=True)
+        if not keep:
+            scratch.unlink(missing_ok=True)
+
+
+def claim_partial(path: Path) -> Path:
+    """Creates `<stem>.partial<suffix>`, or `.partial-2` and so on beside those of earlier runs."""
+    for count in itertools.count(1):
+        partial = path.with_stem(f"{path.stem}.partial{f'-{count}' * (count > 1)}")
+        with contextlib.suppress(FileExistsError):
+            partial.touch(exist_ok=False)
+            break
+    return partial
 
 
 def write_text(path: Path, text: str) -> None:

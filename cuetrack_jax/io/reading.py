@@ -4,11 +4,11 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from cuetrack_jax.errors import InputError
+from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.limits import MAX_FRAMES
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
@@ -28,6 +28,16 @@ class Hints(NamedTuple):
     frame_size: tuple[int, int] | None = None  # width and height, for boxes given as shares
     name: str | None = None  # of the video, to choose among several
     images: tuple[str, ...] = ()  # the stem of each frame's image
+
+
+def make_hints(box_format: BoxFormat | None, frame_size: tuple[int, int] | str | None) -> Hints:
+    """From a user's options, where the size may be written as 1920x1080."""
+    reject_unknown(filter(None, [box_format]), get_args(BoxFormat), "`box_format`")
+    if not isinstance(frame_size, str):
+        return Hints(box_format, frame_size)
+    if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", frame_size.lower())):
+        raise InputError(f"`frame_size` is {frame_size!r}; write it as 1920x1080")
+    return Hints(box_format, (int(match[1]), int(match[2])))
 
 
 @dataclasses.dataclass(frozen=True)

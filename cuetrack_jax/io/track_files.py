@@ -14,7 +14,7 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_lists import write_class_names
 from cuetrack_jax.io.cvat import format_cvat
-from cuetrack_jax.io.files import replacing
+from cuetrack_jax.io.files import claim_partial, replacing
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
 from cuetrack_jax.io.spreadsheets import guarded
@@ -45,13 +45,13 @@ def write_table(path: str | os.PathLike, table: Table) -> None:
 
 
 @contextlib.contextmanager
-def writing_tracks(path: Path) -> Iterator[WriteTable]:
-    with _writing(path, FIELDS[:-1]) as write:
+def writing_tracks(path: Path, *, live: bool = False) -> Iterator[WriteTable]:
+    with _writing(path, FIELDS[:-1], live) as write:
         yield write
 
 
 @contextlib.contextmanager
-def writing_detections(path: Path) -> Iterator[WriteTable]:
+def writing_detections(path: Path, *, live: bool = False) -> Iterator[WriteTable]:
     """Classes keep their numbers as well as their names, so that a replay gives the same files."""
     names: Sequence[str] = ()
 
@@ -60,18 +60,31 @@ def writing_detections(path: Path) -> Iterator[WriteTable]:
         names = table.class_names or names
         write_rows(table)
 
-    with _writing(path, FIELDS) as write_rows:
+    with _writing(path, FIELDS, live) as write_rows:
         yield write
     if path.suffix.lower() in (".txt", ".npy"):
         write_class_names(path, names)
 
 
 @contextlib.contextmanager
-def _writing(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
+def _writing(path: Path, fields: Sequence[str], live: bool) -> Iterator[WriteTable]:
+    """`live` rows cannot be made again, so they are kept as they come under a visible name."""
     suffix = path.suffix.lower()
     writer = {".npy": _npy, ".parquet": _parquet, ".xml": _cvat}.get(suffix, _lines)
-    with replacing(path) as scratch, writer(scratch, fields) as write:
-        yield write
+    if writer is _lines or not live:
+        with replacing(path, keep=live) as scratch, writer(scratch, fields) as write:
+            yield write
+        return
+    with replacing(path) as scratch:  # These formats can be read only once they are complete.
+        journal = claim_partial(path.with_suffix(".csv"))
+        with writer(scratch, fields) as write, _lines(journal, fields) as note:
+
+            def write_both(table: Table) -> None:
+                note(table)
+                write(table)
+
+            yield write_both
+    journal.unlink()
 
 
 @contextlib.contextmanager
@@ -90,6 +103,7 @@ def _lines(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
                 file.writelines(json.dumps(record) + "\n" for record in _records(table, fields))
             else:
                 file.write(format_rows(table))
+            file.flush()
 
         yield write
 
@@ -131,10 +145,6 @@ def _cvat(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
     yield parts.append
     text = format_cvat(Table.concatenate(parts), least_frames=len(parts))
     path.write_text(text, encoding="utf-8", newline="\n")
-
-
-def class_name(label: int, class_names: Sequence[str]) -> str | None:
-    return Table(class_names=class_names).class_name(label)
 
 
 def _records(table: Table, fields: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -12,14 +12,17 @@ from cuetrack_jax.io.files import read_toml, write_text
 from cuetrack_jax.trackers.registry import DEFAULT_TRACKER, TRACKERS, make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
 
-__all__ = ["DEFAULT_TRACKER", "load_tracker", "write_tracker"]
+__all__ = ["DEFAULT_TRACKER", "load_tracker", "override", "write_tracker"]
 
 VERSION = 1
 
 
 def load_tracker(name_or_file: str, overrides: Sequence[str] = ()) -> Tracker:
+    return override(_named_tracker(name_or_file), overrides)
+
+
+def override(tracker: Tracker, overrides: Sequence[str]) -> Tracker:
     """`overrides` are NAME=VALUE, with values as in a tracker file; a word needs no quotes."""
-    tracker = _named_tracker(name_or_file)
     return tracker.replace(**dict(map(_setting, overrides))) if overrides else tracker
 
 

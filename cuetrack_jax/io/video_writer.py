@@ -18,14 +18,23 @@ _BT709 = 1  # FFmpeg's number for the matrix, the primaries and the transfer cur
 
 
 @contextlib.contextmanager
-def writing_video(path: Path, fps: float) -> Iterator[Callable[[np.ndarray, float], None]]:
+def writing_video(
+    path: Path, fps: float, *, live: bool = False
+) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yields `write(image, seconds)` for RGB bytes; call it at least once.
 
-    The first image sets the video's size, and the others are scaled to it.
+    The first image sets the video's size, and the others are scaled to it. A `live` video is
+    stored in pieces of a second, under a visible name, so that it plays even if it is never closed.
     """
     # Putting the index first lets a browser start before it has the whole file.
     options = {"movflags": "+faststart"}
-    with replacing(path.absolute()) as scratch, av.open(scratch, "w", options=options) as container:
+    if live:
+        options = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000"}
+        options |= {"cluster_time_limit": "1000", "flush_packets": "1"}
+    with (
+        replacing(path.absolute(), keep=live) as scratch,
+        av.open(scratch, "w", options=options) as container,
+    ):
         encoder = _Encoder(container, fps)
         yield encoder.write
         encoder.flush()

@@ -1,81 +1,74 @@
 """Camera motion between frames, from sparse optical flow."""
 
-from typing import NamedTuple
-
-import cv2
 import numpy as np
 
-# The work is the same for any frame size: this many corners, in a picture this large.
-_LONG_SIDE = 480
-_MAX_CORNERS = 300
-_CORNER_SPACING = 14  # pixels; spreads them out, so that one patterned coat cannot outvote a wall
-_CORNER_QUALITY = 0.005  # relative to the strongest
-_INLIER_DISTANCE = 1.0  # pixels
-# Less agreement than this is a cut or noise, not motion.
-_MIN_INLIERS = 12
+from cuetrack_jax.pipeline.views import (
+    MIN_INLIERS,
+    View,
+    fit_motion,
+    follow_corners,
+    in_frame_pixels,
+)
+
 _MIN_INLIER_SHARE = 0.2
-_MIN_CONTRAST = 2.0  # standard deviation in grey levels; below it a frame is blank
-
-
-class _View(NamedTuple):
-    frame_shape: tuple[int, ...]
-    grey: np.ndarray
-    corners: np.ndarray  # [N, 1, 2]
+_MIN_SPREAD = 0.4  # of the area that has corners; motion in less of it is an object's
+# Distances are in a view's pixels.
+_STILL = 0.25  # A corner that moves less than this stands still.
+_JITTER = 0.05  # A camera that moves less than this has not moved.
+_SAME_CORNER = 2.0
+_BACKGROUND_SHARE = 0.25  # of the corners; captions and logos have fewer
+_SETTLED_FRAMES = 8  # A corner counts as background for this long after it stood still.
+_PATIENCE_FRAMES = 90  # for which a camera stays at rest while its background is hidden
 
 
 class CameraMotion:
-    """Call with each frame in turn for the [2, 3] affine map from the previous frame onto it.
+    """Call with each pair of views in turn, for the [2, 3] map from one frame onto the next.
 
-    The answer is the identity when there is no telling: the first frame, a blank one, a cut or a
-    change of size. After blank frames, the motion is measured from the last usable one.
+    Most of the corners can be on a passing bus, so a majority does not show that the camera moves.
+    It is at rest while a fair share of them stand still, and stays so until corners that stood
+    still begin to move together. The answer is the identity when there is no telling.
     """
 
     def __init__(self) -> None:
-        self._previous: _View | None = None
+        self._background = np.empty((0, 3))  # x, y, and frames since the corner stood still
+        self._rest_left = 0
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        view = _look(image)
-        if view is None:
+    def __call__(self, before: View, after: View) -> np.ndarray:
+        moved, found = follow_corners(before, after)
+        start, end = before.corners[found], moved[found]
+        still = np.linalg.norm(end - start, axis=1) < _STILL
+        ages = self._ages(start)
+        self._background = np.column_stack([end, np.where(still, 0, ages + 1)])
+        if still.sum() >= max(MIN_INLIERS, _BACKGROUND_SHARE * len(still)):
+            self._rest_left = _PATIENCE_FRAMES
+            fit = fit_motion(start[still], end[still])  # It may be a slow pan.
+            if fit is None or _largest_move(fit.warp, start) < _JITTER:
+                return np.eye(2, 3)
+            return in_frame_pixels(fit.warp, before, after)
+        fit = fit_motion(start, end)
+        if fit is None or not _moves_everything(fit.inliers, start):
+            self._rest_left = max(self._rest_left - 1, 0)
             return np.eye(2, 3)
-        previous, self._previous = self._previous, view
-        if previous is None or previous.frame_shape != view.frame_shape:
+        set_off = (fit.inliers & ~still & (ages < _SETTLED_FRAMES)).sum()
+        stayed = (still & (ages < _SETTLED_FRAMES)).sum()
+        if self._rest_left and set_off < max(MIN_INLIERS, stayed):
+            self._rest_left -= 1
             return np.eye(2, 3)
-        warp = _fit(previous, view)
-        return np.eye(2, 3) if warp is None else _in_frame_pixels(warp, view)
+        self._rest_left = 0
+        return in_frame_pixels(fit.warp, before, after)
+
+    def _ages(self, corners: np.ndarray) -> np.ndarray:
+        """Frames since each corner stood still; infinite for one that is new."""
+        known = self._background[self._background[:, 2] < _SETTLED_FRAMES]
+        across, down = (corners[:, axis, None] - known[:, axis] for axis in range(2))
+        same = across**2 + down**2 < _SAME_CORNER**2
+        return np.where(same, known[:, 2], np.inf).min(axis=1, initial=np.inf)
 
 
-def _look(image: np.ndarray) -> _View | None:
-    scale = min(_LONG_SIDE / max(image.shape[:2]), 1)
-    height, width = (max(round(side * scale), 1) for side in image.shape[:2])
-    # Sampling to twice the size and then averaging reads a bounded number of pixels.
-    sampled = cv2.cvtColor(cv2.resize(image, (2 * width, 2 * height)), cv2.COLOR_RGB2GRAY)
-    grey = cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA)
-    if cv2.meanStdDev(grey)[1].item() < _MIN_CONTRAST:
-        return None
-    corners = cv2.goodFeaturesToTrack(grey, _MAX_CORNERS, _CORNER_QUALITY, _CORNER_SPACING)
-    if corners is None or len(corners) < _MIN_INLIERS:
-        return None
-    return _View(image.shape, grey, corners)
+def _largest_move(warp: np.ndarray, points: np.ndarray) -> float:
+    return np.linalg.norm(points @ warp[:, :2].T + warp[:, 2] - points, axis=1).max()
 
 
-def _fit(previous: _View, current: _View) -> np.ndarray | None:
-    """The shift, turn and zoom that most corners agree on, in the small pictures' pixels."""
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        previous.grey, current.grey, previous.corners, previous.corners.copy(), winSize=(15, 15)
-    )
-    found = found.ravel() == 1
-    if found.sum() < _MIN_INLIERS:
-        return None
-    warp, inliers = cv2.estimateAffinePartial2D(
-        previous.corners[found], moved[found], ransacReprojThreshold=_INLIER_DISTANCE, maxIters=500
-    )
-    if warp is None or inliers.sum() < max(_MIN_INLIERS, _MIN_INLIER_SHARE * len(found)):
-        return None
-    return warp
-
-
-def _in_frame_pixels(warp: np.ndarray, view: _View) -> np.ndarray:
-    scale = np.divide(view.frame_shape[:2], view.grey.shape)[::-1]
-    # OpenCV puts (0, 0) at the first pixel's centre, and boxes put it at that pixel's corner.
-    enlarge = np.array([[scale[0], 0, scale[0] / 2], [0, scale[1], scale[1] / 2], [0, 0, 1]])
-    return (enlarge @ np.vstack([warp, [0, 0, 1]]) @ np.linalg.inv(enlarge))[:2]
+def _moves_everything(inliers: np.ndarray, points: np.ndarray) -> bool:
+    spread, whole = (np.ptp(some, axis=0).prod() for some in (points[inliers], points))
+    return inliers.mean() >= _MIN_INLIER_SHARE and spread >= _MIN_SPREAD * whole

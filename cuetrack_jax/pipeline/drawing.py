@@ -1,13 +1,12 @@
 """Tracks drawn on frames: a box, a label and a trail, in a colour that follows the ID."""
 
 import colorsys
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from cuetrack_jax.io.track_files import class_name
-from cuetrack_jax.rows import CLASS, ID, corners
+from cuetrack_jax.errors import InputError, printable
+from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 _TRAIL_SECONDS = 1.5
 _GOLDEN_RATIO = 0.618034  # as a step in hue, it keeps nearby IDs far apart in colour
@@ -24,18 +23,18 @@ def colour_of(track_id: int) -> Colour:
 
 
 class TrackPainter:
-    """Call with each frame in turn. Without `class_names`, the labels are bare IDs."""
+    """Call with each frame in turn. With `labels`, boxes name their class if there are several."""
 
-    def __init__(self, class_names: Sequence[str] = ()) -> None:
-        self._class_names = class_names
+    def __init__(self, labels: bool = True) -> None:
+        self._labels = labels
         self._trail = np.empty((0, 4))  # time, ID and the x, y of the feet
 
-    def __call__(
-        self, image: np.ndarray, rows: np.ndarray, time: float, warp: np.ndarray | None = None
-    ) -> np.ndarray:
-        """A copy of the RGB image with its MOT rows drawn. `warp` keeps trails on the ground."""
-        boxes, ids = corners(rows), rows[:, ID].astype(int)
-        self._extend_trails(boxes, ids, time, warp)
+    def __call__(self, frame: TrackedFrame) -> np.ndarray:
+        """A copy of the frame's image with its tracks drawn. Trails stay on the ground."""
+        image, boxes, ids = frame.image, frame.boxes, frame.ids
+        if image is None:
+            raise InputError(f"{frame.source.name}: has no image for frame {frame.number}")
+        self._extend_trails(boxes, ids, frame.time, frame.warp)
         canvas = image.copy()
         thickness = max(round(max(image.shape[:2]) / 480), 1)
         for track_id in ids:
@@ -43,9 +42,10 @@ class TrackPainter:
             cv2.polylines(canvas, [points], False, colour_of(track_id), thickness, cv2.LINE_AA)
         for box, track_id in zip(_pixels(boxes).tolist(), ids, strict=True):
             cv2.rectangle(canvas, box[:2], box[2:], colour_of(track_id), thickness)
-        for box, track_id, label in zip(_pixels(boxes).tolist(), ids, rows[:, CLASS], strict=True):
-            name = class_name(int(label), self._class_names) if self._class_names else None
-            text = f"{track_id} {name}" if name else str(track_id)
+        named = self._labels and len(frame.class_names) > 1
+        for box, track_id, label in zip(_pixels(boxes).tolist(), ids, frame.classes, strict=True):
+            name = frame.tracks.class_name(label) if named else None
+            text = f"{track_id} {printable(name)}" if name else str(track_id)
             _draw_label(canvas, text, box[0], box[1], colour_of(track_id))
         return canvas
 

@@ -2,7 +2,10 @@
 
 import collections
 import contextlib
+import logging
+import math
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,31 +13,49 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.pictures import Picture
+from cuetrack_jax.pipeline.reconnecting import reconnecting
 from cuetrack_jax.pipeline.sources import Source
+
+logger = logging.getLogger(__name__)
 
 _READ_AHEAD = 4  # frames a source; this bounds memory, and how far a live source lags
 _POLL_SECONDS = 0.1
+_SILENT_SECONDS = 3.0  # beyond five of a camera's usual intervals, after which it is reported
 _CLOSING_SECONDS = 2.0  # A silent stream holds its thread for longer than anyone would wait.
 
 
 class Feed:
-    """One reading of a source that has frames, and how it went."""
+    """One reading of a source that has pictures, and how it went.
 
-    def __init__(self, source: Source) -> None:
-        assert source.frames is not None
-        self.source, self.frames, self.warp_of = source, source.frames, source.follow_camera()
+    A camera that drops is tried again for `reconnect` seconds.
+    """
+
+    def __init__(self, source: Source, reconnect: float = 0) -> None:
+        # OpenCV is imported only where it is used: it needs libGL, which servers lack.
+        from cuetrack_jax.pipeline.continuity import Continuity
+
+        assert source.pictures is not None
+        self.source, self.pictures, self.reconnect = source, source.pictures, reconnect
+        self.continuity = Continuity(source.estimates_motion)
         self.dropped = 0  # live frames that came while the pipeline was busy
         self.failure: InputError | None = None  # why it broke off
+        self.unwanted = threading.Event()  # set it to end the reading
 
 
 class Arrival(NamedTuple):
     feed: Feed
-    frame: Picture
-    warp: np.ndarray | None  # [2, 3] from the feed's previous frame
+    picture: Picture
+    warp: np.ndarray | None  # [2, 3] from the feed's previous picture
+    cut: bool
 
 
-def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Iterator[list[Arrival]]:
-    """Batches of one frame a feed, until all have ended or `stop` is set.
+class Batch(NamedTuple):
+    arrivals: list[Arrival]  # at most one a feed
+    ended: list[Feed]  # those from which no more will come
+
+
+def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Iterator[Batch]:
+    """Until all feeds have ended or `stop` is set.
 
     Recordings advance together and lose no frame. A live feed joins a batch when it has a frame,
     so a slow or silent camera holds up no other. A feed that fails leaves the rest running.
@@ -44,26 +65,35 @@ def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Iterator[list[Ar
 
     def batch_is_ready() -> bool:
         awaited = [reader for reader in readers if not (reader.waiting or reader.ended)]
-        if any(reader.waiting for reader in readers):
-            return all(reader.feed.frames.live for reader in awaited)
-        return not awaited
+        return len(awaited) < len(readers) and all(one.feed.pictures.live for one in awaited)
 
     with contextlib.ExitStack() as stack:
+        stack.callback(_close, list(readers))
         for reader in readers:
             reader.start()
-            stack.callback(reader.close)
-        while not stop.is_set():
+        while readers and not stop.is_set():
+            for reader in readers:
+                reader.report_silence()
             with changed:
                 if not changed.wait_for(batch_is_ready, _POLL_SECONDS):
                     continue
-                batch = [reader.waiting.popleft() for reader in readers if reader.waiting]
+                arrivals = [reader.waiting.popleft() for reader in readers if reader.waiting]
+                ended = [reader for reader in readers if reader.ended and not reader.waiting]
                 changed.notify_all()
-            for reader in readers:
+            readers = [reader for reader in readers if reader not in ended]
+            yield Batch(arrivals, [reader.feed for reader in ended])
+            for reader in ended:
                 if reader.crash:
                     raise reader.crash
-            if not batch:
-                return
-            yield batch
+
+
+def _close(readers: list["_Reader"]) -> None:
+    for reader in readers:
+        reader.feed.unwanted.set()
+        reader.end()
+    deadline = time.monotonic() + _CLOSING_SECONDS
+    for reader in readers:
+        reader.join(max(deadline - time.monotonic(), 0))
 
 
 class _Reader(threading.Thread):
@@ -73,37 +103,51 @@ class _Reader(threading.Thread):
         self.waiting: collections.deque[Arrival] = collections.deque()
         self.ended = False
         self.crash: Exception | None = None
+        self._heard, self._interval = math.inf, 0.0
+        self._cut_owed = False
 
     def run(self) -> None:
+        feed = self.feed
+        pictures = reconnecting(feed.pictures, feed.reconnect, feed.unwanted, self._on_drop)
         try:
-            with contextlib.closing(self.feed.frames.read()) as frames:
-                for frame in frames:
-                    self._offer(frame)
-                    if self.ended:
+            with contextlib.closing(pictures):
+                for picture in pictures:
+                    if feed.unwanted.is_set():
                         break
+                    self._offer(picture)
         except InputError as error:
-            self.feed.failure = error
+            feed.failure = error
         except Exception as error:
             self.crash = error
         finally:
-            self._end()
+            self.end()
 
-    def close(self) -> None:
-        self._end()
-        self.join(_CLOSING_SECONDS)
-
-    def _offer(self, frame: Picture) -> None:
-        # Dropping comes first, so that the next warp spans the gap.
-        if self.feed.frames.live and len(self.waiting) >= _READ_AHEAD:
-            self.feed.dropped += 1
-            return
-        warp = self.feed.warp_of(frame)
-        with self._changed:
-            self._changed.wait_for(lambda: self.ended or len(self.waiting) < _READ_AHEAD)
-            self.waiting.append(Arrival(self.feed, frame, warp))
-            self._changed.notify_all()
-
-    def _end(self) -> None:
+    def end(self) -> None:
         with self._changed:
             self.ended = True
+            self._changed.notify_all()
+
+    def report_silence(self) -> None:
+        silence = time.monotonic() - self._heard
+        if silence > _SILENT_SECONDS + 5 * self._interval and not self.ended:
+            self._heard = math.inf
+            logger.warning("%s: no frame for %.0f seconds", self.feed.source.name, silence)
+
+    def _on_drop(self) -> None:
+        self._heard, self._cut_owed = math.inf, True
+
+    def _offer(self, picture: Picture) -> None:
+        feed, warps = self.feed, self.feed.source.warps
+        if feed.pictures.live:
+            self._heard, self._interval = time.monotonic(), picture.time / picture.number
+            # Dropping comes first, so that the next warp spans the gap.
+            if len(self.waiting) >= _READ_AHEAD:
+                feed.dropped += 1
+                return
+        warp, cut = feed.continuity(picture.image)
+        warp = warp if warps is None else warps[picture.number - 1]
+        arrival, self._cut_owed = Arrival(feed, picture, warp, cut or self._cut_owed), False
+        with self._changed:
+            self._changed.wait_for(lambda: self.ended or len(self.waiting) < _READ_AHEAD)
+            self.waiting.append(arrival)
             self._changed.notify_all()

@@ -1,95 +1,81 @@
-"""From frames to all that a tracker is given: detections and camera motion."""
+"""From pictures to all that a tracker is given: detections, camera motion and cuts."""
 
 import collections
+import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
-from cuetrack_jax.detectors import Detector, FrameDetections
-from cuetrack_jax.io.mot_arrays import from_mot, to_mot
+from cuetrack_jax.detectors import Detector
 from cuetrack_jax.io.pictures import Picture
-from cuetrack_jax.pipeline.appearance import AddEmbeddings
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
-from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.runtime.timeline import seen_frames
 from cuetrack_jax.table import Table
 
 
 class Observation(NamedTuple):
-    feed: Feed
-    frame: Picture
+    picture: Picture
     warp: np.ndarray | None
-    detections: FrameDetections | None  # None on a frame that the stride passes over
-
-    def detection_rows(self) -> np.ndarray:
-        """MOT rows, each followed by its embedding if it has one."""
-        if self.detections is None:
-            return np.empty((0, mot.COLUMNS))
-        boxes, scores, classes, embeddings = self.detections
-        rows = mot.make_rows(self.frame.number, -1, boxes, scores, classes)
-        return rows if embeddings is None else np.hstack([rows, embeddings])
+    cut: bool
+    detections: Table | None  # None on a frame that the detector passes over
 
 
 def observe(
-    feeds: Sequence[Feed],
-    detector: Detector | None,
-    *,
-    add_embeddings: AddEmbeddings | None = None,
-    stride: int = 1,
-    stop: threading.Event | None = None,
-) -> Iterator[Observation]:
-    """Every frame of every feed, with detections on each feed's every `stride`-th frame.
+    feeds: Sequence[Feed], detector: Detector | None, stride: int, stop: threading.Event
+) -> Generator[tuple[Feed, Observation | None], None, None]:
+    """Every frame of every feed, and then None for its end; see its `failure`.
 
-    The detector takes one batch across the feeds, and is not asked where a source has recorded
-    detections. A feed that breaks off just ends: see its `failure`.
+    Each feed's every `stride`-th frame has detections. The detector takes one batch across the
+    feeds, and is not asked where a source has recorded detections.
     """
-    recorded = {
-        feed: _replay(to_mot(feed.source.detections, embeddings=True))
-        for feed in feeds
-        if feed.source.detections is not None
-    }
+    tables = {feed: feed.source.detections for feed in feeds}
+    recorded = {feed: _replay(table) for feed, table in tables.items() if table is not None}
     seen: collections.Counter[Feed] = collections.Counter()
-    for batch in read_feeds(feeds, stop or threading.Event()):
-        due = {feed: frame for feed, frame, _ in batch if seen[feed] % stride == 0}
-        seen.update(arrival.feed for arrival in batch)
-        found = {feed: recorded[feed](due[feed].number) for feed in due if feed in recorded}
-        images = {feed: due[feed].image for feed in due if feed not in recorded}
-        if detector and images:
-            found.update(zip(images, detector(list(images.values())), strict=True))
-        if add_embeddings:
-            found = {feed: add_embeddings(due[feed].image, boxes) for feed, boxes in found.items()}
-        for arrival in batch:
-            yield Observation(*arrival, found.get(arrival.feed))
+    with contextlib.closing(read_feeds(feeds, stop)) as batches:
+        for arrivals, ended in batches:
+            due = {feed: picture for feed, picture, *_ in arrivals if seen[feed] % stride == 0}
+            seen.update(arrival.feed for arrival in arrivals)
+            found = {feed: recorded[feed](due[feed]) for feed in due if feed in recorded}
+            if detector and (asked := [feed for feed in due if feed not in recorded]):
+                tables_found = _detect(detector, [due[feed] for feed in asked])
+                found.update(zip(asked, tables_found, strict=True))
+            for feed, picture, warp, cut in arrivals:
+                yield feed, Observation(picture, warp, cut, found.get(feed))
+            for feed in ended:
+                yield feed, None
 
 
-def observe_whole(
-    source: Source,
-    detector: Detector | None,
-    on_frame: Callable[[], None] = lambda: None,
-    add_embeddings: AddEmbeddings | None = None,
-) -> tuple[Table, np.ndarray | None]:
-    """A recording's detections as MOT rows, and its [frames, 2, 3] warps if it has any."""
-    feed, tables, warps = Feed(source), [], []
-    for observation in observe([feed], detector, add_embeddings=add_embeddings):
-        tables.append(observation.detection_rows())
-        warps.append(observation.warp)
-        on_frame()
-    if feed.failure:
-        raise feed.failure
-    return from_mot(np.concatenate(tables)), None if warps[0] is None else np.array(warps)
+def _detect(detector: Detector, pictures: list[Picture]) -> list[Table]:
+    results = detector([picture.image for picture in pictures])
+    return [
+        Table(
+            found.boxes,
+            frames=picture.number,
+            times=picture.time,
+            scores=found.scores,
+            classes=found.classes,
+            embeddings=found.embeddings,
+            class_names=detector.class_names,
+        )
+        for picture, found in zip(pictures, results, strict=True)
+    ]
 
 
-def _replay(table: np.ndarray) -> Callable[[int], FrameDetections]:
-    table = table[np.argsort(table[:, mot.FRAME], kind="stable")]
-    frames = np.ascontiguousarray(table[:, mot.FRAME])
-    columns = mot.corners(table), table[:, mot.SCORE], mot.classes(table)
+def _replay(table: Table) -> Callable[[Picture], Table | None]:
+    table = table.in_frame_order()
+    frames = np.ascontiguousarray(table.frames)
+    numbers = seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
+    seen, last = set(numbers.tolist()), numbers[-1]
+    stride = int(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
 
-    def detections_of(number: int) -> FrameDetections:
-        part = slice(*np.searchsorted(frames, [number, number + 1.0]))
-        embeddings = table[part, mot.COLUMNS :] if table.shape[1] > mot.COLUMNS else None
-        boxes, scores, classes = (column[part] for column in columns)
-        return FrameDetections(boxes, scores, classes, embeddings)
+    def detections_of(picture: Picture) -> Table | None:
+        if picture.number not in seen and (
+            picture.number < last or (picture.number - last) % stride
+        ):
+            return None
+        rows = slice(*frames.searchsorted([picture.number, picture.number + 1]))
+        return table[rows].replace(times=picture.time)
 
     return detections_of

@@ -1,80 +1,98 @@
-"""Holding a recording's tracks back until they can be refined."""
+"""A sink that holds a recording's frames back until their tracks can be refined."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from cuetrack_jax import rows as mot
-from cuetrack_jax.pipeline.observing import Observation
-from cuetrack_jax.pipeline.outputs import WriteFrame
-from cuetrack_jax.refinement.refine import refine
-
-_NO_IMAGE = np.empty((0, 0, 3), np.uint8)
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.pipeline.observed import Observed, refine_observed
+from cuetrack_jax.pipeline.sinks import WriteFrame
+from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+from cuetrack_jax.table import Table
 
 
 class Refiner:
-    """Stands in for a `WriteFrame`. Images are not kept, so a video needs a second reading."""
+    """If refining fails, `release` still gives every frame, with its online tracks."""
 
     def __init__(self) -> None:
-        self._observations: list[Observation] = []
-        self._online: list[np.ndarray] = []
-        self.tracks = 0
+        self._frames: list[TrackedFrame] = []
 
     @contextlib.contextmanager
-    def before(self, write: WriteFrame, *, with_images: bool) -> Iterator[WriteFrame]:
-        """When the block ends, `write` gets every frame with its refined rows."""
-        yield self._hold
-        with contextlib.closing(self._observations[0].feed.frames.read()) as frames:
-            for observation, rows in zip(self._observations, self._every_frame(), strict=True):
-                rows[:, mot.FRAME] = observation.frame.number
-                write(
-                    observation._replace(frame=next(frames)) if with_images else observation, rows
-                )
+    def __call__(self, source: Source) -> Iterator[WriteFrame]:
+        yield lambda frame: self._frames.append(dataclasses.replace(frame, image=None))
+        self._frames = list(_refined(self._frames))
 
-    def _hold(self, observation: Observation, rows: np.ndarray) -> None:
-        frame = observation.frame._replace(image=_NO_IMAGE)
-        self._observations.append(observation._replace(frame=frame))
-        self._online.append(rows)
-
-    def _every_frame(self) -> Iterator[np.ndarray]:
-        """Frames that the stride passed over lie between their neighbours, or repeat the last."""
-        seen = [at for at, one in enumerate(self._observations) if one.detections is not None]
-        refined = self._refine(seen)
-        spans = itertools.pairwise([*seen, len(self._observations)])
-        for (start, end), rows, following in zip(
-            spans, refined, [*refined[1:], refined[-1]], strict=True
-        ):
-            yield rows.copy()
-            _, here, there = np.intersect1d(
-                rows[:, mot.ID], following[:, mot.ID], return_indices=True
-            )
-            for at in range(start + 1, end):
-                yield _between(rows[here], following[there], (at - start) / (end - start))
-
-    def _refine(self, seen: list[int]) -> list[np.ndarray]:
-        """Refines the frames that the detector saw as a sequence of their own."""
-        observations, warps = self._observations, []
-        for before, at in itertools.pairwise([-1, *seen]):
-            warp = np.eye(3)
-            for one in observations[before + 1 : at + 1]:
-                warp = warp if one.warp is None else np.vstack([one.warp, [0, 0, 1]]) @ warp
-            warps.append(warp[:2])
-        tracks = _numbered([self._online[at] for at in seen])
-        detections = _numbered([observations[at].detection_rows() for at in seen])
-        times = [observations[at].frame.time for at in seen]
-        rows = refine(tracks, detections, warps=warps, times=times)
-        self.tracks = len(np.unique(rows[:, mot.ID]))
-        return mot.by_frame(rows, np.arange(1, len(seen) + 1))
+    def release(self, with_images: bool) -> Iterator[TrackedFrame]:
+        """Images are not kept, so they come from a second reading, for as long as it lasts."""
+        frames, self._frames = self._frames, []
+        done = 0
+        if with_images and frames and (reader := frames[0].source.pictures):
+            with contextlib.suppress(InputError), contextlib.closing(reader.read()) as pictures:
+                for frame, picture in zip(frames, pictures, strict=False):
+                    done += 1
+                    yield dataclasses.replace(frame, image=picture.image)
+        yield from frames[done:]
 
 
-def _numbered(frames: list[np.ndarray]) -> np.ndarray:
-    rows = np.concatenate(frames)
-    rows[:, mot.FRAME] = np.repeat(np.arange(1, len(frames) + 1), list(map(len, frames)))
-    return rows
+def _refined(frames: list[TrackedFrame]) -> Iterator[TrackedFrame]:
+    """Frames that the detector passed over lie between their neighbours, or repeat the last."""
+    seen = [at for at, frame in enumerate(frames) if frame.detections is not None]
+    if not seen:
+        yield from frames
+        return
+    yield from frames[: seen[0]]
+    refined = _refine_seen(frames, seen)
+    spans = itertools.pairwise([*seen, len(frames)])
+    for (start, end), tracks, following in zip(spans, refined, [*refined[1:], None], strict=True):
+        between = _between(tracks, following, frames[start + 1 : end + 1])
+        for frame, own in zip(frames[start:end], itertools.chain([tracks], between), strict=False):
+            own = own.replace(frames=frame.number, times=frame.time)
+            yield dataclasses.replace(frame, tracks=own, ended=frame.ended[:0])
 
 
-def _between(rows: np.ndarray, following: np.ndarray, share: float) -> np.ndarray:
-    rows[:, mot.BOX] += share * (following[:, mot.BOX] - rows[:, mot.BOX])
-    return rows
+def _between(tracks: Table, following: Table | None, frames: list[TrackedFrame]) -> Iterator[Table]:
+    """The tracks in each of the next `frames`, on their way to `following` in the last."""
+    warps, step = _chained(frames), np.zeros_like(tracks.boxes)
+    if following is not None:
+        _, here, there = np.intersect1d(tracks.ids, following.ids, return_indices=True)
+        tracks = tracks[here]
+        step = _moved(following.boxes[there], np.linalg.pinv(warps[-1])) - tracks.boxes
+    lasting = len(tracks)
+    for count, (frame, warp) in enumerate(zip(frames, warps, strict=True), start=1):
+        boxes, lasting = tracks.boxes + count / len(frames) * step, 0 if frame.cut else lasting
+        yield tracks.replace(boxes=_moved(boxes, warp), detection_rows=-1)[:lasting]
+
+
+def _refine_seen(frames: list[TrackedFrame], seen: list[int]) -> list[Table]:
+    """Refines the frames that the detector saw as a recording of their own."""
+    detections, online, warps, cuts, starts = [], [], [], [], [0]
+    for number, (before, at) in enumerate(itertools.pairwise([-1, *seen]), start=1):
+        since, found, tracks = frames[before + 1 : at + 1], frames[at].detections, frames[at].tracks
+        assert found is not None
+        detections.append(found.replace(frames=number))
+        online.append(
+            tracks.replace(frames=number, detection_rows=tracks.detection_rows + starts[-1])
+        )
+        starts.append(starts[-1] + len(found))
+        warps.append(_chained(since)[-1][:2])
+        cuts += [number] * any(frame.cut for frame in since)
+    source, table = frames[0].source, Table.concatenate(detections)
+    recording = Observed(source.name, table, source.fps, np.array(warps), tuple(cuts))
+    refined = refine_observed(Table.concatenate(online), recording)
+    rows = refined.detection_rows
+    rows = np.where(rows < 0, -1, rows - np.array(starts)[refined.frames - 1])
+    return refined.replace(detection_rows=rows).by_frame(np.arange(1, len(seen) + 1))
+
+
+def _chained(frames: list[TrackedFrame]) -> list[np.ndarray]:
+    """[3, 3] maps onto each frame from the one before the first."""
+    warps = (np.eye(3) if one.warp is None else np.vstack([one.warp, [0, 0, 1]]) for one in frames)
+    return list(itertools.accumulate(warps, lambda before, warp: warp @ before))
+
+
+def _moved(boxes: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    return (boxes.reshape(-1, 2) @ warp[:2, :2].T + warp[:2, 2]).reshape(-1, 4)

@@ -1,16 +1,19 @@
-"""What the user names as a source, resolved to its frames, detections and camera motion."""
+"""What the user names as a source, resolved to its pictures, detections and camera motion."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from cuetrack_jax.detectors.protocol import class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.images import open_images
-from cuetrack_jax.io.pictures import Picture, PictureReader
+from cuetrack_jax.io.pictures import PictureReader
+from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.io.sequences import (
     DEFAULT_FPS,
     PUBLIC_DETECTIONS,
@@ -19,7 +22,7 @@ from cuetrack_jax.io.sequences import (
     list_images,
     open_sequence,
 )
-from cuetrack_jax.io.tables import read_detections
+from cuetrack_jax.io.tables import find_detections, is_table, read_detections
 from cuetrack_jax.io.video import open_stream, open_video
 from cuetrack_jax.table import Table
 
@@ -27,30 +30,39 @@ logger = logging.getLogger(__name__)
 
 CameraMotionMode = Literal["auto", "off", "file", "estimate"]
 
-_TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".npy")
+_NO_HINTS = Hints()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Source:
-    """It has frames, recorded detections, or both."""
+    """It has pictures, recorded detections, or both."""
 
     name: str
     fps: float
-    frames: PictureReader | None = None
+    pictures: PictureReader | None = None
     detections: Table | None = None  # they take the detector's place
     warps: np.ndarray | None = None  # [frames, 2, 3] recorded camera motion
     estimates_motion: bool = False
     files: tuple[Path, ...] = ()  # what no output may replace
+    frame_size: tuple[int, int] | None = None  # width and height, if known without a picture
 
-    def follow_camera(self) -> Callable[[Picture], np.ndarray | None]:
-        """A function that takes each frame in turn and gives its warp, if there is one."""
-        if self.estimates_motion:
-            # OpenCV is imported only where it is used: it needs libGL, which servers lack.
-            from cuetrack_jax.pipeline.camera_motion import CameraMotion
+    @property
+    def repeatable(self) -> bool:
+        """Whether it can be read again, unlike a camera or a stream."""
+        return self.pictures is None or self.pictures.repeatable
 
-            estimate = CameraMotion()
-            return lambda frame: estimate(frame.image)
-        return lambda frame: None if self.warps is None else self.warps[frame.number - 1]
+    def with_classes(self, classes: Sequence[str]) -> "Source":
+        """Keeps the recorded detections of these classes, by name or number; none means all."""
+        if (table := self.detections) is None or not (classes and len(table)):
+            return self
+        if (table.classes < 0).any():
+            raise InputError(f"{self.name}: its detections have no classes to choose from")
+        numbers = [int(name) for name in classes if name.isdecimal()]
+        if names := [name for name in classes if not name.isdecimal()]:
+            if not table.class_names:
+                raise InputError(f"{self.name}: its classes have no names; choose them by number")
+            numbers += class_indices(names, table.class_names)
+        return dataclasses.replace(self, detections=table[np.isin(table.classes, numbers)])
 
 
 def open_source(
@@ -59,6 +71,7 @@ def open_source(
     fps: float | None = None,
     detections: str | None = None,
     camera_motion: CameraMotionMode = "auto",
+    hints: Hints = _NO_HINTS,
 ) -> Source:
     """Opens a video, image folder, sequence folder, camera index, stream URL or detections file.
 
@@ -67,33 +80,40 @@ def open_source(
     """
     path = Path(text)
     if "://" not in text and path.is_dir() and is_sequence(path):
-        sequence = _fitted_to_video(open_sequence(path))
+        sequence = _fitted_to_video(open_sequence(path)).with_hints(hints)
         sequence = dataclasses.replace(sequence, fps=fps or sequence.fps)
         return sequence_source(sequence, detections=detections, camera_motion=camera_motion)
     if camera_motion == "file":
-        raise InputError("--camera-motion file needs a sequence folder with a warps.txt")
-    if "://" not in text and path.suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError("`camera_motion` file needs a sequence folder with a warps.txt")
+    if "://" not in text and is_table(path) and not list_images(path):
         if detections or camera_motion == "estimate":
-            raise InputError(f"{path}: has no frames for --detections or --camera-motion estimate")
-        table = read_detections(path)
-        return Source(path.stem, fps or _rate_of(path), detections=table, files=(path,))
-    frames = _open_frames(text, fps)
-    rows, files = _recorded_for(frames, Path(detections)) if detections else (None, ())
-    estimate = camera_motion != "off"
-    return Source(frames.name, frames.fps, frames, rows, None, estimate, frames.files + files)
+            purpose = "`detections`" if detections else "`camera_motion` estimate"
+            raise no_pictures_error(path, purpose)
+        return _table_source(path, fps, hints)
+    pictures = _open_pictures(text, fps)
+    table, files = _recorded_for(pictures, Path(detections), hints) if detections else (None, ())
+    estimate, files = camera_motion != "off", pictures.files + files
+    return Source(pictures.name, pictures.fps, pictures, table, None, estimate, files)
 
 
 def sequence_source(
-    sequence: SequenceFolder, *, detections: str | None, camera_motion: CameraMotionMode
+    sequence: SequenceFolder,
+    *,
+    detections: str | None,
+    camera_motion: CameraMotionMode,
+    with_pictures: bool = True,
 ) -> Source:
-    """Without frames, a sequence falls back on its public detections."""
-    frames = _frames_of(sequence)
+    """Without pictures, a sequence falls back on its public detections."""
+    pictures = _pictures_of(sequence) if with_pictures else None
     if camera_motion == "auto":
-        camera_motion = "file" if sequence.warps_path.exists() else "estimate" if frames else "off"
-    if frames is None:
+        has_file = sequence.warps_path.exists()
+        camera_motion = "file" if has_file else "estimate" if pictures else "off"
+    if pictures is None:
         if camera_motion == "estimate":
-            raise no_frames_error(sequence.folder, "--camera-motion estimate")
+            raise no_pictures_error(sequence.folder, "`camera_motion` estimate")
         detections = detections or PUBLIC_DETECTIONS
+    elif detections and not sequence.frame_size:
+        sequence = dataclasses.replace(sequence, frame_size=_size_of(pictures))
     files = [sequence.ground_truth_path, sequence.warps_path]
     files.append(sequence.folder / "det" / f"{PUBLIC_DETECTIONS}.txt")
     if detections:
@@ -101,11 +121,12 @@ def sequence_source(
     return Source(
         sequence.name,
         sequence.fps,
-        frames,
+        pictures,
         sequence.detections(detections) if detections else None,
         sequence.warps() if camera_motion == "file" else None,
         camera_motion == "estimate",
-        (*filter(Path.exists, files), *(frames.files if frames else ())),
+        (*filter(Path.exists, files), *(pictures.files if pictures else ())),
+        sequence.frame_size,
     )
 
 
@@ -120,17 +141,17 @@ def _fitted_to_video(sequence: SequenceFolder) -> SequenceFolder:
     return sequence
 
 
-def no_frames_error(where: object, purpose: str) -> InputError:
+def no_pictures_error(where: object, purpose: str) -> InputError:
     return InputError(f"{where}: no images or video, which {purpose} needs")
 
 
-def require_frames(sequences: Iterable[SequenceFolder], purpose: str) -> None:
-    """Names all the sequences that lack frames, before any work is spent on the others."""
-    if missing := [sequence.name for sequence in sequences if _frames_of(sequence) is None]:
-        raise no_frames_error(", ".join(missing), purpose)
+def require_pictures(sequences: Iterable[SequenceFolder], purpose: str) -> None:
+    """Names all the sequences that lack pictures, before any work is spent on the others."""
+    if missing := [sequence.name for sequence in sequences if _pictures_of(sequence) is None]:
+        raise no_pictures_error(", ".join(missing), purpose)
 
 
-def _frames_of(sequence: SequenceFolder) -> PictureReader | None:
+def _pictures_of(sequence: SequenceFolder) -> PictureReader | None:
     """The sequence's images, or else the video that it keeps in their place."""
     if list_images(sequence.folder / sequence.image_folder):
         return open_images(sequence.name, sequence.image_paths(), sequence.fps)
@@ -143,10 +164,10 @@ def _frames_of(sequence: SequenceFolder) -> PictureReader | None:
     return None
 
 
-def _open_frames(text: str, fps: float | None) -> PictureReader:
+def _open_pictures(text: str, fps: float | None) -> PictureReader:
     path = Path(text)
     if "://" in text:
-        frames = open_stream(text)
+        pictures = open_stream(text)
     elif path.is_dir():
         if not (images := list_images(path)):
             raise InputError(f"{path}: holds no images and is not a sequence folder")
@@ -154,34 +175,57 @@ def _open_frames(text: str, fps: float | None) -> PictureReader:
     elif text.isdecimal() and len(text) <= 4 and not path.exists():
         from cuetrack_jax.io.camera import open_camera  # needs OpenCV
 
-        frames = open_camera(int(text))
+        pictures = open_camera(int(text))
     else:
-        frames = open_video(path)
-    return frames.at_rate(fps) if fps else frames
+        pictures = open_video(path)
+    return pictures.at_rate(fps) if fps else pictures
 
 
-def _rate_of(table: Path) -> float:
-    folder = table.absolute().parent
+def _table_source(path: Path, fps: float | None, hints: Hints) -> Source:
+    folder, sequence = path.absolute().parent, None
     if folder.name == "det" and (folder.parent / "seqinfo.ini").exists():
-        return open_sequence(folder.parent).fps
-    return _assumed_rate(table)
+        sequence = open_sequence(folder.parent).with_hints(hints)
+        hints = sequence.hints
+    table = read_detections(path, hints)
+    table = table.replace(times=np.nan) if fps else table
+    fps = fps or _rate_of(table) or (sequence.fps if sequence else _assumed_rate(path))
+    name = path.resolve().name if path.is_dir() else path.stem
+    return Source(name, fps, detections=table, files=(path,), frame_size=hints.frame_size)
+
+
+def _rate_of(table: Table) -> float | None:
+    seconds = np.ptp(table.times) if len(table) else 0
+    return float(np.ptp(table.frames) / seconds) if seconds > 0 else None
+
+
+def _size_of(pictures: PictureReader) -> tuple[int, int]:
+    with contextlib.closing(pictures.read()) as reading:
+        height, width, _ = next(reading).image.shape
+    return width, height
 
 
 def _assumed_rate(path: Path) -> float:
-    logger.warning("%s: has no frame rate; assuming %g (see --fps)", path, DEFAULT_FPS)
+    logger.warning("%s: has no frame rate; assuming %g (see `fps`)", path, DEFAULT_FPS)
     return DEFAULT_FPS
 
 
-def _recorded_for(frames: PictureReader, path: Path) -> tuple[Table, tuple[Path, ...]]:
+def _recorded_for(
+    pictures: PictureReader, path: Path, hints: Hints
+) -> tuple[Table, tuple[Path, ...]]:
     """The detections for these frames, numbered from 1, and the file that held them."""
     if path.is_dir():
-        with_embeddings = path / f"{frames.name}.npy"
-        path = with_embeddings if with_embeddings.exists() else path / f"{frames.name}.txt"
-    rows = read_detections(path)
+        path = find_detections(path, pictures.name) or path / f"{pictures.name}.txt"
+    size = hints.frame_size or (_size_of(pictures) if pictures.repeatable else None)
+    images = tuple(file.stem for file in pictures.files) if len(pictures.files) > 1 else ()
+    rows = read_detections(path, Hints(hints.box_format, size, pictures.name, images))
     if len(rows) and rows.frames.min() == 0:
         logger.warning("%s: counts frames from 0, so its frame 0 is read as frame 1", path)
         rows = rows.replace(frames=rows.frames + 1)
     last = rows.frames.max(initial=0)
-    if frames.length and last > frames.length + 1:  # Some formats only let the length be estimated.
-        raise InputError(f"{path}: reaches frame {last:.0f}, but {frames.name} has {frames.length}")
+    if (
+        pictures.length and last > pictures.length + 1
+    ):  # Some formats only let the length be estimated.
+        raise InputError(
+            f"{path}: reaches frame {last:.0f}, but {pictures.name} has {pictures.length}"
+        )
     return rows, (path,)

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import os
@@ -9,11 +10,11 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.cli import track as command
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.video import open_video
+from cuetrack_jax.pipeline import pipeline
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
 from tests.models.torch_files import save_checkpoint, yolox_state_dict
@@ -21,6 +22,7 @@ from tests.mot import BOX, FRAME, ID
 from tests.pipeline.media import serving, write_video
 
 LENGTH = 40
+KINDS = [(10, "cat"), (200, "dog")]
 
 
 class SquareFinder:
@@ -57,7 +59,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def finder(monkeypatch):
     detector = SquareFinder()
-    monkeypatch.setattr(command, "load_detector", lambda *_, **__: detector)
+    monkeypatch.setattr(pipeline, "load_detector", lambda *_, **__: detector)
     return detector
 
 
@@ -75,6 +77,15 @@ def failure(line):
     message = stopped.value.code
     assert message.startswith("error: ") and "\n" not in message
     return message
+
+
+@contextlib.contextmanager
+def handled(number, handler):
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
 
 
 def frame_count(path):
@@ -126,14 +137,63 @@ def test_sources_share_batches_and_a_truncated_one_keeps_its_tracks(folder, find
     assert finder.batches.count(2) == len(cut) == frame_count(folder / "out/square-2.mp4")
 
 
-def test_ctrl_c_leaves_valid_files_with_everything_so_far(folder, finder):
-    finder.on_call = lambda: len(finder.batches) == 10 and os.kill(os.getpid(), signal.SIGINT)
-    with pytest.raises(SystemExit) as stopped:
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_valid_files_with_everything_so_far(folder, finder, number):
+    finder.on_call = lambda: len(finder.batches) == 10 and os.kill(os.getpid(), number)
+    with handled(number, signal.default_int_handler), pytest.raises(SystemExit) as stopped:
         track("square.mp4 --out a.txt --video a.mp4 --save-detections d.npy")
     assert stopped.value.code == 130
     assert len(read_rows(folder / "a.txt")) == len(np.load("d.npy")) == 10
     assert frame_count(folder / "a.mp4") == 10
     assert not list(folder.glob(".*"))
+
+
+def test_under_nohup_a_closed_terminal_stops_nothing(folder, finder):
+    finder.on_call = lambda: os.kill(os.getpid(), signal.SIGHUP)
+    with handled(signal.SIGHUP, signal.SIG_IGN):
+        track("square.mp4 --out a.txt")
+    assert len(read_rows(folder / "a.txt")) == LENGTH
+
+
+@pytest.mark.parametrize("name", ["a\x1b[2J\x9b\nb", os.fsdecode(b"caf\xe9")])
+def test_odd_file_names_work_and_are_shown_as_text(folder, finder, capsys, name):
+    (folder / "square.mp4").rename(f"{name}.mp4")
+    main(["track", f"{name}.mp4", "--out", "out", "--video", "out", "--save-detections", "saved"])
+    assert frame_count(folder / "out" / f"{name}.mp4") == LENGTH
+    main(["track", f"saved/{name}.txt", "--out", "again"])
+    with pytest.raises(SystemExit) as stopped:
+        main(["track", f"{name}.avi", "--out", "out"])
+    for shown in (*capsys.readouterr(), stopped.value.code):
+        assert ascii(name)[1:-1] in shown and shown.replace("\n", "").isprintable()
+
+
+def test_a_folder_of_labels_in_shares_is_tracked_in_pixels(folder):
+    (folder / "labels").mkdir()
+    for number in range(1, 6):
+        (folder / f"labels/square_{number}.txt").write_text("0 0.5 0.5 0.25 0.5 0.9\n")
+    for source in ("square.mp4 --detections labels", "labels --frame-size 128x64"):
+        track(f"{source} --out a.txt")
+        np.testing.assert_allclose(
+            read_rows(folder / "a.txt")[:, BOX], [[48, 16, 32, 32]] * 5, atol=1
+        )
+
+
+def test_a_file_keeps_its_own_times_and_classes_unless_told_otherwise(folder, capsys):
+    rows = [f"{n},{n / 4},{x},10,{x + 40},90,0.9,{kind},1" for n in (1, 2, 3) for x, kind in KINDS]
+    (folder / "d.csv").write_text("\n".join(["frame,time,x1,y1,x2,y2,score,class,version", *rows]))
+    for option, last in (("", 0.75), ("--fps 20", 0.1)):
+        track(f"d.csv --classes dog --out a.jsonl {option}")
+        records = list(map(json.loads, (folder / "a.jsonl").read_text().splitlines()))
+        assert [record["class"] for record in records] == ["dog"] * 3
+        assert records[-1]["time"] == last and not capsys.readouterr().err
+
+
+def test_settings_change_without_a_file(folder, capsys):
+    write_detections(folder, [*range(1, 6), *range(66, 71)])
+    for settings, ids in [("memory=0.1 low_score=0.2", 2), ("memory=9 --set low_score=0.2", 1)]:
+        track(f"d.txt --out a.txt --tracker bytetrack --set {settings}")
+        assert f"70 frames, {ids} track" in capsys.readouterr().out
+    assert "did you mean 'memory'" in failure("d.txt --out a.txt --set memroy=3")
 
 
 def test_a_stream_is_tracked_and_its_secrets_appear_nowhere(folder, finder, capfd):
@@ -199,7 +259,7 @@ def test_a_run_without_tracks_says_why_and_replaces_the_old_output(folder, sourc
         ("square.mp4 --detections d.txt --save-detections d.txt", "d.txt: is also an input"),
         ("square.mp4 --detections d.txt --video junk.mp4/a.mp4", "cannot be written"),
         ("square.mp4 --detections d.txt --video a.gif", "a.gif: this output's name must end in"),
-        ("square.mp4 --detections d.txt --classes person", "takes numbers"),
+        ("square.mp4 --detections d.txt --classes person", "no classes to choose from"),
         ("square.mp4 --detector gone.pth --input-size 99999", "each side must be"),
         ("d.txt --video a.mp4", "d.txt: no images or video, which --video needs"),
         ("d.txt --fps 0", "above 0"),
@@ -230,7 +290,7 @@ def run_in_new_process(folder, setup, line):
     return subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
 
 
-def test_a_full_disk_leaves_no_half_written_file(folder):
+def test_a_video_that_fills_the_disk_costs_only_itself(folder):
     write_detections(folder, range(1, 6))
     setup = (
         "import jax, resource; jax.config.update('jax_enable_compilation_cache', False);"
@@ -238,9 +298,35 @@ def test_a_full_disk_leaves_no_half_written_file(folder):
     )
     line = "square.mp4 --detections d.txt --out a.txt --video a.mp4"
     done = run_in_new_process(folder, setup, line)
-    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
-    assert "a.mp4: cannot be written" in done.stderr
-    assert sorted(path.name for path in folder.iterdir()) == ["d.txt", "square.mp4"]
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "a.mp4: cannot be written" in done.stderr.splitlines()[-1]
+    assert sorted(path.name for path in folder.iterdir()) == ["a.txt", "d.txt", "square.mp4"]
+    assert len(read_rows(folder / "a.txt")) == 5
+
+
+def test_a_cache_entry_that_was_cut_short_is_replaced(folder):
+    script = """
+import jax
+from cuetrack_jax.cli.compile_cache import using_compile_cache
+from pathlib import Path
+
+def compile_again():
+    jax.clear_caches()
+    with using_compile_cache():
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.jit(lambda x: x + 1)(1)
+
+compile_again()
+(entry,) = Path("cache").iterdir()
+entry.write_bytes(entry.read_bytes()[:50])
+compile_again()
+jax.config.update("jax_raise_persistent_cache_errors", True)
+assert entry.stat().st_size > 50
+compile_again()
+"""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": "cache"}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_without_libgl_a_video_says_what_to_install(folder):

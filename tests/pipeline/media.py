@@ -25,6 +25,21 @@ def write_video(path, images, fps=30, *, codec="libx264", ticks=None, prepare=No
     return path
 
 
+def squares(boxes, background):
+    """A copy of the background with each x1, y1, x2, y2 filled white."""
+    image = background.copy()
+    for left, top, right, bottom in boxes:
+        image[top:bottom, left:right] = 255
+    return image
+
+
+def find_squares(image):
+    """A detector for those."""
+    _, _, stats, _ = cv2.connectedComponentsWithStats((image.min(axis=2) > 200).astype(np.uint8))
+    corners, sides = stats[1:, :2], stats[1:, 2:4]
+    return np.hstack([corners, corners + sides]), np.full(len(corners), 0.9)
+
+
 def texture(seed=0, size=(1280, 720), grain=16):
     """Smooth blobs, about `grain` pixels across."""
     shape = (size[1] // grain, size[0] // grain, 3)

@@ -23,7 +23,7 @@ FORMATS = [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.avi", "mpeg4"), ("a.t
 
 
 def frames_of(text, **options):
-    return list(open_source(str(text), **options).frames.read())
+    return list(open_source(str(text), **options).pictures.read())
 
 
 @pytest.mark.parametrize(("name", "codec"), FORMATS)
@@ -156,8 +156,8 @@ def test_a_camera_gives_rgb_frames_until_it_stops(tmp_path, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", lambda index: capture)
     source, read = open_source("0"), []
     with pytest.raises(InputError, match="camera 0: stopped after 3 frames"):
-        read.extend(source.frames.read())
-    assert source.frames.live and read[0].time == 0 < read[1].time
+        read.extend(source.pictures.read())
+    assert source.pictures.live and read[0].time == 0 < read[1].time
     np.testing.assert_allclose(read[0].image, red, atol=4)
 
 
@@ -200,8 +200,8 @@ def counting_feed(count, *, live=False, gate=None):
 def test_a_recording_is_read_a_bounded_way_ahead_and_loses_nothing():
     feed, produced = counting_feed(200)
     numbers = []
-    for (arrival,) in read_feeds([feed], threading.Event()):
-        numbers.append(arrival.frame.number)
+    for batch in read_feeds([feed], threading.Event()):
+        numbers += [arrival.picture.number for arrival in batch.arrivals]
         time.sleep(0.05 * (len(numbers) == 1))
         assert len(produced) <= len(numbers) + 5
     assert numbers == list(range(1, 201))
@@ -212,7 +212,7 @@ def test_a_silent_camera_holds_up_nobody_and_a_fast_one_drops_frames():
     (camera, _), (recording, _) = counting_feed(5000, live=True, gate=gate), counting_feed(5)
     order = []
     for batch in read_feeds([camera, recording], threading.Event()):
-        order += [arrival.feed for arrival in batch]
+        order += [arrival.feed for arrival in batch.arrivals]
         if len(order) == 5:
             gate.set()
             time.sleep(0.05)

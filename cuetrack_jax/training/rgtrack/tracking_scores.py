@@ -7,7 +7,7 @@ from cuetrack_jax.detectors.rgtrack import load_rgtrack_detector
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import Scores, score
 from cuetrack_jax.io.sequences import SequenceFolder
-from cuetrack_jax.pipeline.observing import observe_whole
+from cuetrack_jax.pipeline import Pipeline
 from cuetrack_jax.pipeline.sources import sequence_source
 from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.trackers.presets.rgtrack import RGTrack
@@ -15,9 +15,10 @@ from cuetrack_jax.trackers.presets.rgtrack import RGTrack
 
 def tracking_scores(run: Path, sequences: Sequence[SequenceFolder]) -> dict[str, dict[str, Scores]]:
     """RGTrack's scores on the same boxes, with their embeddings and without."""
-    detector = load_rgtrack_detector(run)
+    pipeline = Pipeline(detector=load_rgtrack_detector(run), reid=None)
     sources = [sequence_source(item, detections=None, camera_motion="auto") for item in sequences]
-    tables, warps = zip(*(observe_whole(source, detector) for source in sources), strict=True)
+    observed = [pipeline.observe(source) for source in sources]
+    tables, warps = [one.detections for one in observed], [one.warps for one in observed]
     scores = {}
     bare, rates = [table.replace(embeddings=None) for table in tables], [s.fps for s in sequences]
     for label, fed in (("embeddings on", tables), ("embeddings off", bare)):

@@ -1,0 +1,225 @@
+"""Sources in, tracked frames out."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, parse_size
+from cuetrack_jax.errors import InputError, reject_unknown
+from cuetrack_jax.io.files import prepare_outputs
+from cuetrack_jax.io.reading import BoxFormat, make_hints
+from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override
+from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
+from cuetrack_jax.pipeline.feeds import Feed
+from cuetrack_jax.pipeline.lanes import Lane, PictureLane, TableLane
+from cuetrack_jax.pipeline.observed import Observed, stack_warps
+from cuetrack_jax.pipeline.observing import observe
+from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
+from cuetrack_jax.pipeline.run import Run
+from cuetrack_jax.pipeline.sinks import Outlet, Sink
+from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
+from cuetrack_jax.pipeline.tracking import SourceTracker
+from cuetrack_jax.pipeline.writers import writers
+from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.table import Table
+from cuetrack_jax.trackers.tracker import Tracker
+
+PathName = str | os.PathLike
+SourceName = PathName | int | Source
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Pipeline:
+    """Detects, tracks and writes. It keeps its networks loaded from one run to the next.
+
+    Args:
+        detector: A name, a file of weights, or any function of one [H, W, 3] RGB image that
+            returns `(boxes, scores)`, `(boxes, scores, classes)`, a `supervision.Detections` or
+            an Ultralytics result. Default: YOLOX-nano.
+        classes: Track only these, by name or number.
+        input_size: What frames are scaled to fit for the detector: 640, or "1280x736".
+        detections: In the detector's place: a file, a folder of files, or a name in a
+            sequence's `det/`.
+        box_format: What a box's four numbers are in a file whose headings do not say.
+        frame_size: Width and height, or "1920x1080", for detections without pictures.
+        stride: Detect on every Nth frame; the frames between get predicted boxes.
+        reid: "auto" for OSNet on people, "off", or an embedder's name or weights for every class.
+            None uses only embeddings that come with the detections.
+        tracker: A tracker, its name, or a TOML file of settings.
+        set: Changes to its settings: `{"memory": 3}`, or `["memory=3"]`.
+        refine: Improve a recording's tracks with hindsight; its frames come once it has been read.
+        camera_motion: "auto", "estimate", "file" (a sequence's `warps.txt`) or "off".
+        fps: Frames a second, in place of the sources' own times.
+        reconnect: Seconds for which a camera that drops is tried again.
+        out, video, save_detections: Files or folders for the tracks, the frames with their tracks
+            drawn, and the detector's boxes.
+        sinks: Further consumers of each source's frames; see `Sink`.
+    """
+
+    detector: PathName | Detector | Callable[[np.ndarray], Any] | None = None
+    classes: Sequence[str | int] = ()
+    input_size: int | str | None = None
+    detections: PathName | None = None
+    box_format: BoxFormat | None = None
+    frame_size: tuple[int, int] | str | None = None
+    stride: int = 1
+    reid: PathName | None = AUTOMATIC
+    tracker: PathName | Tracker = DEFAULT_TRACKER
+    set: Mapping[str, Any] | Sequence[str] = ()
+    refine: bool = False
+    camera_motion: CameraMotionMode = "auto"
+    fps: float | None = None
+    reconnect: float = math.inf
+    out: PathName | None = None
+    video: PathName | None = None
+    save_detections: PathName | None = None
+    sinks: Sequence[Sink] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.stride, int | np.integer) or self.stride < 1:
+            raise InputError(f"`stride` is {self.stride}; it must be a whole number from 1")
+        if self.fps is not None:
+            check_fps(self.fps)
+        if not self.reconnect >= 0:
+            raise InputError(f"`reconnect` is {self.reconnect}; it must be at least 0 seconds")
+        if self.detections and self.detector is not None:
+            raise InputError("`detections` takes the detector's place; leave out `detector`")
+        reject_unknown([self.camera_motion], get_args(CameraMotionMode), "`camera_motion`")
+        _ = self._appearance, self._input_size  # so that a mistake shows at once
+
+    def run(self, *sources: SourceName) -> Run:
+        """The frames of videos, image or sequence folders, camera indices, stream URLs or files
+        of detections. Several sources run together, each with its own IDs and files."""
+        if not sources:
+            raise InputError("name a source, such as street.mp4")
+        if self.detections and len(sources) > 1 and Path(self.detections).is_file():
+            raise InputError(f"{self.detections}: several sources need a folder with <name>.txt")
+        opened = [self._open(source) for source in sources]
+        lanes = [self._lane(*pair) for pair in zip(opened, self._paths(opened), strict=True)]
+        return Run(lanes, self._load_networks(opened), self.stride)
+
+    def observe(
+        self, source: SourceName, advance: Callable[[int], None] = lambda _: None
+    ) -> Observed:
+        """All that a tracker would be given for a recording, so that many can be tried on it."""
+        source = self._open(source)
+        if source.pictures is None:
+            return self._as_recorded(source)
+        feed, tables, warps, cuts, size = Feed(source), [], [], [], None
+        frames = observe([feed], self._load_networks([source]), self.stride, threading.Event())
+        with contextlib.closing(frames):
+            for picture, warp, cut, found in (one for _, one in frames if one):
+                if found is not None:
+                    tables.append(self._appearance.embed_all(picture.image, found))
+                warps.append(warp)
+                cuts += [picture.number] * cut
+                size = size or picture.image.shape[1::-1]
+                advance(1)
+        if feed.failure:
+            raise feed.failure
+        detections = Table.concatenate(tables)
+        return Observed(source.name, detections, source.fps, stack_warps(warps), tuple(cuts), size)
+
+    @functools.cached_property
+    def _tracker(self) -> Tracker:
+        given = self.tracker
+        tracker = given if isinstance(given, Tracker) else load_tracker(os.fspath(given))
+        if isinstance(self.set, Mapping):
+            return tracker.replace(**self.set)
+        return override(tracker, [self.set] if isinstance(self.set, str) else self.set)
+
+    @functools.cached_property
+    def _appearance(self) -> Appearance:
+        return Appearance(self._reid, self._tracker)
+
+    @functools.cached_property
+    def _detector(self) -> Detector:
+        given = DEFAULT_DETECTOR if self.detector is None else self.detector
+        given = given if callable(given) else os.fspath(given)
+        return load_detector(given, classes=self._classes, input_size=self._input_size)
+
+    @property
+    def _input_size(self) -> tuple[int, int] | None:
+        return parse_size(None if self.input_size is None else str(self.input_size))
+
+    @property
+    def _classes(self) -> list[str]:
+        alone = isinstance(self.classes, str | int)
+        return [str(self.classes)] if alone else [str(name) for name in self.classes]
+
+    @property
+    def _reid(self) -> str | None:
+        return os.fspath(self.reid) if self.reid else None
+
+    def _load_networks(self, sources: Sequence[Source]) -> Detector | None:
+        pictured = [source for source in sources if source.pictures]
+        if not pictured:
+            return None
+        tables = [source.detections for source in pictured if source.detections is not None]
+        detector = self._detector if len(tables) < len(pictured) else None
+        self._appearance.load()
+        return detector
+
+    def _open(self, name: SourceName) -> Source:
+        source = name
+        if not isinstance(source, Source):
+            source = open_source(
+                str(source) if isinstance(source, int) else os.fspath(source),
+                fps=self.fps,
+                detections=os.fspath(self.detections) if self.detections else None,
+                camera_motion=self.camera_motion,
+                hints=make_hints(self.box_format, self.frame_size),
+            )
+        needing_pictures = {
+            "`detector`": self.detector is not None,
+            "`input_size`": self.input_size,
+            "`video`": self.video,
+            "`reid`": names_embedder(self._reid),
+            "`stride`": self.stride > 1,
+            "`save_detections`": self.save_detections,
+        }
+        for purpose, wanted in needing_pictures.items():
+            if wanted and source.pictures is None:
+                raise no_pictures_error(source.name if source is name else name, purpose)
+        if self.refine and not source.repeatable:
+            raise InputError(f"{source.name}: is a camera or stream; `refine` needs a recording")
+        return source.with_classes(self._classes)
+
+    def _paths(self, sources: list[Source]) -> list[OutputPaths]:
+        given = (self.out, self.video, self.save_detections)
+        wanted = OutputPaths(*(Path(path) if path else None for path in given))
+        paths = wanted.for_sources([source.name for source in sources], names_embedder(self._reid))
+        settings = (self.tracker, self.detector, self.reid)
+        inputs = [Path(name) for name in settings if isinstance(name, PathName)]
+        inputs += [path for source in sources for path in source.files]
+        prepare_outputs([path for own in paths for path in own if path], inputs)
+        return paths
+
+    def _lane(self, source: Source, paths: OutputPaths) -> Lane:
+        outlets = [Outlet(sink) for sink in self.sinks]
+        if source.pictures is None:
+            recording, tracker = self._as_recorded(source), self._tracker
+            return TableLane(
+                recording, source, tracker, outlets, refine=self.refine, path=paths.tracks
+            )
+        saved = paths.detections and paths.detections.suffix.lower()
+        return PictureLane(
+            Feed(source, self.reconnect),
+            SourceTracker(source, self._tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
+            [*writers(paths, label_classes=len(self._classes) != 1), *outlets],
+            refine=self.refine,
+            sinks_need_images=bool(paths.video or outlets),
+        )
+
+    def _as_recorded(self, source: Source) -> Observed:
+        assert source.detections is not None
+        detections = self._appearance.as_brought(source.detections)
+        return Observed(source.name, detections, source.fps, source.warps, (), source.frame_size)

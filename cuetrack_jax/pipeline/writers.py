@@ -1,0 +1,70 @@
+"""The sinks that write files. For a live source they keep what they have where it can be found."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from cuetrack_jax.io.files import replacing
+from cuetrack_jax.io.track_files import writing_detections, writing_tracks
+from cuetrack_jax.io.video_writer import writing_video
+from cuetrack_jax.pipeline.output_paths import OutputPaths
+from cuetrack_jax.pipeline.sinks import Outlet, WriteFrame
+from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+
+
+def writers(paths: OutputPaths, label_classes: bool) -> list[Outlet]:
+    sinks = (tracks_sink, functools.partial(video_sink, labels=label_classes), detections_sink)
+    pairs = zip(sinks, paths, strict=True)
+    return [Outlet(functools.partial(sink, path), path) for sink, path in pairs if path]
+
+
+@contextlib.contextmanager
+def tracks_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
+    with writing_tracks(path, live=not source.repeatable) as write:
+        yield lambda frame: write(frame.tracks)
+
+
+@contextlib.contextmanager
+def detections_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
+    size = None  # of the file's embeddings; an embedder may join only when a class gets its name
+
+    def write(frame: TrackedFrame) -> None:
+        nonlocal size
+        if (found := frame.detections) is not None:
+            size = found.embedding_size if size is None and len(found) else size
+            write_table(found if found.embedding_size == size else found.replace(embeddings=None))
+
+    with writing_detections(path, live=not source.repeatable) as write_table:
+        yield write
+
+
+@contextlib.contextmanager
+def video_sink(path: Path, source: Source, labels: bool = True) -> Iterator[WriteFrame]:
+    """With `labels`, boxes show their class where there are several."""
+    from cuetrack_jax.pipeline.drawing import TrackPainter  # needs OpenCV
+
+    paint = TrackPainter(labels)
+    with writing_video(path, source.fps, live=not source.repeatable) as write_image:
+        yield lambda frame: write_image(paint(frame), frame.time)
+
+
+@contextlib.contextmanager
+def still_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
+    """An image of the last frame with the most tracks."""
+    from cuetrack_jax.pipeline.drawing import TrackPainter  # needs OpenCV
+
+    paint, most_tracks, busiest = TrackPainter(), 0, Image.Image()
+
+    def write(frame: TrackedFrame) -> None:
+        nonlocal most_tracks, busiest
+        picture = paint(frame)
+        if len(frame.ids) >= most_tracks:
+            most_tracks, busiest = len(frame.ids), Image.fromarray(picture)
+
+    yield write
+    with replacing(path) as scratch:
+        busiest.save(scratch)
