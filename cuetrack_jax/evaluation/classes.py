@@ -1,5 +1,6 @@
 """Bringing the classes of results into the numbering of the ground truth."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -32,29 +33,33 @@ def in_classes_of(truth: Table, table: Table, class_map: Mapping[str, str] | Non
     """
     if not (class_map or (truth.class_names and table.class_names)):
         return table
-    wishes = {own.casefold(): true.casefold() for own, true in (class_map or {}).items()}
+    wishes = {_key(own): _key(true) for own, true in (class_map or {}).items()}
     if has_kitti_classes(truth) and not has_kitti_classes(table):
         wishes = {"person": "pedestrian"} | wishes  # KITTI's own "Person" is one who sits
     names = list(truth.class_names)
-    numbers = {name.casefold(): number for number, name in enumerate(names)}
+    numbers = {_key(name): number for number, name in enumerate(names)}
 
     def true_class(label: int) -> int:
         name = table.class_name(label) or _NO_CLASS
-        if (wish := wishes.get(name.casefold(), wishes.get(str(label)))) is not None:
+        if (wish := wishes.get(_key(name), wishes.get(str(label)))) is not None:
             if wish.isdecimal():
                 return int(wish)
             reject_unknown([wish], list(numbers) or ["its numbers"], "the ground truth's class")
             return numbers[wish]
         if label < 0 or not (truth.class_names and table.class_names):
             return label
-        if name.casefold() not in numbers:
-            numbers[name.casefold()] = len(names)
+        if _key(name) not in numbers:
+            numbers[_key(name)] = len(names)
             names.append(name)
-        return numbers[name.casefold()]
+        return numbers[_key(name)]
 
     labels, places = np.unique(table.classes, return_inverse=True)
     classes = np.array([true_class(label) for label in labels.tolist()], np.int64)[places]
     return table.replace(classes=classes, class_names=names if table.class_names else ())
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def check_same_numbering(pairs: Sequence[tuple[Table, Table]], where: str) -> None:

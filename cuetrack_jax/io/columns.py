@@ -17,6 +17,7 @@ from cuetrack_jax.io.reading import (
     Origin,
     frames_of_files,
     in_pixels,
+    not_a_number,
     several_videos_error,
     to_corners,
 )
@@ -115,8 +116,7 @@ class _Cells:
         values, readable = self.parse(role)
         if not (readable | empty).all():
             row = int(np.argmin(readable | empty))
-            found = f"{str(column.iloc[row])[:40]!r} under {column.name!r}"
-            raise self.origin.error(row, f"{found} is not a number")
+            raise self.origin.error(row, not_a_number(column.iloc[row], f"under {column.name!r}"))
         return values if missing is None else np.where(empty, missing, values)
 
     def parse(self, role: str) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,9 @@ def read_json(path: Path, hints: Hints) -> tuple[Table, Origin]:
     if isinstance(content, dict) and "annotations" in content:
         try:
             return _from_coco(content, path, hints)
-        except (KeyError, TypeError, AttributeError) as error:
+        except InputError:
+            raise
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"{path}: not COCO's layout, at {error}") from error
     if not isinstance(content, list):
         raise InputError(f"{path}: is neither a list of records nor COCO's, with annotations")
@@ -71,14 +73,21 @@ def _from_coco(content: dict[str, Any], path: Path, hints: Hints) -> tuple[Table
             "category_id": one.get("category_id"),
             "bbox": one["bbox"],
             "score": one.get("score", 1),
-            "track_id": -1 if one.get("iscrowd") else _track_of(one),
-            "scored": not (one.get("iscrowd") or one.get("ignore")),
+            "track_id": -1 if _is_set(one, "iscrowd") else _track_of(one),
+            "scored": not (_is_set(one, "iscrowd") or _is_set(one, "ignore")),
         }
         for one in annotations
     ]
     table, origin = _from_records(records, origin, hints)
-    names = {int(one["id"]): str(one["name"]) for one in content.get("categories", [])}
+    names = {
+        int(one["id"]): str(one.get("name") or one["id"]).strip()
+        for one in content.get("categories", [])
+    }
     return table.replace(class_names=listed_names(names)), origin
+
+
+def _is_set(annotation: dict[str, Any], flag: str) -> bool:
+    return bool(int(annotation.get(flag) or 0))
 
 
 def _track_of(annotation: dict[str, Any]) -> Any:
@@ -89,8 +98,8 @@ def _track_of(annotation: dict[str, Any]) -> Any:
 def _frames(images: list[dict[str, Any]], path: Path, hints: Hints) -> list[Any]:
     for field in ("frame_id", "frame_index"):
         if all(field in image for image in images):
-            first = min((image[field] for image in images), default=1)
-            return [image[field] + (first == 0) for image in images]
+            numbers = [int(image[field]) for image in images]
+            return [number + (min(numbers) == 0) for number in numbers]
     if not all("file_name" in image for image in images):
         return [image["id"] for image in images]
     frames = frames_of_files([image["file_name"] for image in images], hints, str(path))

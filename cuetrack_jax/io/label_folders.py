@@ -29,7 +29,8 @@ _LAYOUT = "class, centre x, centre y, width, height, and then perhaps a score an
 def is_label_folder(folder: Path) -> bool:
     """By its first row, since a folder with a MOT file for each sequence is text files too."""
     rows = (row for path in _label_files(folder) for row in _rows(path))
-    return bool(row := next(rows, None)) and (_is_kitti(row) or _is_ultralytics(row))
+    row: list[str] = next(rows, [])
+    return _is_kitti(row) or _is_ultralytics(row)
 
 
 def read_label_folder(folder: Path, hints: Hints) -> tuple[Table, Origin]:

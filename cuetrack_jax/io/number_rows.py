@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.reading import Origin
+from cuetrack_jax.io.reading import Origin, not_a_number
 
 # A line that starts with #, unless that is a spreadsheet's error or a number too wide for it.
 COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]+[!?]|##+[,;\t]).*", re.MULTILINE)
@@ -50,8 +50,8 @@ def parse_numbers(rows: list[list[str]], origin: Origin, layout: str) -> np.ndar
             for column, field in enumerate(fields)
             if not is_number(field)
         )
-        found = f"{rows[row][column][:40]!r} in column {column + 1}"
-        raise origin.error(row, f"{found} is not a number; rows are {layout}") from None
+        found = not_a_number(rows[row][column], f"in column {column + 1}")
+        raise origin.error(row, f"{found}; rows are {layout}") from None
 
 
 def delimiter_of(line: str) -> str:

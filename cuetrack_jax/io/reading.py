@@ -119,6 +119,12 @@ def frames_of_files(files: Sequence[str], hints: Hints, where: str) -> np.ndarra
     return np.argsort(index_natsorted(paths)) + 1
 
 
+def not_a_number(cell: object, place: str) -> str:
+    grouped = re.fullmatch(r"\s*-?\d{1,3}(?:[,.'\s]\d{3})+(?:[,.]\d+)?\s*", str(cell))
+    hint = " (save the file without thousands separators)" if grouped else ""
+    return f"{str(cell)[:40]!r} {place} is not a number{hint}"
+
+
 def several_videos_error(where: str, videos: Sequence[object]) -> InputError:
     named = ", ".join(repr(str(video)) for video in videos[:2])
     return InputError(f"{where}: holds {len(videos)} videos, such as {named}; give each its own")

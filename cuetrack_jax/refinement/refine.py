@@ -48,7 +48,8 @@ def refine(
     given, table = as_table(tracks, tracks=True), as_table(detections)
     found = survey(table, low_score=0)
     sound = _sound_rows(table)
-    footage = _footage(table, sound, found, check_fps(fps), warps, times)
+    clock, start = _clock(table, found, check_fps(fps), times)
+    footage = _footage(table[sound], found, clock, warps)
     ids = _ids_of_detections(given, table, sound)
     refined = Table()
     if (ids > 0).any():
@@ -58,7 +59,7 @@ def refine(
         refined = Table(
             paths.boxes,
             frames=paths.frames,
-            times=footage.times[paths.frames],
+            times=footage.times[paths.frames] - start,
             ids=paths.ids - 1,
             scores=footage.detections.scores[paths.sources],
             classes=majority_classes(footage, ids)[np.unique(paths.ids, return_inverse=True)[1]],
@@ -92,20 +93,27 @@ def _ids_of_detections(tracks: Table, detections: Table, sound: np.ndarray) -> n
     return ids
 
 
-def _footage(
-    detections: Table, sound: np.ndarray, found: Survey, fps: float, warps: Any, times: Any
-) -> Footage:
-    first, counts = found.first_frame, np.diff(found.rows_before)
-    count = len(counts)
-    by_number = np.tile(np.eye(2, 3, dtype=np.float32), (first + count, 1, 1))
-    if warps is not None:
-        by_number[first:] = as_warps(warps, count)
+def _clock(detections: Table, found: Survey, fps: float, times: Any) -> tuple[np.ndarray, float]:
+    """Each frame's time, and the time from which the results count."""
+    frames = found.first_frame + np.arange(len(found.rows_before) - 1)
     if times is None:
-        times = frame_times(detections.frames, detections.times, first + np.arange(count))
-    times = np.arange(count) / fps if times is None else np.asarray(times, np.float64)[:count]
-    if times.shape != (count,) or not (np.diff(times) >= 0).all():
-        raise InputError(f"times must rise, and cover the {count} frames")
-    table = detections[sound]
-    table = table.replace(boxes=table.boxes.astype(np.float64))
-    seen = timeline(first, counts, times, by_number[first:])
-    return Footage(table, np.r_[times[:first], times], by_number, seen)
+        times = frame_times(detections.frames, detections.times, frames)
+    if times is None:
+        return frames / fps, found.first_frame / fps
+    times = np.asarray(times, np.float64)[: len(frames)]
+    if times.shape != frames.shape or not (np.diff(times) >= 0).all():
+        raise InputError(f"times must rise, and cover the {len(frames)} frames")
+    return times, 0
+
+
+def _footage(detections: Table, found: Survey, times: np.ndarray, warps: Any) -> Footage:
+    first, counts = found.first_frame, np.diff(found.rows_before)
+    by_number = np.tile(np.eye(2, 3, dtype=np.float32), (first + len(counts), 1, 1))
+    if warps is not None:
+        by_number[first:] = as_warps(warps, len(counts))
+    return Footage(
+        detections.replace(boxes=detections.boxes.astype(np.float64)),
+        np.r_[times[:first], times],
+        by_number,
+        timeline(first, counts, times, by_number[first:]),
+    )

@@ -107,7 +107,13 @@ def test_coco_results_and_annotations(tmp_path):
         "images": [{"id": 90 - n, "file_name": f"f_{n}_jpg.rf.{n % 5}a.jpg"} for n in range(1, 13)],
         "categories": [{"id": 0, "name": "person"}, {"id": 2, "name": "car"}],
         "annotations": [
-            one | {"id": at, "image_id": 90 - one["image_id"], "attributes": {"track_id": track}}
+            one
+            | {
+                "iscrowd": "0",
+                "id": at,
+                "image_id": 90 - one["image_id"],
+                "attributes": {"track_id": track},
+            }
             for at, (one, track) in enumerate(zip(results, TABLE.ids.tolist(), strict=True))
         ],
     }
@@ -232,7 +238,7 @@ def test_no_real_file_looks_like_corners_until_it_is(real_data):
         ("a.csv", "frame,x1,y1,x2,y2\n1,1,1,5,5\n\n2,1,x,5,5", "line 4: 'x' under 'y1'"),
         ("a.csv", "frame,x1,y1,x2,y2\n1,1,,5,5", "line 2: the cell under 'y1' is empty"),
         ("a.csv", "frame,x1,y1,x2,y2\n1,1,5,1,5,5,5,5,5", "line 2: has more than"),
-        ("a.csv", "frame;x1;y1;x2;y2\n1;1,697;1.5;5;5", "'1,697' under 'x1'"),
+        ("a.csv", "frame;x1;y1;x2;y2\n1;1,697;1.5;5;5", "'1,697' under 'x1'.*thousands"),
         ("a.csv", "video,frame,x1,y1,x2,y2\na,1,1,1,5,5\nb,1,1,1,5,5", "holds 2 videos"),
         ("a.jsonl", '{"frame": 1, "bbox": [1, 2, 3, 4]}\n{"fra', "line 2: not valid JSON"),
         ("a.json", '[{"image_id": 1, "bbox": [1, 2]}]', "record 1: .* not a whole box"),
