@@ -15,6 +15,13 @@ from cuetrack_jax.io.files import replacing
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
 _TICKS_PER_SECOND = 90_000
 _BT709 = 1  # FFmpeg's number for the matrix, the primaries and the transfer curve alike
+_PIECES = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000"}
+_OPTIONS = {  # by whether the file is Matroska, and whether it is live
+    (False, False): {"movflags": "+faststart"},  # A browser can start before it has all of it.
+    (False, True): {**_PIECES, "flush_packets": "1"},
+    (True, False): {},
+    (True, True): {"cluster_time_limit": "1000", "flush_packets": "1"},
+}
 
 
 @contextlib.contextmanager
@@ -26,11 +33,7 @@ def writing_video(
     The first image sets the video's size, and the others are scaled to it. A `live` video is
     stored in pieces of a second, under a visible name, so that it plays even if it is never closed.
     """
-    # Putting the index first lets a browser start before it has the whole file.
-    options = {"movflags": "+faststart"}
-    if live:
-        options = {"movflags": "+empty_moov+default_base_moof", "frag_duration": "1000000"}
-        options |= {"cluster_time_limit": "1000", "flush_packets": "1"}
+    options = _OPTIONS[path.suffix.lower() == ".mkv", live]
     with (
         replacing(path.absolute(), keep=live) as scratch,
         av.open(scratch, "w", options=options) as container,

@@ -25,32 +25,30 @@ def reconnecting(
     if not (reader.live and patience) or reader.length:
         yield from reader.read()
         return
-    last, last_seen = Picture(0, 0, None), time.monotonic()  # type: ignore[arg-type]
-    pause, is_down = _FIRST_PAUSE, False
+    count, clock, seen_at = 0, 0.0, time.monotonic()  # of the last picture
+    pause, dropped_at = _FIRST_PAUSE, None
     while True:
-        cause, connected, numbered = f"{reader.name}: has ended", time.monotonic(), last.number
+        cause, count_before = f"{reader.name}: has ended", count
         try:
             with contextlib.closing(reader.read()) as pictures:
                 for number, seconds, image in pictures:
                     if number == 1:
-                        outage = time.monotonic() - last_seen
-                        start = last.time + outage if numbered else 0
-                        if is_down:
-                            logger.warning("%s: is back after %.1f seconds", reader.name, outage)
-                    last, is_down = Picture(numbered + number, start + seconds, image), False
-                    last_seen = time.monotonic()
-                    yield last
+                        outage = time.monotonic() - seen_at
+                        start = clock + outage if count else 0
+                    if dropped_at is not None:
+                        logger.warning("%s: is back after %.1f seconds", reader.name, outage)
+                    pause, dropped_at = _FIRST_PAUSE, None
+                    count, clock, seen_at = count_before + number, start + seconds, time.monotonic()
+                    yield Picture(count, clock, image)
         except InputError as error:
             cause = str(error)
         if unwanted.is_set():
             return
-        if not is_down:
+        if dropped_at is None:
+            dropped_at = time.monotonic()
             on_drop()
             logger.warning("%s; reconnecting", cause)
-            is_down, dropped = True, time.monotonic()
-            # A camera that drops again at once is not pressed any harder.
-            pause = _FIRST_PAUSE if last_seen - connected > pause else pause
-        if (left := dropped + patience - time.monotonic()) <= 0:
+        if (left := dropped_at + patience - time.monotonic()) <= 0:
             raise InputError(f"{cause}; given up after {patience:g} seconds")
         if unwanted.wait(min(pause, left)):
             return

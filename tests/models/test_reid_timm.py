@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from flax import nnx
+from huggingface_hub.constants import HF_HUB_OFFLINE
 
 from cuetrack_jax.models.imagenet import standardise
 from cuetrack_jax.models.reid.weights import open_reid
@@ -34,6 +35,7 @@ def compare_maps(ours, theirs, height, width):
     return crops, expected
 
 
+@pytest.mark.skipif(HF_HUB_OFFLINE, reason="it downloads; set HF_HUB_OFFLINE=0")
 @pytest.mark.parametrize("size", [(128, 64), (224, 224)])
 def test_resnet18_with_its_real_weights(size):
     theirs = timm.create_model("resnet18.a1_in1k", pretrained=True)
