@@ -6,7 +6,7 @@ from pathlib import Path
 import cuetrack_jax
 
 LAYERS = [
-    *("errors", "limits", "rows", "table", "core", "trackers", "io", "runtime", "refinement"),
+    *("errors", "limits", "table", "core", "trackers", "io", "runtime", "refinement"),
     *("synthetic",),
     *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "cli"),
 ]

@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import signal
-from collections.abc import Iterator
 from pathlib import Path
 
 import tyro
@@ -97,32 +95,18 @@ def _divide(examples: list[Example], names: tuple[str, ...]) -> tuple[list[Examp
 
 
 def _search(search: Search, total: int) -> None:
-    """Ctrl-C or SIGTERM ends the search early; the best so far is still confirmed and written."""
+    """A stop signal ends the search early; the best so far is still confirmed and written."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
         Progress(*columns, console=Console(stderr=True), transient=True) as progress,
         without_notes(),
-        _until_signal(),
+        contextlib.suppress(KeyboardInterrupt),
     ):
         task = progress.add_task("searching", total=total, completed=search.trials)
         for best in search.run(total):
             progress.update(task, completed=search.trials, description=f"best HOTA {best:.2f}")
     if not search.trials:
         raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def _until_signal() -> Iterator[None]:
-    """Leaves the block on Ctrl-C, and on the signals that end a job or close a terminal."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # nohup
-    previous = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _cases(tracker: Tracker, examples: list[Example]) -> dict[str, Case]:

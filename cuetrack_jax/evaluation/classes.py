@@ -26,6 +26,17 @@ def parse_class_map(pairs: Iterable[str]) -> dict[str, str]:
     return {own: true for own, _, true in parts}
 
 
+def only_classes(table: Table, wanted: Sequence[str]) -> Table:
+    """By name or number; none means all. A sequence may well have none of them."""
+    keys = set(map(_key, wanted))
+    labels = [
+        label
+        for label in np.unique(table.classes).tolist()
+        if {str(label), _key(table.class_name(label) or _NO_CLASS)} & keys
+    ]
+    return table[np.isin(table.classes, labels)] if wanted else table
+
+
 def in_classes_of(truth: Table, table: Table, class_map: Mapping[str, str] | None = None) -> Table:
     """`class_map` takes a class of `table` to one of `truth`, each by its name or number.
 

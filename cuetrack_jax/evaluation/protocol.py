@@ -61,7 +61,7 @@ def choose_protocol(cases: Mapping[str, Case]) -> ScoringRules:
         if len(found := list(map(case.results.class_name, labels))) > 1:
             raise InputError(
                 f"{name}: the results have the classes {', '.join(map(str, found))} and the ground "
-                "truth has one; keep only that class, or name the `protocol`"
+                "truth has one; choose it with `only_classes`, or name the `protocol`"
             )
     if (
         scored.tolist() != [PEDESTRIAN]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.headings import Roles, box_roles, find_roles, stand_as_in_mot
+from cuetrack_jax.io.headings import VERSION, Roles, box_roles, find_roles, stand_as_in_mot
 from cuetrack_jax.io.mot_arrays import CLASS, ID, SCORE
 from cuetrack_jax.io.reading import (
     BoxFormat,
@@ -63,11 +63,12 @@ def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Tab
     if "video" in roles and len(videos := cells["video"].dropna().unique()) > 1:
         raise several_videos_error(origin.name, list(videos))
     classes, class_names = _classes(cells)
+    # Only our own files are known to keep time in seconds.
+    is_ours = cells.has("version") and (cells.parse("version")[0] == VERSION).all()
     table = Table(
         in_pixels(_boxes(cells, layout, hints.box_format), hints),
         frames=_frames(cells, hints),
-        # Only our own files, which have a version, are known to keep time in seconds.
-        times=cells.numbers("time", missing=np.nan) if "version" in roles else np.nan,
+        times=cells.numbers("time", missing=np.nan) if is_ours else np.nan,
         ids=_ids(cells),
         scores=cells.numbers("score", missing=None if cells.has("score") else 1),
         classes=classes,

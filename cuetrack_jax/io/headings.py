@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from cuetrack_jax.errors import InputError
 
+# Our own files' columns. Tracks lack the last.
+FIELDS = ("frame", "time", "id", "class", "score", "x1", "y1", "x2", "y2", "version", "class_id")
+VERSION = 1
+
 # Role -> its headings, without case or punctuation. Of two that a table has, the earlier counts.
 _HEADINGS = {
     "frame": "frame frameid frameindex frameidx framenumber framenum frameno framenr frames "

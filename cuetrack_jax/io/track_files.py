@@ -15,13 +15,12 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_lists import write_class_names
 from cuetrack_jax.io.cvat import format_cvat
 from cuetrack_jax.io.files import claim_partial, replacing
+from cuetrack_jax.io.headings import FIELDS, VERSION
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
 from cuetrack_jax.io.spreadsheets import guarded
 from cuetrack_jax.table import Table
 
-VERSION = 1
-FIELDS = ("frame", "time", "id", "class", "score", "x1", "y1", "x2", "y2", "version", "class_id")
 TRACK_SUFFIXES = (".txt", ".csv", ".jsonl", ".parquet", ".xml")
 DETECTION_SUFFIXES = (".txt", ".npy", ".csv", ".jsonl", ".parquet")
 

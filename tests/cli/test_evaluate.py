@@ -97,6 +97,12 @@ def test_other_formats_and_options_give_the_same_scores(data):
     for results in (["mine"], ["corners.txt", "--box-format", "xyxy"]):
         found = evaluate(*walk, "--results", *results)["combined"]
         assert found["HOTA"] == pytest.approx(expected["combined"]["HOTA"])
+    chairs = tracks.replace(ids=tracks.ids + 1000, classes=1, class_names=["Person", "chair"])
+    ct.write_table("both.csv", ct.Table.concatenate([tracks.replace(classes=0), chairs]))
+    with pytest.raises(SystemExit, match=r"Person, chair .* --only-classes"):
+        evaluate(*walk, "--results", "both.csv")
+    found = evaluate(*walk, "--results", "both.csv", "--only-classes", "person")["combined"]
+    assert found["HOTA"] == pytest.approx(expected["combined"]["HOTA"])
     before = evaluate(*walk)["combined"]["HOTA"]
     detections = ct.read_table(folder / "det/det.txt")
     shares = detections.replace(boxes=detections.boxes / [640, 360, 640, 360])

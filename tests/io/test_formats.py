@@ -1,6 +1,7 @@
 """Each format is written here as its makers write it, and must read as the same table."""
 
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -174,6 +175,25 @@ def test_our_tracks_read_back_with_their_times(suffix, tmp_path):
     table = ct.read_table(tmp_path / f"a{suffix}", tracks=True)
     assert_same(table)
     assert table.times.tolist() == (TABLE.frames / 8).tolist()
+
+
+@pytest.mark.parametrize("suffix", ["txt", "csv", "parquet"])
+def test_detections_of_version_1_open(suffix):
+    """These files are never written again: a later version needs a migration from them."""
+    table = ct.read_table(Path(__file__).parent / f"stored/detections_v1.{suffix}")
+    assert (table.class_names, table.classes.tolist()) == (("car", "=bus"), [1, 0])
+    assert table.boxes.tolist() == [[1, 2, 30, 40], [5, 6, 70, 80]]
+
+
+def test_the_first_releases_tracks_open():
+    folder = Path(__file__).parents[1] / "released"
+    expected = pd.read_csv(folder / "tracks.csv")
+    for name in ("tracks.csv", "tracks.jsonl"):
+        table = ct.read_table(folder / name, tracks=True)
+        found = np.c_[
+            table.frames, table.times, table.ids, table.classes, table.scores, table.boxes
+        ]
+        np.testing.assert_allclose(found, expected.drop(columns="version"))
 
 
 def test_no_class_name_is_a_formula_and_each_reads_back(tmp_path):
