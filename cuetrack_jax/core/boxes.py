@@ -1,6 +1,7 @@
 """Upright boxes, the default shape."""
 
 import dataclasses
+from typing import ClassVar
 
 from jax import Array
 
@@ -12,7 +13,7 @@ from cuetrack_jax.core.corners import Corners
 class Boxes:
     """Rows are x1, y1, x2, y2. The filter follows the centre, the width and the height."""
 
-    name = "boxes"
+    name: ClassVar[str] = "boxes"
     columns = 4
     components = 4
 

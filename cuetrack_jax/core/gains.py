@@ -14,7 +14,7 @@ _LEAST_WEIGHT = 2.0**-10  # leaves 13 bits to tell apart the pairs of the least 
 def integer_gains(
     cost: Float[Array, "N K"], limit: ArrayLike, weights: Array, span: Span | None
 ) -> Int[Array, "N K"]:
-    """`(limit - cost) * weights` in 1..2**23 for a cost below the limit, and otherwise 0.
+    """`(limit - cost) * weights` from 1 to below 2**23 for a cost below the limit, and otherwise 0.
 
     Without a `span`, the costs are searched for theirs.
     """
@@ -26,11 +26,11 @@ def integer_gains(
         rows = allowed.any(axis=1).sum(dtype=jnp.float32)
         margin = jnp.where(most > least, rows * (most - least), 1 + jnp.abs(most))
     else:
-        least, most = span
-        margin = jnp.subtract(most, least)
+        least, most = map(jnp.float32, span)
+        margin = most - least
     # A limit far above every cost would take the precision that tells the costs apart.
     limit = jnp.minimum(limit, most + margin)
     share = (limit - cost) * (weights.clip(_LEAST_WEIGHT, 1) / (limit - least))
     # The floats from 1 to 2 are evenly spaced, so their bits count steps of 2**-23.
     steps = (share + 1).view(jnp.int32) - np.float32(1).view(np.int32)
-    return jnp.where(allowed, jnp.maximum(steps, 1), 0)
+    return jnp.where(allowed, steps.clip(1, 2**23 - 1), 0)

@@ -29,6 +29,11 @@ class Engine:
     lanes: list[wire.Inputs]  # the same for each stream
     _vectors: np.ndarray
     _packed: Any  # each stream's (tracker, state)
+    _shared: jax.Array | None  # `_vectors`, if the device reads them in place
+    _track: Callable | None  # compiled when first needed
+    _roomy: tuple[float, float]  # the detections and tracks up to which growth is far off
+    _paced: int  # calls in a row that came at a live pace and were not roomy
+    _is_prepared: bool  # whether the next capacity has been ordered
 
     def __init__(self, trackers: Sequence[Tracker], capacity: Capacity, mesh: Mesh) -> None:
         """One stream for each tracker. They may differ in their numeric settings only."""
@@ -149,7 +154,7 @@ class Engine:
     def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
         self.capacity, self.program = capacity, self._program_for(capacity)
         self._empty = self._trackers[0].empty_state(capacity.tracks, capacity.embedding)
-        self._track: Callable | None = None
+        self._track = None
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
         vectors = np.stack([self._vector(*stream) for stream in enumerate(states)])

@@ -36,7 +36,8 @@ def track_padded(
     cameras = len(given.scores)
     clocks, dts = roster.ticks(cameras, timestamps)
     attempt = _on_device if isinstance(given.boxes, jax.Array) else _on_host
-    allowed, errors = dts >= 0, {}
+    allowed = dts >= 0
+    errors: dict[int, InputError] = {}
     while True:  # some faults show only in the outputs, and then the rest run again
         found, summary, counts = attempt(engine, given, allowed, dts, roster.frame_sizes[:cameras])
         ran = allowed & (counts >= 0)

@@ -5,7 +5,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.io.mot_arrays import from_mot, to_mot
-from cuetrack_jax.runtime import compiler, engine
+from cuetrack_jax.runtime import compiler, programs
 from cuetrack_jax.runtime.timeline import seen_frames
 from tests import mot
 from tests.scenes import BOX, frames_of, live_ids, scene_table
@@ -48,7 +48,7 @@ def test_batches_equal_separate_runs(side_by_side, monkeypatch):
     ]
     if side_by_side:  # an accelerator's way, on the CPU
         monkeypatch.setattr(compiler, "runs_streams_in_turn", lambda mesh: False)
-        monkeypatch.setattr(engine, "_program", engine._program.__wrapped__)
+        monkeypatch.setattr(programs, "_compiled", {})
     together = ct.track_sequences(TRACKER, tables, rates, warps=warps)
     for rows, expected in zip(together, alone, strict=True):
         np.testing.assert_allclose(rows, expected, atol=1e-2)
@@ -143,10 +143,10 @@ def test_bad_tables_are_named(table, message):
 def test_500_000_frames_with_a_new_object_every_four():
     frames = np.arange(1, 500_001)
     table = mot.make_rows(frames, -1, BOX + 200 * ((frames - 1) // 4 % 50)[:, None], 0.9)
-    compiled = engine._program.cache_info().currsize
+    compiled = len(programs._compiled)
     (rows,) = ct.track_sequences(TRACKER, [table])
     assert rows[:, mot.ID].tolist() == [1, *np.repeat(np.arange(1, 125_001), 3)]
-    assert engine._program.cache_info().currsize <= compiled + 1  # it never had to grow
+    assert len(programs._compiled) <= compiled + 1  # it never had to grow
 
 
 def test_a_live_stream_keeps_nothing_from_frame_to_frame():

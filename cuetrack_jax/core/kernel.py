@@ -1,0 +1,206 @@
+"""Gains and assignment as one Pallas program: no matrix in memory, no loop that waits for the host.
+
+It bids and searches as `auction` does, with the same rules for ties. Each column has a lane, and a
+row's gains are computed across the lanes whenever they are needed. Mosaic GPU has no indexing into
+a vector, so entries are read by a sum and written by a selection.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jaxtyping import Int
+
+from cuetrack_jax.core.auction import Match
+from cuetrack_jax.core.indexing import NONE, invert
+
+_WARP_GROUP = 128  # threads
+_LANE_BITS = 8  # with a gain's 23, a bid and its column are one int32
+MOST_LANES = 2**_LANE_BITS
+
+GainsOfRow = Callable[[Array], Int[Array, " W"]]
+
+
+def is_confirmed_here() -> bool:
+    """Whether JAX's accelerator is of the kind on which the kernel has been checked and timed."""
+    return getattr(jax.local_devices()[0], "compute_capability", None) == "9.0"
+
+
+def maximise_in_kernel(
+    gain: Callable[[Any, Any], Array], rows: Any, columns: Any, used_rows: Array
+) -> Match:
+    """The matching with the largest total gain. It is interpreted on anything but a CUDA device.
+
+    Args:
+        gain: From one row's and one column's values to an integer below 2**23; 0 forbids the pair.
+        rows: A pytree of [N] float32 or int32 arrays.
+        columns: Likewise, of [M].
+        used_rows: [N]; rows after the last used one cost no time.
+    """
+    count, size = len(used_rows), len(jax.tree.leaves(columns)[0])
+    width = -(-max(count, size) // _WARP_GROUP) * _WARP_GROUP
+    traced = jax.make_jaxpr(gain)(*jax.tree.map(lambda values: values[0], (rows, columns)))
+    # What `gain` closes over, such as a setting, goes in as further columns.
+    constants = [jnp.broadcast_to(value, size) for value in traced.consts]
+    of_rows, of_columns = jax.tree.leaves(rows), [*constants, *jax.tree.leaves(columns)]
+    row_types, column_types = ([v.dtype for v in side] for side in (of_rows, of_columns))
+
+    def pair_gain(row: list[Array], column: list[Array]) -> Array:
+        consts, own = column[: len(constants)], column[len(constants) :]
+        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, consts))(*row, *own)[0]
+
+    def program(layout: Any, row_bits: Any, column_bits: Any, last: Any, out: Any) -> None:
+        lanes = layout.lanes(width)
+        column = [
+            layout.load(column_bits.at[at]).view(kind) for at, kind in enumerate(column_types)
+        ]
+
+        def gains_of(row: Array) -> Array:
+            own = [(lanes * 0 + row_bits[at, row]).view(kind) for at, kind in enumerate(row_types)]
+            return jnp.where(lanes < size, jax.vmap(pair_gain)(own, column), 0)
+
+        owners, rounds = _solve(gains_of, lanes, last[0])
+        out[0, :], out[1, :] = owners, lanes * 0 + rounds
+
+    last = jnp.where(used_rows, jnp.arange(count, dtype=jnp.int32) + 1, 0).max(keepdims=True)
+    result = jax.ShapeDtypeStruct((2, width), jnp.int32)
+    owners, rounds = lax.platform_dependent(
+        *(_as_bits(of_rows, count), _as_bits(of_columns, width), last),
+        cuda=_Mosaic().call(program, result),
+        default=_Interpreted().call(program, result),
+    )
+    return Match(invert(owners[:size], count), owners[:size], rounds[0])
+
+
+def _as_bits(arrays: list[Array], width: int) -> Array:
+    bits = jnp.stack([lax.stop_gradient(array).view(jnp.int32) for array in arrays])
+    return jnp.pad(bits, [(0, 0), (0, width - bits.shape[1])])
+
+
+class _Interpreted:
+    def call(self, program: Callable, result: jax.ShapeDtypeStruct) -> Callable:
+        from jax.experimental import pallas  # takes as long to import as all the rest
+
+        return pallas.pallas_call(functools.partial(program, self), result, interpret=True)
+
+    def lanes(self, width: int) -> Array:
+        return lax.iota(jnp.int32, width)
+
+    def load(self, vector: Any) -> Array:
+        return vector[...]
+
+
+class _Mosaic:
+    def __init__(self) -> None:
+        from jax.experimental.pallas import mosaic_gpu
+
+        self._gpu: Any = mosaic_gpu
+
+    def call(self, program: Callable, result: jax.ShapeDtypeStruct) -> Callable:
+        options = self._gpu.CompilerParams(lowering_semantics=self._gpu.LoweringSemantics.Warpgroup)
+        body = functools.partial(program, self)
+        return self._gpu.kernel(body, out_type=result, compiler_params=options)
+
+    def lanes(self, width: int) -> Array:
+        return self._gpu.broadcasted_iota(jnp.int32, (width,), 0, layout=self._layout(width))
+
+    def load(self, vector: Any) -> Array:
+        return self._gpu.layout_cast(vector[...], self._layout(vector.shape[0]))
+
+    def _layout(self, width: int) -> Any:
+        return self._gpu.Layout.WG_STRIDED((width,), vec_size=1)
+
+
+class _Market(NamedTuple):
+    owners: Array  # each column's row
+    prices: Array
+    waiting: Array  # by row: 1 if it was outbid
+
+
+class _Search(NamedTuple):
+    """As in `augment`, but a path is kept as columns: the root stands at column NONE."""
+
+    row: Array
+    column: Array
+    loss: Array
+    quit_column: Array
+    quit_loss: Array
+    losses: Array
+    previous: Array  # the column before each on its best path
+    visited: Array
+
+
+def _solve(gains_of: GainsOfRow, lanes: Array, count: Array) -> tuple[Array, Array]:
+    def settle_next(loop: tuple[Array, _Market, Array]) -> tuple[Array, _Market, Array]:
+        root, market, rounds = loop
+        following = _first(lanes, jnp.where(lanes > root, market.waiting, 0) != 0)
+        return following, _augment(gains_of, lanes, market, root), rounds + 1
+
+    nothing = _Market(lanes * 0 + NONE, lanes * 0, lanes * 0)
+    market = lax.fori_loop(jnp.int32(0), count, functools.partial(_bid, gains_of, lanes), nothing)
+    start = _first(lanes, market.waiting != 0), market, jnp.int32(1)
+    _, market, rounds = lax.while_loop(lambda loop: loop[0] < len(lanes), settle_next, start)
+    return market.owners, rounds
+
+
+def _bid(gains_of: GainsOfRow, lanes: Array, row: Array, market: _Market) -> _Market:
+    gains = gains_of(row)
+    top = (gains * MOST_LANES + (MOST_LANES - 1 - lanes)).max()
+    best = top >> _LANE_BITS
+    choice = jnp.where(best > 0, MOST_LANES - 1 - (top & (MOST_LANES - 1)), NONE)
+    bid = best - jnp.where(lanes == choice, 0, gains).max()
+    to_beat = jnp.where(market.owners == NONE, -1, market.prices)
+    wins = jnp.where(lanes == choice, bid - to_beat, 0) > 0
+    loser = _at(lanes, jnp.where(wins, market.owners, row) + 1, choice) - 1
+    return _Market(
+        jnp.where(wins, row, market.owners),
+        jnp.where(wins, bid, market.prices),
+        jnp.where(lanes == loser, 1, market.waiting),
+    )
+
+
+def _augment(gains_of: GainsOfRow, lanes: Array, market: _Market, root: Array) -> _Market:
+    def visit(search: _Search) -> _Search:
+        profits = gains_of(search.row) - market.prices
+        homeless_loss = search.loss + _at(lanes, profits, search.column)
+        quit_column = jnp.where(homeless_loss < search.quit_loss, search.column, search.quit_column)
+        quit_loss = jnp.minimum(homeless_loss, search.quit_loss)
+        offers = jnp.where(search.visited == 0, homeless_loss - profits, search.losses)
+        losses = jnp.minimum(offers, search.losses)
+        keys = jnp.where(search.visited == 0, 2 * losses + jnp.minimum(market.owners + 1, 1), 0)
+        key = keys.min()
+        loss = jnp.minimum(key >> 1, quit_loss)
+        column = jnp.where(loss < quit_loss, _first(lanes, keys == key), NONE)
+        return _Search(
+            _at(lanes, market.owners + 1, column) - 1,
+            *(column, loss, quit_column, quit_loss, losses),
+            previous=jnp.where(offers < search.losses, search.column, search.previous),
+            visited=jnp.where(lanes == column, 1, search.visited),
+        )
+
+    def move(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+        column, owners = loop
+        before = _at(lanes, search.previous, column)
+        taker = jnp.where(before == NONE, root, _at(lanes, owners, before))
+        return before, jnp.where(lanes == column, taker, owners)
+
+    none, zero, zeros = jnp.int32(NONE), jnp.int32(0), lanes * 0
+    start = _Search(root, none, zero, none, zero, zeros, zeros + NONE, zeros)
+    search = lax.while_loop(lambda search: search.row != NONE, visit, start)
+    end = jnp.where(search.column == NONE, search.quit_column, search.column)
+    _, owners = lax.while_loop(lambda loop: loop[0] != NONE, move, (end, market.owners))
+    prices = market.prices + search.visited * (search.loss - search.losses)
+    return _Market(owners, prices, market.waiting)
+
+
+def _at(lanes: Array, values: Array, lane: Array) -> Array:
+    """0 for NONE."""
+    return jnp.where(lanes == lane, values, 0).sum(dtype=jnp.int32)
+
+
+def _first(lanes: Array, mask: Array) -> Array:
+    return jnp.where(mask, lanes, len(lanes)).min()
