@@ -30,6 +30,11 @@ class Match(NamedTuple):
     rows: Int[Array, " M"]  # each column's row, or -1
     rounds: Int[Array, ""]  # the bidding and each search: all read the matrix at most once over
 
+    @staticmethod
+    def empty(count: int, size: int) -> "Match":
+        columns, rows = (jnp.full(length, NONE, jnp.int32) for length in (count, size))
+        return Match(columns, rows, jnp.int32(0))
+
 
 def auction(
     cost: ArrayLike,
@@ -46,8 +51,7 @@ def auction(
     cost = jnp.asarray(cost, jnp.float32)
     chex.assert_rank(cost, 2)
     if cost.size == 0:
-        columns, rows = (jnp.full(size, NONE, jnp.int32) for size in cost.shape)
-        return Match(columns, rows, jnp.int32(0))
+        return Match.empty(*cost.shape)
     limit = jnp.asarray(limit, jnp.float32)
     allowed = jnp.isfinite(cost) & (cost < limit)
     if row_mask is not None:
@@ -58,7 +62,9 @@ def auction(
     return maximise(gain, AllColumns(cost.shape[1]), allowed.any(axis=1), allowed.any(axis=0))
 
 
-def maximise_in_turn(gains: Sequence[Int[Array, "N K"]], candidates: Candidates) -> Match:
+def maximise_in_turn(
+    gains: Sequence[Int[Array, "N K"]], candidates: Candidates, so_far: Match
+) -> Match:
     """Solves each matrix for the rows and columns that the earlier ones left unmatched."""
 
     def solve(turn: Array, so_far: Match) -> Match:
@@ -68,11 +74,10 @@ def maximise_in_turn(gains: Sequence[Int[Array, "N K"]], candidates: Candidates)
         match = maximise(gain, candidates, so_far.columns == NONE, so_far.rows == NONE)
         return jax.tree.map(jnp.maximum, so_far, match)
 
-    columns, rows = (jnp.full(size, NONE, jnp.int32) for size in (len(gains[0]), candidates.size))
     if len(gains) == 1:
-        return maximise(computed_once(gains[0]), candidates, columns == NONE, rows == NONE)
+        gains = [computed_once(gains[0])]
     # A loop, so that the solver is compiled once.
-    return lax.fori_loop(0, len(gains), solve, Match(columns, rows, rounds=jnp.int32(0)))
+    return lax.fori_loop(0, len(gains), solve, so_far)
 
 
 def maximise(
@@ -87,6 +92,11 @@ def maximise(
     market = computed_once(market._replace(prices=market.prices + prohibitive))
     profit = (gain - candidates.of_columns(market.prices)).max(axis=1)
     tempted = open_rows & (candidates.by_row(profit) > 0)
+    return settle(market, tempted, gain, candidates)
+
+
+def settle(market: Market, tempted: Array, gain: Array, candidates: Candidates) -> Match:
+    """After the bidding, searches for each row that was outbid and is `tempted` by some column."""
 
     def settle_next(loop: tuple[Market, Array, Array]) -> tuple[Market, Array, Array]:
         market, waiting, rounds = loop

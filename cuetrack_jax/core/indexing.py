@@ -4,7 +4,7 @@ XLA compiles a loop into a single CPU kernel only if it holds no scatter and no 
 """
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.barriers import computed_once
@@ -72,6 +72,11 @@ def stack(*parts: Array) -> Array:
     for index, part in enumerate(parts[1:], start=1):
         stacked = jnp.where(place == index, part[None], stacked)
     return stacked
+
+
+def set_at(values: Array, index: Array, value: Array) -> Array:
+    """`values.at[index].set(value)` in place, for one index that is known to be in range."""
+    return lax.dynamic_update_index_in_dim(values, value, index, 0, allow_negative_indices=False)
 
 
 def _axis_to_reduce(length: int) -> int:

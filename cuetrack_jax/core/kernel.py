@@ -17,10 +17,9 @@ from jaxtyping import Int
 
 from cuetrack_jax.core.auction import Match
 from cuetrack_jax.core.indexing import NONE, invert
+from cuetrack_jax.core.rowwise import best_of
 
 _WARP_GROUP = 128  # threads
-_LANE_BITS = 8  # with a gain's 23, a bid and its column are one int32
-MOST_LANES = 2**_LANE_BITS
 
 GainsOfRow = Callable[[Array], Int[Array, " W"]]
 
@@ -148,11 +147,8 @@ def _solve(gains_of: GainsOfRow, lanes: Array, count: Array) -> tuple[Array, Arr
 
 
 def _bid(gains_of: GainsOfRow, lanes: Array, row: Array, market: _Market) -> _Market:
-    gains = gains_of(row)
-    top = (gains * MOST_LANES + (MOST_LANES - 1 - lanes)).max()
-    best = top >> _LANE_BITS
-    choice = jnp.where(best > 0, MOST_LANES - 1 - (top & (MOST_LANES - 1)), NONE)
-    bid = best - jnp.where(lanes == choice, 0, gains).max()
+    best, choice, second = best_of(gains_of(row), lanes)
+    choice, bid = jnp.where(best > 0, choice, NONE), best - second
     to_beat = jnp.where(market.owners == NONE, -1, market.prices)
     wins = jnp.where(lanes == choice, bid - to_beat, 0) > 0
     loser = _at(lanes, jnp.where(wins, market.owners, row) + 1, choice) - 1

@@ -1,8 +1,9 @@
 """The states of several streams on the device, in arrays that grow so that nothing is dropped."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -39,8 +40,9 @@ class Engine:
         """One stream for each tracker. They may differ in their numeric settings only."""
         check_not_forked()
         distinct = {id(tracker): tracker for tracker in trackers}
-        numeric = {key: jax.tree.map(np.float32, tracker) for key, tracker in distinct.items()}
-        self._trackers = [numeric[id(tracker)] for tracker in trackers]
+        numbers = {key: np.array(jax.tree.leaves(one), "f4") for key, one in distinct.items()}
+        self._settings = np.stack([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
+        self._kind = jax.tree.structure(trackers[0])
         self._mesh, self.sharding = mesh, sharding_of(mesh)
         self.columns = trackers[0].shape.columns
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
@@ -136,7 +138,7 @@ class Engine:
     def end_tracks(self, stream: int) -> np.ndarray:
         """Empties a state but for its count of IDs, and returns the IDs that it held."""
         state = self.state(stream)
-        self.set_states({stream: self._empty._replace(next_id=state.next_id)})
+        self.set_states({stream: self._blank.state._replace(next_id=state.next_id)})
         return np.sort(state.ids[state.ids > 0])
 
     def _larger(self, tracks: int, detections: int) -> Capacity:
@@ -147,13 +149,12 @@ class Engine:
         return ahead if self._is_prepared and fits and begun == [False, True] else tight
 
     def _program_for(self, capacity: Capacity) -> Program:
-        tracker, streams = self._trackers[0], len(self._trackers)
-        layout = Layout.of((tracker, tracker.empty_state(capacity.tracks, capacity.embedding)))
-        return Program(self._step, layout, capacity, self.columns, self._mesh, streams)
+        layout = _blank(self._kind, capacity.tracks, capacity.embedding).layout
+        return Program(self._step, layout, capacity, self.columns, self._mesh, len(self._settings))
 
     def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
         self.capacity, self.program = capacity, self._program_for(capacity)
-        self._empty = self._trackers[0].empty_state(capacity.tracks, capacity.embedding)
+        self._blank = _blank(self._kind, capacity.tracks, capacity.embedding)
         self._track = None
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
@@ -170,7 +171,22 @@ class Engine:
 
     def _vector(self, stream: int, state: State | None) -> np.ndarray:
         sizes = self.capacity.tracks, self.capacity.embedding
-        return pack((self._trackers[stream], self._empty if state is None else state.grown(*sizes)))
+        packed = self._blank.packed if state is None else pack(state.grown(*sizes))
+        return np.concatenate([self._settings[stream], packed])
+
+
+class _Blank(NamedTuple):
+    state: State
+    packed: np.ndarray
+    layout: Layout  # with the tracker before it
+
+
+@functools.lru_cache(maxsize=32)
+def _blank(kind: Any, tracks: int, embedding: int) -> _Blank:
+    """The empty state of any tracker with this pytree structure."""
+    tracker = kind.unflatten(np.zeros(kind.num_leaves, np.float32))
+    state = tracker.empty_state(tracks, embedding)
+    return _Blank(state, pack(state), Layout.of((tracker, state)))
 
 
 def _if_shared(on_device: jax.Array, vectors: np.ndarray) -> jax.Array | None:

@@ -46,6 +46,8 @@ class _FusedCost:
 
     def __call__(self, pairs: Pairs) -> Array:
         rule, geometry = self.rule, self.geometry(pairs)
+        if jnp.ndim(pairs.appearance) < 2:  # pairs come singly only where there are no embeddings
+            return geometry
         appearance = pairs.appearance * rule.appearance_weight
         if rule.fusion == "sum":  # can only raise a cost, so it needs no gate
             return jnp.where(jnp.isfinite(pairs.appearance), geometry + appearance, geometry)

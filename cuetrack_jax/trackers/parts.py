@@ -31,7 +31,10 @@ class Camera(NamedTuple):
 
 class Part(Settings):
     def prepare(self, shape: Shape, state: State) -> State:
-        """An empty state, with this part's NumPy arrays added to `per_track` and `per_stream`."""
+        """An empty state, with this part's NumPy arrays added to `per_track` and `per_stream`.
+
+        They must not depend on its numeric settings.
+        """
         return state
 
     def conflicts(self) -> list[str]:

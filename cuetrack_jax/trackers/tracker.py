@@ -19,7 +19,7 @@ from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.trackers.association import Side, associate
+from cuetrack_jax.trackers.association import Side, Solver, associate
 from cuetrack_jax.trackers.frame_noise import FrameNoise
 from cuetrack_jax.trackers.parts import Camera, LifeCycle, MotionModel
 from cuetrack_jax.trackers.report import report
@@ -46,6 +46,7 @@ class Tracker(Settings):
     """
 
     name: ClassVar[str]
+    solver: ClassVar[Solver] = "auction"
 
     shape: Shape = BOXES
     motion: MotionModel = FrameNoise()
@@ -122,7 +123,7 @@ class Tracker(Settings):
         state, found, expected = self._sides(state, detections)
 
         review = functools.partial(life.review, self.shape, state)
-        match, findings = associate(stages, found, expected, review)
+        match, findings = associate(stages, found, expected, review, self.solver)
         state = life.miss(state, match.rows != NONE)
 
         newborn = (match.columns == NONE) & life.may_start(state, found.weights, found.kinds)

@@ -9,9 +9,12 @@ from tests.scenes import BOX
 
 def first_stage_cost(tracker, shift, distance):
     pairs = Pairs(
-        Corners.of(BOX + np.array([shift, 0, shift, 0])), Corners.of(BOX), 1.0, np.float32(distance)
+        Corners.of(BOX + np.array([shift, 0, shift, 0])),
+        Corners.of(BOX),
+        1.0,
+        np.full((1, 1), distance),
     )
-    return float(tracker.stages()[0].cost(pairs))
+    return tracker.stages()[0].cost(pairs).item()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,123 @@
+"""Working through the chosen rows of a matrix one at a time, so that time follows their number.
+
+This suits a CPU, where most of a padded matrix would be computed for nothing. An accelerator would
+wait for the host after every row.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Int
+
+from cuetrack_jax.core.auction import Match, settle
+from cuetrack_jax.core.augment import Market
+from cuetrack_jax.core.candidates import AllColumns
+from cuetrack_jax.core.indexing import NONE, indices, set_at, take
+
+Carry = TypeVar("Carry")
+
+COLUMN_BITS = 8  # with a gain's 23, a bid and its column are one int32
+MOST_COLUMNS = 2**COLUMN_BITS
+
+
+class Bidders(NamedTuple):
+    """One assignment problem, given as a rule for its rows."""
+
+    rows: Bool[Array, " N"]  # that take part
+    gains_of: Callable[[Array], Int[Array, " M"]]  # below 2**23; 0 forbids a pair
+
+
+def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry) -> Carry:
+    """`lax.fori_loop` over the true positions of `chosen`."""
+
+    def take_step(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
+        row, carry = loop
+        return jnp.where(places > row, places, count).min(), step(row, carry)
+
+    count = len(chosen)
+    places = jnp.where(chosen, indices(count), count)
+    return lax.while_loop(lambda loop: loop[0] < count, take_step, (places.min(), start))[1]
+
+
+def map_rows(function: Callable[[Any], Any], values: Any, chosen: Bool[Array, " N"]) -> Any:
+    """`vmap(function)(values)` for the chosen rows, and zeros for the others."""
+
+    def all_at_once() -> Any:
+        def masked(result: Array) -> Array:
+            return jnp.where(chosen.reshape(-1, *[1] * (result.ndim - 1)), result, 0)
+
+        return jax.tree.map(masked, jax.vmap(function)(values))
+
+    def write(row: Array, results: Any) -> Any:
+        own = function(row_of(values, row))
+        return jax.tree.map(lambda whole, value: set_at(whole, row, value), results, own)
+
+    def in_turn() -> Any:
+        return fold_rows(write, chosen, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_at_once)))
+
+    return lax.platform_dependent(cpu=in_turn, default=all_at_once)
+
+
+def row_of(values: Any, row: Array) -> Any:
+    return jax.tree.map(lambda column: take(column, row), values)
+
+
+def best_of(gains: Int[Array, " M"], columns: Int[Array, " M"]) -> tuple[Array, Array, Array]:
+    """A row's best gain, the first column that has it, and its best gain in any other column."""
+    top = (gains * MOST_COLUMNS + (MOST_COLUMNS - 1 - columns)).max()
+    choice = MOST_COLUMNS - 1 - (top & (MOST_COLUMNS - 1))
+    return top >> COLUMN_BITS, choice, jnp.where(columns == choice, 0, gains).max()
+
+
+class _Bidding(NamedTuple):
+    gain: Int[Array, "N M"]
+    choices: Int[Array, " N"]
+    seconds: Int[Array, " N"]
+    owners: Int[Array, " M"]
+    prices: Int[Array, " M"]  # -1 without a bid
+
+
+def maximise_row_by_row(problems: Sequence[Callable[[Match], Bidders]], so_far: Match) -> Match:
+    """As `auction.maximise_in_turn`, with the same result. A problem sees the match so far."""
+    count, size = len(so_far.columns), len(so_far.rows)
+
+    def bidding_of(problem: Callable[[Match], Bidders]) -> Callable[[Match], _Bidding]:
+        def collect(so_far: Match) -> _Bidding:
+            rows, gains_of = problem(so_far)
+            none = Match.empty(count, size)
+            gain = jnp.zeros((count, size), jnp.int32)
+            start = _Bidding(gain, none.columns, none.columns, none.rows, none.rows)
+            return fold_rows(lambda row, held: _bid(held, row, gains_of(row)), rows, start)
+
+        return collect
+
+    def solve(turn: Array | int, so_far: Match) -> Match:
+        gain, choices, seconds, owners, prices = lax.switch(turn, biddings, so_far)
+        columns = jnp.where(take(owners, choices) == indices(count), choices, NONE)
+        market = Market(columns, owners, jnp.maximum(prices, 0))
+        # With no second choice, a row has bid all that its column is worth to it.
+        return jax.tree.map(
+            jnp.maximum, so_far, settle(market, seconds > 0, gain, AllColumns(size))
+        )
+
+    biddings = list(map(bidding_of, problems))
+    return (
+        solve(0, so_far) if len(problems) == 1 else lax.fori_loop(0, len(problems), solve, so_far)
+    )
+
+
+def _bid(held: _Bidding, row: Array, gains: Array) -> _Bidding:
+    gain = set_at(held.gain, row, gains)
+    best, choice, second = best_of(take(gain, row), indices(len(gains)))
+    owner, price = take(held.owners, choice), take(held.prices, choice)
+    wins = (best > 0) & (best - second > price)
+    return _Bidding(
+        gain,
+        choices=set_at(held.choices, row, choice),
+        seconds=set_at(held.seconds, row, second),
+        owners=set_at(held.owners, choice, jnp.where(wins, row, owner)),
+        prices=set_at(held.prices, choice, jnp.where(wins, best - second, price)),
+    )
