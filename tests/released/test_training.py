@@ -56,7 +56,8 @@ def test_rgtrack_weights_detect_what_they_did(unpack):
 def test_reid_weights_embed_as_they_did(unpack):
     expected = unpack("reid")["on frame.png"]
     embeddings = load_embedder("run")(np.array(Image.open("frame.png")), expected["boxes"])
-    np.testing.assert_allclose(embeddings, expected["embeddings"], atol=1e-3)
+    # Crops are rounded to bytes, which 0.1.0 did not do.
+    np.testing.assert_allclose(embeddings, expected["embeddings"], atol=0.015)
 
 
 @pytest.mark.parametrize("name", ["reid", "rgtrack"])
