@@ -10,7 +10,7 @@ import pandas as pd
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.headings import VERSION, Roles, box_roles, find_roles, stand_as_in_mot
-from cuetrack_jax.io.mot_arrays import CLASS, ID, SCORE
+from cuetrack_jax.io.mot_arrays import CLASS, COLUMNS, ID, SCORE
 from cuetrack_jax.io.reading import (
     BoxFormat,
     Hints,
@@ -24,6 +24,7 @@ from cuetrack_jax.io.reading import (
 from cuetrack_jax.io.spreadsheets import unguarded
 from cuetrack_jax.table import Table
 
+_LEAST_EMBEDDING = 8  # fewer columns of numbers are more likely notes
 _MOST_NAMES = 100_000  # classes numbered higher keep no name, since names are listed by number
 
 
@@ -59,7 +60,8 @@ def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Tab
     layout = box_roles(roles)
     filled = np.flatnonzero(sheet.iloc[:, [roles[role] for role in layout]].notna().any(axis=1))
     origin = origin.of(filled)
-    cells = _Cells(sheet.iloc[filled], roles, origin)
+    sheet = sheet.iloc[filled]
+    cells = _Cells(sheet, roles, origin)
     if "video" in roles and len(videos := cells["video"].dropna().unique()) > 1:
         raise several_videos_error(origin.name, list(videos))
     classes, class_names = _classes(cells)
@@ -72,7 +74,7 @@ def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Tab
         ids=_ids(cells),
         scores=cells.numbers("score", missing=None if cells.has("score") else 1),
         classes=classes,
-        embeddings=cells.lists("embedding") if cells.has("embedding") else None,
+        embeddings=cells.lists("embedding") if cells.has("embedding") else _trailing(sheet, roles),
         scored=cells.numbers("flag" if "flag" in roles else "score", missing=1) != 0,
         visibility=_shares(cells.numbers("visibility", missing=np.nan)),
         class_names=class_names,
@@ -93,6 +95,15 @@ def _roles(sheet: pd.DataFrame) -> Roles:
             if role == "score" or (numeric and ((column % 1 == 0) & (column >= -1)).all()):
                 roles[role] = at
     return roles
+
+
+def _trailing(sheet: pd.DataFrame, roles: Roles) -> np.ndarray | None:
+    """The embedding after ten MOT columns, as in DeepSORT's rows."""
+    rest = sheet.iloc[:, COLUMNS:]
+    fits = stand_as_in_mot(roles) and max(roles.values()) < COLUMNS
+    if fits and rest.select_dtypes("number").shape[1] == rest.shape[1] >= _LEAST_EMBEDDING:
+        return rest.to_numpy(np.float32)
+    return None
 
 
 class _Cells:
@@ -183,6 +194,8 @@ def _frames(cells: _Cells, hints: Hints) -> np.ndarray:
     if cells.parse("frame")[1].any() or not cells.has("frame"):
         return origin.whole(cells.numbers("frame"), "frame")
     places, files = pd.factorize(cells["frame"].astype(str).str.strip())
+    is_video = files.str.contains(r"\.(?:mp4|avi|mov|mkv|webm)$", case=False)
+    origin.require(~is_video[places], "names a video; a column of frame numbers is missing")
     return frames_of_files(list(files), hints, origin.name)[places]
 
 

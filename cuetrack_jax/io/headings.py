@@ -33,7 +33,7 @@ _HEADINGS = {
     "embedding": "embedding embeddings",
     "time": "time",
     "version": "version",
-    "video": "video videoid videoname sequence seq camera cameraid",
+    "video": "video videoid videoname sequence camera cameraid",
 }
 _NOISE = re.compile(r"\(.*\)|\[.*\]|[^a-z0-9]")
 _BOX_PREFIX = re.compile(r"(?:boundingbox|bbox|box|bb)(?=.)")

@@ -1,5 +1,6 @@
 """Rows of numbers in text files, as programs and spreadsheets save them."""
 
+import array
 import csv
 import re
 
@@ -20,38 +21,38 @@ def read_number_rows(
     Commas, semicolons, tabs or spaces separate them. Blank lines, `# comments`, and a title and
     header above the rows are passed over. Any other line is an error, which quotes `layout`.
     """
-    rows: list[list[str]] = []
-    lines: list[int] = []
-    for number, line in enumerate(COMMENT.sub("", text).split("\n"), start=1):
+    text, values, lines = COMMENT.sub("", text), array.array("d"), array.array("q")
+    for number, line in enumerate(text.split("\n"), start=1):
         fields = split_fields(line.strip())
-        if fields and (rows or _holds_data(fields)):
-            # Without a point in the line, a comma left inside a field is the decimal mark.
-            rows.append(fields if "." in line else [field.replace(",", ".") for field in fields])
-            lines.append(number)
-    origin = Origin(str(name), np.array(lines, np.int64), "line")
-    if not rows and re.search(r"\d", COMMENT.sub("", text).strip().partition("\n")[2]):
+        if not fields or not (lines or _holds_data(fields)):
+            continue
+        if "." not in line:  # then a comma left inside a field is the decimal mark
+            fields = [field.replace(",", ".") for field in fields]
+        try:
+            values.extend(map(float, fields))
+        except ValueError:
+            raise InputError(f"{name}, line {number}: {_fault(fields, layout)}") from None
+        if not min_columns <= len(fields) <= max_columns:
+            raise InputError(f"{name}, line {number}: has {len(fields)} columns; rows are {layout}")
+        values.extend([-1] * (max_columns - len(fields)))
+        lines.append(number)
+    if not lines and re.search(r"\d", text.strip().partition("\n")[2]):
         raise InputError(f"{name}: has no row of numbers; rows are {layout}")
-    widths = np.array([len(row) for row in rows], np.int64)
-    padded = [(row + ["-1"] * (max_columns - len(row)))[:max_columns] for row in rows]
-    values = parse_numbers(padded, origin, layout).reshape(-1, max_columns)
-    if len(odd := np.flatnonzero((widths < min_columns) | (widths > max_columns))):
-        raise origin.error(odd[0], f"has {widths[odd[0]]} columns; rows are {layout}")
-    return values, origin
+    return np.array(values).reshape(-1, max_columns), Origin(str(name), np.array(lines), "line")
 
 
 def parse_numbers(rows: list[list[str]], origin: Origin, layout: str) -> np.ndarray:
     """Rows of equal length."""
     try:
-        return np.array(rows, np.float64)
+        return np.array([list(map(float, fields)) for fields in rows])
     except ValueError:
-        row, column = next(
-            (row, column)
-            for row, fields in enumerate(rows)
-            for column, field in enumerate(fields)
-            if not is_number(field)
-        )
-        found = not_a_number(rows[row][column], f"in column {column + 1}")
-        raise origin.error(row, f"{found}; rows are {layout}") from None
+        row = next(row for row, fields in enumerate(rows) if not all(map(is_number, fields)))
+        raise origin.error(row, _fault(rows[row], layout)) from None
+
+
+def _fault(fields: list[str], layout: str) -> str:
+    column, field = next(item for item in enumerate(fields, 1) if not is_number(item[1]))
+    return f"{not_a_number(field, f'in column {column}')}; rows are {layout}"
 
 
 def delimiter_of(line: str) -> str:

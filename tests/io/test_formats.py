@@ -98,6 +98,14 @@ def test_a_dataframe_is_tracked_by_its_headings_and_one_without_as_mot_rows():
     np.testing.assert_allclose(ct.refine(expected, sheet), ct.refine(expected, rows), atol=1e-3)
 
 
+def test_mot_rows_under_their_usual_headings_keep_class_and_embedding():
+    table = TABLE.replace(embeddings=np.eye(len(TABLE), 16))
+    headings = ["frame", "id", "bb_left", "bb_top", "bb_width", "bb_height", "conf", *"xyz"]
+    sheet = pd.DataFrame(to_mot(table, embeddings=True), columns=[*headings, *range(16)])
+    assert_same(ct.read_table(sheet, tracks=True), names=False)
+    np.testing.assert_array_equal(ct.read_table(sheet).embeddings, table.embeddings)
+
+
 def test_coco_results_and_annotations(tmp_path):
     columns = TABLE.frames.tolist(), TABLE.classes.tolist(), XYWH.tolist(), TABLE.scores.tolist()
     keys = "image_id", "category_id", "bbox", "score"
@@ -260,6 +268,7 @@ def test_no_real_file_looks_like_corners_until_it_is(real_data):
         ("a.csv", "frame,x1,y1,x2,y2\n1,1,5,1,5,5,5,5,5", "line 2: has more than"),
         ("a.csv", "frame;x1;y1;x2;y2\n1;1,697;1.5;5;5", "'1,697' under 'x1'.*thousands"),
         ("a.csv", "video,frame,x1,y1,x2,y2\na,1,1,1,5,5\nb,1,1,1,5,5", "holds 2 videos"),
+        ("a.csv", "file,ms,x1,y1,x2,y2\na.mp4,40,1,1,5,5", "frame numbers is missing"),
         ("a.jsonl", '{"frame": 1, "bbox": [1, 2, 3, 4]}\n{"fra', "line 2: not valid JSON"),
         ("a.json", '[{"image_id": 1, "bbox": [1, 2]}]', "record 1: .* not a whole box"),
         ("a.json", '{"annotations": [{"image_id": 1}]}', "not COCO's layout, at 'bbox'"),
