@@ -8,7 +8,7 @@ import tyro
 
 from cuetrack_jax.cli.track import track_with_progress
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
-from cuetrack_jax.errors import InputError
+from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.pictures import Picture, PictureReader, Pictures
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
@@ -46,6 +46,7 @@ def main(argv: list[str], prog: str) -> None:
     prepare_outputs([options.out / "demo.png"])
     scene = generate_scene(options.seed, frames=options.frames, width=960, height=540)
     track_with_progress(pipeline.run(_as_source(scene)))
+    print(printable(f"Its busiest frame is {options.out / 'demo.png'}"))
 
 
 def _as_source(scene: Scene) -> Source:

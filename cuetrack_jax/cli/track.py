@@ -31,19 +31,17 @@ class Options(FileOptions):
     classes: tuple[str, ...] = ()
     """Track only these, by name or number, such as: person car "traffic light"."""
     detector: str | None = None
-    """A YOLOX .onnx or .pth file, or a training run's folder. Default: yolox-nano, downloaded."""
+    """A name, an ONNX or YOLOX file, hf://OWNER/REPOSITORY, or a run. Default: yolox-nano."""
     input_size: str | None = None
     """What frames are scaled to fit for the detector: 640, or WIDTHxHEIGHT such as 1280x736."""
     reid: str = "auto"
-    """Also match by appearance. auto: OSNet, downloaded, for people. off: never. For every class:
-    osnet, an ONNX embedder, a run folder of train.reid, or a FastReID checkpoint."""
+    """Appearance: auto (OSNet for people), off, or for every class osnet or a file of weights."""
     stride: int = 1
     """Run the detector on every Nth frame; the frames between get predicted boxes."""
     detections: str | None = None
     """In place of a detector: a file, a folder of files, or a name in a sequence's det/."""
     save_detections: Path | None = None
-    """Keep the detector's boxes for --detections: .txt, .csv, .jsonl or a folder; .npy and
-    .parquet also keep their embeddings."""
+    """Keep the boxes for --detections: .txt, .csv, a folder; or with embeddings .npy, .parquet."""
     tracker: TrackerName = DEFAULT_TRACKER
     set: Overrides = ()
     refine: bool = False
@@ -58,7 +56,8 @@ class Options(FileOptions):
 
 def main(argv: list[str], prog: str) -> None:
     options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
-    keywords = dataclasses.asdict(options) | {"set": flatten(options.set)}
+    keywords = dataclasses.asdict(options)
+    keywords["set"] = flatten(options.set)
     sources = keywords.pop("sources")
     track_with_progress(Pipeline(**keywords).run(*sources))
 

@@ -17,9 +17,11 @@ _STREAM_TIMEOUT = 20.0  # seconds of silence
 _UNTIMED_FORMAT = "mpjpeg"  # a web camera's JPEGs, which FFmpeg stamps at 25 a second
 _FORMATS_WITHOUT_PRESENTATION_TIMES = ("avi", "asf")
 # Formats whose header states the length. For the others FFmpeg only estimates it.
-_FORMATS_WITH_LENGTH = ("mov", "avi", "matroska", "rtsp")
+_FORMATS_WITH_LENGTH = ("mov", "avi", "matroska")
+_STREAMS_WITH_LENGTH = ("rtsp", "flv")  # where they carry a recording
 _AVI_OPEN_ENDED = 2**30  # the count of frames in an AVI whose writer could not go back to it
 _LENGTH_TOLERANCE = 2.5  # frames
+_SERVER_TOLERANCE = 1.0  # seconds
 _REORDERED_FRAMES = 8  # the last frame stored is among this many last frames shown
 _TS_SYNC, _TS_PAYLOAD = 0x47, 188
 # Bytes a packet, and from its sync byte to its end: plain, M2TS, and with error correction.
@@ -50,7 +52,8 @@ class Decoder:
         self._format = self._container.format.name.split(",")[0]
         self.fps = float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
         self.untimed = self._format == _UNTIMED_FORMAT and not self._file
-        stated = self._format in _FORMATS_WITH_LENGTH and stream.frames < _AVI_OPEN_ENDED
+        formats = _FORMATS_WITH_LENGTH + (() if self._file else _STREAMS_WITH_LENGTH)
+        stated = self._format in formats and stream.frames < _AVI_OPEN_ENDED
         self._seconds = _stated_seconds(self._container, stream) if stated else 0.0
         self.length = stream.frames % _AVI_OPEN_ENDED or round(self._seconds * self.fps) or None
 
@@ -95,7 +98,8 @@ class Decoder:
                     damaged += packet.is_corrupt
                 except av.InvalidDataError:
                     damaged += 1
-        if reached < self._seconds - _LENGTH_TOLERANCE / self.fps:
+        slack = _SERVER_TOLERANCE if self._format in _STREAMS_WITH_LENGTH else 0
+        if reached < self._seconds - slack - _LENGTH_TOLERANCE / self.fps:
             raise InputError(
                 f"{self._label}: is truncated: it ends at {reached:.1f} s of {self._seconds:.1f} s"
             )

@@ -34,7 +34,8 @@ class Display:
         self._stream, self._label, self._square_pixels = stream, label, square_pixels
         self._reformatter = VideoReformatter()
         self._stored_size: tuple[int, int] | None = None
-        self._width, self._matrix = 0, np.eye(2)
+        self._width = 0
+        self._matrix: np.ndarray = np.eye(2)
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         if (frame.width, frame.height) != self._stored_size:

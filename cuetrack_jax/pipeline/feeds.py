@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
     ended: list[Feed]  # those from which no more will come
 
 
-def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Iterator[Batch]:
+def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Batch, None, None]:
     """Until all feeds have ended or `stop` is set.
 
     Recordings advance together and lose no frame. A live feed joins a batch when it has a frame,

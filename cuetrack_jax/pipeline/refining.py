@@ -11,6 +11,7 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.pipeline.observed import Observed, refine_observed
 from cuetrack_jax.pipeline.sinks import WriteFrame
 from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.pipeline.sparse_embeddings import SparseEmbeddings, stack
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 from cuetrack_jax.table import Table
 
@@ -19,33 +20,45 @@ class Refiner:
     """If refining fails, `release` still gives every frame, with its online tracks."""
 
     def __init__(self) -> None:
-        self._frames: list[TrackedFrame] = []
+        self._frames: list[TrackedFrame] = []  # without their images and embeddings
+        self._embeddings: dict[int, SparseEmbeddings] = {}  # by frame number
 
     @contextlib.contextmanager
     def __call__(self, source: Source) -> Iterator[WriteFrame]:
-        yield lambda frame: self._frames.append(dataclasses.replace(frame, image=None))
-        self._frames = list(_refined(self._frames))
+        yield self._hold
+        self._frames = list(_refined(self._frames, stack(list(self._embeddings.values()))))
 
     def release(self, with_images: bool) -> Iterator[TrackedFrame]:
-        """Images are not kept, so they come from a second reading, for as long as it lasts."""
+        """Images come from a second reading, for as long as it lasts."""
         frames, self._frames = self._frames, []
         done = 0
         if with_images and frames and (reader := frames[0].source.pictures):
             with contextlib.suppress(InputError), contextlib.closing(reader.read()) as pictures:
                 for frame, picture in zip(frames, pictures, strict=False):
                     done += 1
-                    yield dataclasses.replace(frame, image=picture.image)
-        yield from frames[done:]
+                    yield self._restored(frame, picture.image)
+        yield from (self._restored(frame, None) for frame in frames[done:])
+
+    def _hold(self, frame: TrackedFrame) -> None:
+        if (found := frame.detections) is not None:
+            self._embeddings[frame.number] = SparseEmbeddings.of(found.embeddings)
+            found = found.replace(embeddings=None)
+        self._frames.append(dataclasses.replace(frame, image=None, detections=found))
+
+    def _restored(self, frame: TrackedFrame, image: np.ndarray | None) -> TrackedFrame:
+        if (found := frame.detections) is not None:
+            found = found.replace(embeddings=self._embeddings.pop(frame.number).dense())
+        return dataclasses.replace(frame, image=image, detections=found)
 
 
-def _refined(frames: list[TrackedFrame]) -> Iterator[TrackedFrame]:
+def _refined(frames: list[TrackedFrame], embeddings: np.ndarray) -> Iterator[TrackedFrame]:
     """Frames that the detector passed over lie between their neighbours, or repeat the last."""
     seen = [at for at, frame in enumerate(frames) if frame.detections is not None]
     if not seen:
         yield from frames
         return
     yield from frames[: seen[0]]
-    refined = _refine_seen(frames, seen)
+    refined = _refine_seen(frames, seen, embeddings)
     spans = itertools.pairwise([*seen, len(frames)])
     for (start, end), tracks, following in zip(spans, refined, [*refined[1:], None], strict=True):
         between = _between(tracks, following, frames[start + 1 : end + 1])
@@ -57,7 +70,7 @@ def _refined(frames: list[TrackedFrame]) -> Iterator[TrackedFrame]:
 def _between(tracks: Table, following: Table | None, frames: list[TrackedFrame]) -> Iterator[Table]:
     """The tracks in each of the next `frames`, on their way to `following` in the last."""
     warps, step = _chained(frames), np.zeros_like(tracks.boxes)
-    if following is not None:
+    if following is not None and not any(frame.cut for frame in frames):
         _, here, there = np.intersect1d(tracks.ids, following.ids, return_indices=True)
         tracks = tracks[here]
         step = _moved(following.boxes[there], np.linalg.pinv(warps[-1])) - tracks.boxes
@@ -67,7 +80,9 @@ def _between(tracks: Table, following: Table | None, frames: list[TrackedFrame])
         yield tracks.replace(boxes=_moved(boxes, warp), detection_rows=-1)[:lasting]
 
 
-def _refine_seen(frames: list[TrackedFrame], seen: list[int]) -> list[Table]:
+def _refine_seen(
+    frames: list[TrackedFrame], seen: list[int], embeddings: np.ndarray
+) -> list[Table]:
     """Refines the frames that the detector saw as a recording of their own."""
     detections, online, warps, cuts, starts = [], [], [], [], [0]
     for number, (before, at) in enumerate(itertools.pairwise([-1, *seen]), start=1):
@@ -80,7 +95,7 @@ def _refine_seen(frames: list[TrackedFrame], seen: list[int]) -> list[Table]:
         starts.append(starts[-1] + len(found))
         warps.append(_chained(since)[-1][:2])
         cuts += [number] * any(frame.cut for frame in since)
-    source, table = frames[0].source, Table.concatenate(detections)
+    source, table = frames[0].source, Table.concatenate(detections).replace(embeddings=embeddings)
     recording = Observed(source.name, table, source.fps, np.array(warps), tuple(cuts))
     refined = refine_observed(Table.concatenate(online), recording)
     rows = refined.detection_rows

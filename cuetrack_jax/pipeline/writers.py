@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -17,9 +17,12 @@ from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 
 def writers(paths: OutputPaths, label_classes: bool) -> list[Outlet]:
-    sinks = (tracks_sink, functools.partial(video_sink, labels=label_classes), detections_sink)
-    pairs = zip(sinks, paths, strict=True)
-    return [Outlet(functools.partial(sink, path), path) for sink, path in pairs if path]
+    sinks: list[tuple[Path | None, Callable]] = [
+        (paths.tracks, tracks_sink),
+        (paths.video, functools.partial(video_sink, labels=label_classes)),
+        (paths.detections, detections_sink),
+    ]
+    return [Outlet(functools.partial(sink, path), path) for path, sink in sinks if path]
 
 
 @contextlib.contextmanager

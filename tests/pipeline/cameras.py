@@ -23,13 +23,17 @@ _DESCRIPTION = (
 
 
 class Camera(socketserver.ThreadingTCPServer):
-    """Shows `image` to every client while it is `on`, and hangs up on them otherwise."""
+    """Shows `image` to every client while it is `on`, and hangs up on them otherwise.
+
+    With `seconds`, it plays a recording of that length.
+    """
 
     daemon_threads = True
 
-    def __init__(self, kind, image):
+    def __init__(self, kind, image, seconds=None):
         super().__init__(("127.0.0.1", 0), {"rtsp": _Rtsp, "mjpeg": _Mjpeg}[kind])
         self.image, self.on, self.frozen, self.calls = image, True, False, 0
+        self.seconds = seconds
         scheme = "rtsp" if kind == "rtsp" else "http"
         self.url = f"{scheme}://me:secret@127.0.0.1:{self.server_address[1]}/live?key=secret"
 
@@ -55,7 +59,10 @@ class _Handler(socketserver.StreamRequestHandler):
         return b"".join(itertools.takewhile(bytes.strip, self.rfile)).decode()
 
     def images(self):
-        while self.server.on:
+        count = self.server.seconds and round(self.server.seconds * FPS)
+        for _ in itertools.islice(itertools.count(), count):
+            if not self.server.on:
+                return
             if not self.server.frozen:
                 yield self.server.image
             time.sleep(1 / FPS)
@@ -77,7 +84,8 @@ class _Rtsp(_Handler):
     def serve(self):
         while request := self.request_text():
             method, number = request.split()[0], re.search(r"CSeq: (\d+)", request)[1]
-            body = _DESCRIPTION if method == "DESCRIBE" else ""
+            span = f"a=range:npt=0-{self.server.seconds or ''}\r\n"
+            body = _DESCRIPTION.replace("m=", f"{span}m=") if method == "DESCRIBE" else ""
             self.wfile.write(
                 f"RTSP/1.0 200 OK\r\nCSeq: {number}\r\nSession: 1\r\n"
                 "Transport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n"

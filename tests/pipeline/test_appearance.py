@@ -7,6 +7,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.io.tables import read_detections
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.pipeline import Pipeline, appearance
+from cuetrack_jax.pipeline.sparse_embeddings import SparseEmbeddings, stack
 from tests.pipeline.media import texture, write_video
 
 LENGTH = 30
@@ -107,3 +108,21 @@ def test_without_the_weights_it_says_so_once_and_tracks_by_geometry(folder, monk
     summaries = Pipeline(detector=finding("person", "person")).run("two.mp4", "two.mp4").finish()
     assert [summary.tracks for summary in summaries] == [2, 2]
     assert caplog.text.count("tracking by geometry alone") == 1
+
+
+def test_refining_keeps_the_embeddings_that_are_saved(colours):
+    for name, refine in (("a.npy", False), ("b.npy", True)):
+        pipeline = Pipeline(detector=finding("person", "car"), save_detections=name, refine=refine)
+        pipeline.run("two.mp4").finish()
+    np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
+
+
+def test_too_many_embeddings_are_cut_down_to_the_directions_that_matter():
+    rng = np.random.default_rng(0)
+    whole = (rng.normal(size=(200, 12)) @ rng.normal(size=(12, 64))).astype(np.float32)
+    whole[rng.random(200) < 0.7] = 0
+    parts = [SparseEmbeddings.of(part) for part in (whole[:0, :0], *np.split(whole, 20))]
+    np.testing.assert_array_equal(stack(parts), whole)
+    small = stack(parts, most_numbers=200 * 16)
+    assert small.shape == (200, 16)
+    np.testing.assert_allclose(small @ small.T, whole @ whole.T, atol=0.01)

@@ -79,6 +79,11 @@ def test_a_camera_that_stays_away_is_given_up_and_its_tracks_are_kept(tmp_path, 
     assert len(read_tracks(tmp_path / "a.csv")) == count and len(list(tmp_path.iterdir())) == 1
 
 
+def test_a_recording_served_as_a_stream_is_read_once():
+    with Camera("rtsp", SCENE, seconds=0.4) as camera, running(camera) as run:
+        assert list(run) and camera.calls == 1
+
+
 def test_a_camera_that_falls_silent_is_reported(monkeypatch, caplog):
     monkeypatch.setattr(feeds, "_SILENT_SECONDS", 0.2)
     with Camera("mjpeg", SCENE) as silent, Camera("mjpeg", SCENE) as steady:
