@@ -7,6 +7,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from cuetrack_jax.errors import printable
 from cuetrack_jax.io.files import replacing, write_text
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.sequences import SequenceFolder
@@ -38,7 +39,7 @@ def write_metrics(folder: Path, settings: Mapping[str, Any], scores: Mapping[str
         for name in ("cuetrack-jax", "jax", "trackeval")
     }
     content = {"version": METRICS_VERSION, "settings": settings, "packages": versions, **scores}
-    text = json.dumps(content, indent=2, default=str, ensure_ascii=False)
+    text = json.dumps(content, indent=2, default=str)
     write_text(folder / METRICS_FILE, text + "\n")
 
 
@@ -52,4 +53,4 @@ def write_submission(folder: Path, results: Mapping[SequenceFolder, Table]) -> N
             unclassed = tracks.replace(classes=-1)
             inside = "tracker/" if sequence.name.startswith("dancetrack") else ""
             for name in (sequence.name, *sequence.copies):
-                archive.writestr(f"{inside}{name}.txt", format_rows(unclassed))
+                archive.writestr(printable(f"{inside}{name}.txt"), format_rows(unclassed))

@@ -51,6 +51,16 @@ def test_results_are_numbered_within_the_split_and_score_the_same_from_file(data
     assert rescored["combined"] == pytest.approx(tracked["combined"])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf_8(data):
+    folder = (data / "train/walk").rename(data / "train/caf\udce9")
+    assert folder.name in evaluate("--data", folder)["sequences"]
+    shutil.rmtree(folder / "gt")
+    evaluate("--data", folder)
+    with zipfile.ZipFile("out/submission.zip") as archive:
+        assert len(archive.namelist()) == 1
+
+
 def test_two_files_are_enough(data):
     truth = data / "train/walk/gt/gt.txt"
     assert evaluate("--ground-truth", truth, "--results", truth)["combined"]["HOTA"] == 100
