@@ -8,7 +8,7 @@ import cuetrack_jax
 LAYERS = [
     *("errors", "limits", "table", "core", "trackers", "io", "runtime", "refinement"),
     *("synthetic",),
-    *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "cli"),
+    *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "analysis", "cli"),
 ]
 
 

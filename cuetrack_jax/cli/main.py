@@ -12,6 +12,7 @@ from cuetrack_jax.errors import InputError, printable
 # Name -> module and summary. Modules load on demand: most need none of Flax, Orbax or OpenCV.
 _COMMANDS = {
     "track": ("track", "track a video, image folder, camera or detections file"),
+    "count": ("count", "count line crossings and zone visits in a file of tracks"),
     "demo": ("demo", "render a generated scene with its tracks"),
     "eval": ("evaluate", "track a benchmark and score the results"),
     "tune": ("tune", "search for a tracker's best settings on labelled sequences"),

@@ -8,18 +8,20 @@ from pathlib import Path
 import jax
 import tyro
 
+from cuetrack_jax.analysis import LiveCounter
 from cuetrack_jax.cli.file_options import FileOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
+from cuetrack_jax.cli.place_options import PlaceOptions, print_counts
 from cuetrack_jax.cli.signals import on_stop_signal
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
-from cuetrack_jax.errors import printable
+from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
 from cuetrack_jax.pipeline import Pipeline, Run, Summary
 from cuetrack_jax.pipeline.sources import CameraMotionMode
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(FileOptions):
+class Options(FileOptions, PlaceOptions):
     """Track the objects in one or more sources. Ctrl-C stops and keeps everything so far."""
 
     sources: tyro.conf.Positional[tuple[str, ...]]
@@ -52,6 +54,8 @@ class Options(FileOptions):
     """Frames a second, in place of the source's own times."""
     reconnect: float = math.inf
     """Seconds for which a camera that drops is tried again."""
+    events: Path | None = None
+    """A .csv file, or a folder, for the events at each --line and --zone."""
 
 
 def main(argv: list[str], prog: str) -> None:
@@ -59,7 +63,18 @@ def main(argv: list[str], prog: str) -> None:
     keywords = dataclasses.asdict(options)
     keywords["set"] = flatten(options.set)
     sources = keywords.pop("sources")
-    track_with_progress(Pipeline(**keywords).run(*sources))
+    for name in ("events", *(field.name for field in dataclasses.fields(PlaceOptions))):
+        del keywords[name]
+    if (options.events or options.ground) and not options.places:
+        raise InputError("--events and --ground need a --line or a --zone")
+    counter = LiveCounter(options.places, options.events, **options.counting)
+    run = Pipeline(**keywords, sinks=[counter] if options.places else []).run(*sources)
+    try:
+        track_with_progress(run)
+    finally:
+        for source, counts in counter.counts.items():
+            print(printable(f"Counts in {source.name}"))
+            print_counts(counts)
 
 
 def track_with_progress(run: Run) -> None:

@@ -46,7 +46,7 @@ class TrackPainter:
         for box, track_id, label in zip(_pixels(boxes).tolist(), ids, frame.classes, strict=True):
             name = frame.tracks.class_name(label) if named else None
             text = f"{track_id} {printable(name)}" if name else str(track_id)
-            _draw_label(canvas, text, box[0], box[1], colour_of(track_id))
+            draw_label(canvas, text, box[0], box[1], colour_of(track_id))
         return canvas
 
     def _extend_trails(
@@ -63,7 +63,7 @@ def _pixels(coordinates: np.ndarray) -> np.ndarray:
     return coordinates.clip(-_FAR, _FAR).round().astype(np.int32)
 
 
-def _draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> None:
+def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> None:
     """Above the box's corner, or as near to it as fits in the picture."""
     scale = max(max(canvas.shape[:2]) / 2000, 0.4)
     weight, margin = max(round(1.6 * scale), 1), round(5 * scale)

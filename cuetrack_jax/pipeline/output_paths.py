@@ -25,16 +25,18 @@ class OutputPaths(NamedTuple):
         """
         detections = EMBEDDING_SUFFIXES if keep_embeddings else DETECTION_SUFFIXES
         formats = (TRACK_SUFFIXES, VIDEO_SUFFIXES, detections)
-        counts = collections.Counter(name.casefold() for name in names)
-        outputs = []
-        for place, name in enumerate(names, start=1):
-            name = f"{name}-{place}" if counts[name.casefold()] > 1 else name
-            paths = (
-                path and _path_for(name, path, suffixes, several=len(names) > 1)
-                for path, suffixes in zip(self, formats, strict=True)
-            )
-            outputs.append(OutputPaths(*paths))
-        return outputs
+        columns = (
+            paths_for(names, path, suffixes) if path else [None] * len(names)
+            for path, suffixes in zip(self, formats, strict=True)
+        )
+        return [OutputPaths(*paths) for paths in zip(*columns, strict=True)]
+
+
+def paths_for(names: Sequence[str], path: Path, suffixes: Sequence[str]) -> list[Path]:
+    """One output's path for each source."""
+    counts = collections.Counter(name.casefold() for name in names)
+    names = [f"{n}-{at}" if counts[n.casefold()] > 1 else n for at, n in enumerate(names, start=1)]
+    return [_path_for(name, path, suffixes, several=len(names) > 1) for name in names]
 
 
 def _path_for(name: str, path: Path, suffixes: Sequence[str], *, several: bool) -> Path:

@@ -24,7 +24,7 @@ from cuetrack_jax.pipeline.observed import Observed, stack_warps
 from cuetrack_jax.pipeline.observing import observe
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
 from cuetrack_jax.pipeline.run import Run
-from cuetrack_jax.pipeline.sinks import Outlet, Sink
+from cuetrack_jax.pipeline.sinks import Outlet, Overlay, Sink
 from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.pipeline.writers import writers
@@ -156,6 +156,10 @@ class Pipeline:
         return [str(self.classes)] if alone else [str(name) for name in self.classes]
 
     @property
+    def _overlays(self) -> list[Overlay]:
+        return [sink for sink in self.sinks if isinstance(sink, Overlay)]
+
+    @property
     def _reid(self) -> str | None:
         return os.fspath(self.reid) if self.reid else None
 
@@ -200,7 +204,9 @@ class Pipeline:
         settings = (self.tracker, self.detector, self.reid)
         inputs = [Path(name) for name in settings if isinstance(name, PathName)]
         inputs += [path for source in sources for path in source.files]
-        prepare_outputs([path for own in paths for path in own if path], inputs)
+        outputs = [path for own in paths for path in own if path]
+        outputs += [path for overlay in self._overlays for path in overlay.prepare(sources)]
+        prepare_outputs(outputs, inputs)
         return paths
 
     def _lane(self, source: Source, paths: OutputPaths) -> Lane:
@@ -214,7 +220,7 @@ class Pipeline:
         return PictureLane(
             Feed(source, self.reconnect),
             SourceTracker(source, self._tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
-            [*writers(paths, label_classes=len(self._classes) != 1), *outlets],
+            [*outlets, *writers(paths, len(self._classes) != 1, self._overlays)],
             refine=self.refine,
             sinks_need_images=bool(paths.video or outlets),
         )

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
@@ -16,6 +18,16 @@ WriteFrame = Callable[[TrackedFrame], object]
 # Entered at a source's first frame and left after its last, however the run ends. It sees no
 # exception but its own.
 Sink = Callable[[Source], AbstractContextManager[WriteFrame]]
+
+
+@runtime_checkable
+class Overlay(Protocol):
+    """A sink with these methods also shows in the video. It has had a frame before it draws it."""
+
+    def prepare(self, sources: Sequence[Source]) -> list[Path]:
+        """Checks the sources before the run starts, and returns the files that it will write."""
+
+    def draw(self, canvas: np.ndarray, frame: TrackedFrame) -> None: ...
 
 
 class Outlet(NamedTuple):

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -11,15 +11,15 @@ from cuetrack_jax.io.files import replacing
 from cuetrack_jax.io.track_files import writing_detections, writing_tracks
 from cuetrack_jax.io.video_writer import writing_video
 from cuetrack_jax.pipeline.output_paths import OutputPaths
-from cuetrack_jax.pipeline.sinks import Outlet, WriteFrame
+from cuetrack_jax.pipeline.sinks import Outlet, Overlay, WriteFrame
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 
-def writers(paths: OutputPaths, label_classes: bool) -> list[Outlet]:
+def writers(paths: OutputPaths, label_classes: bool, overlays: Sequence[Overlay]) -> list[Outlet]:
     sinks: list[tuple[Path | None, Callable]] = [
         (paths.tracks, tracks_sink),
-        (paths.video, functools.partial(video_sink, labels=label_classes)),
+        (paths.video, functools.partial(video_sink, labels=label_classes, overlays=overlays)),
         (paths.detections, detections_sink),
     ]
     return [Outlet(functools.partial(sink, path), path) for path, sink in sinks if path]
@@ -46,13 +46,22 @@ def detections_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
 
 
 @contextlib.contextmanager
-def video_sink(path: Path, source: Source, labels: bool = True) -> Iterator[WriteFrame]:
+def video_sink(
+    path: Path, source: Source, labels: bool = True, overlays: Sequence[Overlay] = ()
+) -> Iterator[WriteFrame]:
     """With `labels`, boxes show their class where there are several."""
     from cuetrack_jax.pipeline.drawing import TrackPainter  # needs OpenCV
 
     paint = TrackPainter(labels)
+
+    def write(frame: TrackedFrame) -> None:
+        canvas = paint(frame)
+        for overlay in overlays:
+            overlay.draw(canvas, frame)
+        write_image(canvas, frame.time)
+
     with writing_video(path, source.fps, live=not source.repeatable) as write_image:
-        yield lambda frame: write_image(paint(frame), frame.time)
+        yield write
 
 
 @contextlib.contextmanager

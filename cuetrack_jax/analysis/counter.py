@@ -1,0 +1,190 @@
+"""Counting, over a whole recording at once or a frame at a time, with the same result.
+
+A crossing is held in doubt while the point stays within a margin of the place, where crossings
+back and forth cancel. What is left when it gets clear, or when its track ends, is an event.
+"""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cuetrack_jax.analysis.counts import Counts, Event
+from cuetrack_jax.analysis.ground import SPEED_SECONDS, Ground
+from cuetrack_jax.analysis.paths import Paths, PointName, is_too_long
+from cuetrack_jax.analysis.places import Place, check_in_picture, check_places
+from cuetrack_jax.analysis.timing import first_frame, frame_rate, with_times
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.refinement.pairing import spans
+from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.table import Table
+
+MARGIN = 0.25  # of a box's size: more than a box shakes, and less than a step
+
+
+@dataclasses.dataclass
+class _Passage:
+    """One path at one place."""
+
+    events: list[Event] = dataclasses.field(default_factory=list)
+    net: int = 0  # the crossings in doubt, summed
+    latest: Event | None = None  # the last of them
+    was_clear: bool = False
+
+
+class Counter:
+    """Give `update` the tracks in order of time, any number of whole frames at once.
+
+    Args:
+        places: Lines and zones.
+        fps: Frames a second, for tracks that have no times.
+        point: What counts: "foot", the middle of a box's lower edge, or "centre".
+        margin: How far past a place a point must get, as a share of its box's size.
+        ground: Gives events their position and speed in metres.
+        frame_size: The picture's width and height, to check the places against.
+    """
+
+    def __init__(
+        self,
+        places: Iterable[Place],
+        fps: float,
+        *,
+        point: PointName = "foot",
+        margin: float = MARGIN,
+        ground: Ground | None = None,
+        frame_size: tuple[int, int] | None = None,
+    ) -> None:
+        self.places, self.point = tuple(places), point
+        check_fps(fps)
+        check_places(self.places, frame_size)
+        if ground:
+            check_in_picture(ground.pixels, frame_size, "`ground`")
+        if not 0 <= margin < math.inf:
+            raise InputError(f"`margin` is {margin}; it must be a finite number from 0")
+        self._fps, self._margin, self._ground = fps, margin, ground
+        self.totals = collections.Counter[tuple[str, str]]()  # so far, by place and event
+        self._recent = Paths.of(Table(), point)  # the ends of the paths that may go on
+        self._passages: dict[tuple[int, int], dict[Place, _Passage]] = {}  # by ID and origin
+        self._events: list[Event] = []
+        self._named = Table()  # holds the latest class names
+        self._first, self._frame, self._time = 1, -1, 0.0
+
+    def update(
+        self, tracks: Table, ended: ArrayLike = (), now: tuple[int, float] | None = None
+    ) -> list[Event]:
+        """Returns the events of the tracks that are now over: only then is a class final.
+
+        `ended` are IDs that will not come again. Other tracks are over after a long absence.
+        `now` is the frame and time reached, which a frame without tracks cannot tell.
+        """
+        self._first = min(self._first, first_frame(tracks))
+        tracks = with_times(tracks[tracks.ids >= 0], self._fps, self._first)
+        if len(tracks):
+            if (first := tracks.frames.min()) <= self._frame:
+                raise InputError(f"frame {first} comes after {self._frame}; frames must count up")
+            self._frame, self._time = int(tracks.frames.max()), float(tracks.times.max())
+            self._named = Table(class_names=tracks.class_names)
+        self._frame, self._time = now or (self._frame, self._time)
+        paths = Paths.of(tracks, self.point, self._recent).without_gaps()
+        self._follow(paths)
+        return self._end_paths(paths, ended)
+
+    def end_tracks(self) -> list[Event]:
+        """Whoever is inside a zone in the latest frame has not left it."""
+        return self._end_paths(self._recent, self._recent.ids)
+
+    def finish(self) -> Counts:
+        self.end_tracks()
+        order = {place.name: at for at, place in enumerate(self.places)}
+        events = sorted(self._events, key=lambda one: (one.frame, one.id, order[one.place]))
+        return Counts(self.places, events, self._time + 1 / self._fps)
+
+    def _follow(self, paths: Paths) -> None:
+        """Only a crossing and getting clear change anything, and they are few among the points."""
+        measures = self._ground.measure(paths) if self._ground else None
+        starts, margins = paths.starts, self._margin * paths.sizes
+        for place in self.places:
+            crossings, clear = place.crossings(paths), place.are_clear(paths.points, margins)
+            gets_clear = clear & (starts | ~np.roll(clear, 1))
+            for row in np.flatnonzero(~paths.counted & (gets_clear | (crossings != 0))).tolist():
+                passages = self._passages.setdefault((paths.ids[row], paths.origins[row]), {})
+                passage = passages.setdefault(place, _Passage())
+                if crossings[row]:
+                    passage.net += int(crossings[row])
+                    passage.latest = _event_at(paths, row, place, measures)
+                if clear[row]:
+                    passage.was_clear = True
+                    self._settle(passage, place)
+
+    def _settle(self, passage: _Passage, place: Place) -> None:
+        if passage.net and passage.latest:
+            event = passage.latest._replace(event=place.events[passage.net < 0])
+            if event.event == "exit":
+                event = event._replace(seconds=event.time - passage.events[-1].time)
+            passage.events.append(event)
+            self.totals[place.name, event.event] += 1
+        passage.net = 0
+
+    def _end_paths(self, paths: Paths, ended: ArrayLike) -> list[Event]:
+        """Closes those that are over, and keeps as much of the others as the next update needs."""
+        last = np.flatnonzero(np.roll(paths.starts, -1))
+        over = is_too_long(self._frame - paths.frames[last], self._time - paths.times[last])
+        over |= np.isin(paths.ids[last], ended)
+        measures = self._ground.measure(paths) if self._ground and over.any() else None
+        events = [event for row in last[over] for event in self._close(paths, row, measures)]
+        last = last[~over]
+        first = paths.rows_before(SPEED_SECONDS)[last] if self._ground else last
+        recent = paths[spans(first, last + 1)[1]]
+        self._recent = dataclasses.replace(recent, counted=np.ones(len(recent), bool))
+        self._events += events
+        return events
+
+    def _close(self, paths: Paths, row: int, measures: np.ndarray | None) -> list[Event]:
+        events = []
+        for place, passage in self._passages.pop((paths.ids[row], paths.origins[row]), {}).items():
+            if passage.was_clear:  # or else it only ever stood on the line
+                self._settle(passage, place)
+            inside = passage.events and passage.events[-1].event == "enter"
+            if inside and paths.frames[row] < self._frame:
+                seen = _event_at(paths, row, place, measures)._replace(how="vanished")
+                passage.latest = seen._replace(frame=seen.frame + 1, time=seen.time + 1 / self._fps)
+                passage.net = -1
+                self._settle(passage, place)
+            events += passage.events
+        name = self._named.class_name(int(paths.classes[row]))
+        return [event._replace(class_name=name) for event in events]
+
+
+def _event_at(paths: Paths, row: int, place: Place, measures: np.ndarray | None) -> Event:
+    """Without its class and its direction, which are known later."""
+    frame, time, track = int(paths.frames[row]), float(paths.times[row]), int(paths.ids[row])
+    event = Event(frame, time, track, None, place.name, "", "seen", *paths.points[row].tolist())
+    if frame == paths.origins[row]:
+        event = event._replace(how="appeared")
+    elif paths.hidden[row] or paths.hidden[row - 1]:
+        event = event._replace(how="hidden")
+    if measures is None:
+        return event
+    x, y, speed = measures[row].tolist()
+    return event._replace(ground_x=x, ground_y=y, speed=speed)
+
+
+def count(
+    tracks: Table,
+    places: Sequence[Place],
+    *,
+    fps: float | None = None,
+    point: PointName = "foot",
+    margin: float = MARGIN,
+    ground: Ground | None = None,
+    frame_size: tuple[int, int] | None = None,
+) -> Counts:
+    """Counts a recording. `fps` replaces its own times; for the rest see `Counter`."""
+    tracks = tracks.replace(times=np.nan) if fps is not None else tracks
+    fps = frame_rate(tracks) if fps is None else fps
+    counter = Counter(places, fps, point=point, margin=margin, ground=ground, frame_size=frame_size)
+    counter.update(tracks)
+    return counter.finish()

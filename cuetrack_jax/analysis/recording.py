@@ -1,0 +1,96 @@
+"""A file of tracks with what is known of its footage: times, size and perhaps pictures."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cuetrack_jax.analysis.places import Place, check_places
+from cuetrack_jax.analysis.timing import frame_rate, with_times
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.pictures import PictureReader
+from cuetrack_jax.io.reading import BoxFormat, are_shares, make_hints
+from cuetrack_jax.io.sequences import open_sequence
+from cuetrack_jax.io.tables import read_tracks
+from cuetrack_jax.pipeline.sources import no_pictures_error, open_source
+from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.table import Table
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    name: str
+    tracks: Table
+    fps: float
+    frame_size: tuple[int, int] | None = None
+    pictures: PictureReader | None = None
+
+    def check(self, places: Sequence[Place]) -> None:
+        """Where the picture's size is unknown, the tracks' reach gives a hint of it."""
+        check_places(places, self.frame_size)
+        reach = self.tracks.boxes[:, 2:].max(axis=0, initial=0)
+        for place in places if len(self.tracks) and not self.frame_size else ():
+            if (place.points.min(axis=0) > reach).any():
+                message = "%s %r lies beyond all boxes, which end at %.0f,%.0f; see `frame_size`"
+                logger.warning(message, place.kind, place.name, *reach)
+
+
+def open_recording(
+    path: str | os.PathLike,
+    video: str | os.PathLike | None = None,
+    *,
+    fps: float | None = None,
+    box_format: BoxFormat | None = None,
+    frame_size: tuple[int, int] | str | None = None,
+) -> Recording:
+    """The rate is `fps`, or else that of the file's own times, its sequence or the video.
+
+    `video` is a video file, a folder of images or a sequence folder.
+    """
+    path, hints = Path(path), make_hints(box_format, frame_size)
+    if fps is not None:
+        check_fps(fps)
+    folder = path.absolute().parent
+    in_sequence = folder.name == "gt" and (folder.parent / "seqinfo.ini").exists()
+    sequence = open_sequence(folder.parent) if in_sequence else None
+    pictures = _open_pictures(Path(video), fps) if video else None
+    size = hints.frame_size or (picture_size(pictures) if pictures else None)
+    size = size or (sequence.frame_size if sequence else None)
+    tracks = without_ignored(read_tracks(path, hints._replace(frame_size=size)))
+    if are_shares(tracks.boxes):
+        raise InputError(f"{path}: its boxes are shares of the picture; give its `frame_size`")
+    if fps is None:
+        footage = sequence or pictures
+        rate = frame_rate(tracks, footage.fps if footage else None, path)
+    else:
+        rate, tracks = fps, tracks.replace(times=np.nan)
+    name = path.resolve().name if path.is_dir() else path.name
+    return Recording(name, with_times(tracks, rate), rate, size, pictures)
+
+
+def without_ignored(tracks: Table) -> Table:
+    """Ground truth flags reflections and the like with a score of 0 throughout."""
+    tracks = tracks[tracks.ids >= 0]
+    if tracks.scored.all() or not tracks.scored.any():
+        return tracks
+    return tracks[np.isin(tracks.ids, tracks.ids[tracks.scored])]
+
+
+def picture_size(pictures: PictureReader) -> tuple[int, int]:
+    with contextlib.closing(pictures.read()) as reading:
+        height, width, _ = next(reading).image.shape
+    return width, height
+
+
+def _open_pictures(path: Path, fps: float | None) -> PictureReader:
+    path.stat()  # so that no name is taken for a camera or a stream
+    pictures = open_source(str(path), fps=fps, camera_motion="off").pictures
+    if pictures is None:
+        raise no_pictures_error(path, "`video`")
+    return pictures
