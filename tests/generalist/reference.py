@@ -1,0 +1,487 @@
+"""The generalist tracker in plain float64 NumPy, one track at a time: the specification.
+
+Each track has five independent constant-velocity filters: centre x and y, log width, log height
+and lower edge. Means are in the caller's units, but all variances are in sizes squared, so no
+constant knows a unit. A detection's `strength` is its score over the stream's usual best score.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+NONE = -1
+X, Y, LOG_WIDTH, LOG_HEIGHT, LOWER_EDGE = range(5)
+IS_PLACE = np.array([True, True, False, False, True])
+
+
+def per_filter(centre, size, lower_edge):
+    return np.array([centre, centre, size, size, lower_edge])
+
+
+# Motion. Standard deviations in sizes.
+MEASUREMENT_NOISE = per_filter(0.043, 0.025, 0.043)
+DRIFT = per_filter(0.2, 0.07, 0.05)  # of the mean, after a second
+SWERVE = per_filter(0.45, 0.05, 0.09)  # of the velocity, after a second
+SPEED_SWERVE = 1.0  # more swerve, as a share of the speed: fast things turn
+FAST = 3.0  # sizes a second; more speed adds no more swerve
+BIRTH_SPEED = per_filter(1.7, 0.25, 1.7)  # how fast a new track may be moving
+LOST_NOISE = 0.4  # the share of the process variance that a lost track gets
+WEAK_NOISE = 2.5  # measurement noise grows by this many times itself at strength 0
+MOST_GROWTH = 1.0  # of a log size in one step
+EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
+HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
+MOST_DEVIATION = 1.0  # no track counts as vaguer than this
+JUMP_SURPRISE = 20.0  # past this squared residual, in variances, the filter distrusts its past
+JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond
+MOST_JUMP = 100.0  # but by no larger factor
+AGILITY_RATE = 0.4  # per hit: a track's process noise follows its recent surprise
+USUAL_SURPRISE = 1.7  # the surprise at which that noise is the stream's
+AGILITY_RANGE = (0.2, 20.0)  # of the factor
+
+# Reach: how far from a track a detection that does not touch it may lie.
+REACH_DEVIATIONS = 5.5
+TRACKED_REACH = 2.0  # at least this many sizes, unless it is lost
+YOUNG_REACH = 3.0  # or this many, while its velocity is unknown
+YOUNG_HITS = 3  # which is for up to this many hits
+MOST_REACH = 4.0  # sizes
+
+# The gain of a pair, roughly a log likelihood ratio.
+BASE_GAIN = 14.5
+SURE_DEVIATION = 0.05  # a track this exact neither gains nor loses by its variances
+PLACE_VAGUENESS = 0.65  # weight of the log deviations of x and y
+SIZE_VAGUENESS = 0.85  # and of the sizes
+FRESH_SECONDS = 0.2  # freshness is 1 while tracked, and 1/2 when lost for this long
+FRESHNESS_WEIGHT = 0.4  # of its log
+LOST_PENALTY = 0.5
+EVIDENCE_WEIGHT = 2.2  # lost by a track without evidence, against one with the most
+TENTATIVE_PENALTY = 3.0
+STRENGTH_WEIGHT = 9.0  # lost by a detection of strength 0
+STALE_STRENGTH_WEIGHT = 2.0  # and this much more against a track of freshness 0
+OVERLAP_WEIGHT = 3.5  # of the IoU
+TAILS = per_filter(6.0, 0.7, 1.4)  # Student-t: variances at which a residual's factor is 2
+CENTRE_WEIGHT = 2.0  # of the log of the factors of x and y
+DETAIL_WEIGHT = 0.7  # of the log of the factors of sizes, lower edge and strength
+STRENGTH_NOISE = 0.14  # of a detection's strength about its track's average
+STRENGTH_RATE = 0.3  # per hit, of that average
+CLASS_PENALTY = 30.0  # for another class, less as far as a fresh track overlaps the detection
+# Last resort, after a sudden move: a tracked object takes a strong detection of its own size.
+RESCUE_STRENGTH = 0.8
+RESCUE_RESIZE = 0.2  # distance in log width and log height
+RESCUE_GAIN = 25.0  # the gain may be this far below 0
+RESCUE_SHARE = 0.01  # scales the rescued gain, so that any ordinary pair outbids it
+
+# Evidence. A hit adds its strength less the strength that a birth needs.
+MISS_EVIDENCE = 0.5
+STRAY_EVIDENCE = 0.2  # taken from a tentative track's hit that does not touch its prediction
+STRAY_OVERLAP = 0.5  # nothing is taken from this IoU up
+MOST_EVIDENCE = 4.0
+MOST_DEBT = 0.45  # a hit forgives the rest, so a strong return is reported at once
+DROP_DEBT = 0.45  # a tentative track ends below this
+DOUBLE_EVIDENCE = 0.4  # times a newborn's IoU with another object's detection
+SURE_STRENGTH = 0.85  # a newborn above this gets its ID at once
+FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
+NEIGHBOURHOOD = 3.0  # sizes: a newborn starts with the velocity of tracks about this near
+REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
+LEAVE_SECONDS = 0.2  # memory of a track whose centre is outside the frame
+STALL_STEPS = 10  # a step this many times the last, and longer than memory, ends all tracks
+CLOCK_TOLERANCE = 1.001  # a sum of thirty 1/30 s may land on either side of 1
+
+# What a stream learns. Its steady matches vote each number up or down.
+LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
+CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has birth_score scaled down
+BEST_SCORE_RATE = 0.01  # per frame
+MEAN_SCORE_SHARE = 0.5  # "best" lies this far from a frame's top reported score to their mean
+MEDIAN_SURPRISE = 0.2  # the scales settle where half of the squared residuals exceed this
+SCALE_RANGE = (-2.2, 4.0)  # of their logs
+SAME_SIGN = 0.35  # process noise settles at this agreement of residuals
+PROCESS_RATE = 0.35  # relative to the scales'
+PROCESS_RANGE = (-1.0, 1.2)  # of its log factor
+LASTING_RATE = 0.005  # the step of a vote is LASTING_RATE + EARLY_RATE / (votes + PRIOR_VOTES)
+EARLY_RATE = 1.5
+PRIOR_VOTES = 10
+MOST_STEP = 0.7  # of a frame's votes together
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    low_score: float = 0.1  # detections below are ignored
+    birth_score: float = 0.42  # detections above may start a track, and add to its evidence
+    confirmation: float = 0.45  # the evidence that earns an ID
+    memory: float = 6.0  # seconds for which a lost track is kept
+    agility: float = 1.0  # factor on the deviations of a place's drift, swerve and birth speed
+    caution: float = 0.0  # taken from every gain: fewer wrong matches, and more new IDs
+    detection_share: float = 0.65  # a reported box lies this far from the filter to the detection
+
+
+class Detection(NamedTuple):
+    box: np.ndarray  # cx, cy, width, height
+    score: float
+    strength: float
+    label: int
+
+    @property
+    def measured(self):
+        x, y, width, height = self.box
+        return np.array([x, y, np.log(width), np.log(height), y + height / 2])
+
+
+class Expectation(NamedTuple):
+    """A track's side of the gain."""
+
+    precision: np.ndarray  # [5], in the units of the means
+    reach: float
+    freshness: float
+    gain: float
+
+
+class Report(NamedTuple):
+    """One row for each detection. Without a track, the ID is NONE and the rest is as given."""
+
+    ids: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray
+
+
+@dataclasses.dataclass
+class Track:
+    mean: np.ndarray
+    velocity: np.ndarray
+    mean_variance: np.ndarray
+    covariance: np.ndarray
+    velocity_variance: np.ndarray
+    residual: np.ndarray  # at the last hit; only its sign is used
+    extent: np.ndarray  # width and height: follows a growing box at once, a shrinking one slowly
+    strength: float
+    evidence: float
+    label: int  # the majority's
+    last_label: int
+    label_lead: int = 1
+    id: int = NONE
+    hits: int = 1
+    lost: bool = False
+    seconds_lost: float = 0.0
+    log_agility: float = 0.0
+
+    @property
+    def box(self):
+        return np.concatenate([self.mean[:2], np.exp(self.mean[2:4])])
+
+    @property
+    def units(self):
+        """One size, in the units of each mean."""
+        width, height = self.extent
+        return np.array([width, height, 1, 1, height])
+
+    def predict(self, dt, process_factors, agility):
+        if self.lost:
+            self.seconds_lost += dt
+            self.velocity = np.where(IS_PLACE, self.velocity, 0)
+        factor = process_factors * np.where(IS_PLACE, np.exp(self.log_agility) * agility**2, 1)
+        speed = np.where(IS_PLACE, np.minimum(abs(self.velocity) / self.units, FAST), 0)
+        share = LOST_NOISE if self.lost else 1
+        drift = share * factor * DRIFT**2
+        swerve = share * (factor * SWERVE**2 + (SPEED_SWERVE * speed) ** 2)
+        step = dt * self.velocity
+        self.mean += np.where(IS_PLACE, step, np.clip(step, -MOST_GROWTH, MOST_GROWTH))
+        self.mean_variance += dt * (2 * self.covariance + dt * self.velocity_variance)
+        self.mean_variance += drift * dt + swerve * dt**3 / 3
+        self.covariance += dt * self.velocity_variance + swerve * dt**2 / 2
+        self.velocity_variance += swerve * dt
+
+    def follow_camera(self, warp):
+        zoom = np.hypot(warp[:, 0], warp[:, 1])
+        for values, shift in ((self.mean, warp[:, 2]), (self.velocity, 0)):
+            below_centre = values[LOWER_EDGE] - values[Y]
+            values[:2] = warp[:, :2] @ values[:2] + shift
+            values[LOWER_EDGE] = values[Y] + zoom[1] * below_centre
+        self.mean[2:4] += np.log(zoom)
+        self.extent *= zoom
+
+    def expect(self, scales):
+        variance = scales * (self.mean_variance + MEASUREMENT_NOISE**2)
+        if self.lost:
+            across, down = np.maximum(1 - self.box[2:] / self.extent, 0)
+            variance += HIDDEN_VARIANCE * np.array([across, down, 0, 0, down]) ** 2
+        deviation = np.sqrt(np.minimum(variance, MOST_DEVIATION**2))
+        least = 0 if self.lost else YOUNG_REACH if self.hits <= YOUNG_HITS else TRACKED_REACH
+        size = self.extent.mean()
+        reach = REACH_DEVIATIONS * (deviation[:2] * self.extent).max()
+        freshness = 1 / (1 + self.seconds_lost / FRESH_SECONDS)
+        vagueness = np.log(deviation / SURE_DEVIATION)
+        gain = (
+            BASE_GAIN
+            - PLACE_VAGUENESS * vagueness[:2].sum()
+            - SIZE_VAGUENESS * vagueness[2:4].sum()
+            + FRESHNESS_WEIGHT * np.log(freshness)
+            - EVIDENCE_WEIGHT * (1 - max(self.evidence, 0) / MOST_EVIDENCE)
+            - LOST_PENALTY * self.lost
+            - TENTATIVE_PENALTY * (self.id == NONE)
+        )
+        reach = np.clip(reach, least * size, MOST_REACH * size)
+        return Expectation((deviation * self.units) ** -2, reach, freshness, gain)
+
+    def correct(self, detection, expected, dt):
+        self.residual = detection.measured - self.mean
+        surprise = (self.residual**2 * expected.precision)[:2].sum()
+        target = np.log(np.clip(surprise / USUAL_SURPRISE, *AGILITY_RANGE))
+        self.log_agility += AGILITY_RATE * (target - self.log_agility)
+        jump = min(1 + JUMP_RATE * max(surprise - JUMP_SURPRISE, 0), MOST_JUMP)
+        jump = np.where(IS_PLACE, jump, 1)
+        variance, covariance = jump * self.mean_variance, jump * self.covariance
+        noise = (MEASUREMENT_NOISE * (1 + WEAK_NOISE * (1 - detection.strength))) ** 2
+        total = variance + noise
+        self.mean += variance / total * self.residual
+        self.velocity += covariance / total * self.residual
+        self.mean_variance, self.covariance = variance * noise / total, covariance * noise / total
+        self.velocity_variance = np.maximum(
+            jump * self.velocity_variance - covariance**2 / total, 0
+        )
+        size = self.box[2:]
+        self.extent = np.maximum(
+            size, self.extent + min(EXTENT_RATE * dt, 1) * (size - self.extent)
+        )
+
+    def count_hit(self, detection, birth_strength):
+        """Before `correct`, since it compares the detection with the prediction."""
+        support = detection.strength - birth_strength
+        if self.id == NONE:
+            support -= STRAY_EVIDENCE * max(1 - iou(detection.box, self.box) / STRAY_OVERLAP, 0)
+        self.evidence = min(max(self.evidence, -MOST_DEBT) + support, MOST_EVIDENCE)
+        self.strength += STRENGTH_RATE * (detection.strength - self.strength)
+        self.hits, self.lost, self.seconds_lost = self.hits + 1, False, 0.0
+        if self.label_lead == 0:  # Boyer and Moore's majority vote
+            self.label = detection.label
+        self.label_lead += 1 if detection.label == self.label else -1
+        self.last_label = detection.label
+
+    def count_miss(self):
+        self.lost = True
+        self.evidence -= MISS_EVIDENCE
+
+
+@dataclasses.dataclass
+class Stream:
+    """What is learnt about the footage and its detector."""
+
+    log_scales: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(5))
+    log_process: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(5))
+    log_strength_scale: float = 0.0
+    votes: int = 0
+    best_score: float = 0.0
+    scored_frames: int = 0
+
+    @property
+    def strength_precision(self):
+        return 1 / (STRENGTH_NOISE**2 * np.exp(self.log_strength_scale))
+
+    def learn_noise(self, steady):
+        """From (detection, track, expectation) triples, before the tracks are corrected."""
+        if not steady:
+            return
+        self.votes += len(steady)
+        step = min(LASTING_RATE + EARLY_RATE / (self.votes + PRIOR_VOTES), MOST_STEP / len(steady))
+        scales = process = strength = 0
+        for detection, track, expected in steady:
+            residual, change = detection.measured - track.mean, detection.strength - track.strength
+            scales += vote(residual**2 * expected.precision > MEDIAN_SURPRISE)
+            strength += vote(change**2 * self.strength_precision > MEDIAN_SURPRISE)
+            # A filter that lags errs to the same side twice running.
+            process += PROCESS_RATE * (vote(residual * track.residual > 0) - SAME_SIGN)
+        self.log_scales = np.clip(self.log_scales + step * scales, *SCALE_RANGE)
+        self.log_strength_scale = np.clip(self.log_strength_scale + step * strength, *SCALE_RANGE)
+        self.log_process = np.clip(self.log_process + step * process, *PROCESS_RANGE)
+
+    def learn_scores(self, reported):
+        if len(reported):
+            self.scored_frames += 1
+            best = reported.max() + MEAN_SCORE_SHARE * (reported.mean() - reported.max())
+            rate = max(1 / self.scored_frames, BEST_SCORE_RATE)
+            self.best_score += rate * (best - self.best_score)
+
+
+class Generalist:
+    def __init__(self, frame_size=None, **settings):
+        self.settings, self.frame_size = Settings(**settings), frame_size
+        self.slots, self.stream = {}, Stream()  # slot number -> Track
+        self.next_id, self.last_dt, self.first_frame = 1, np.inf, True
+
+    def predict(self, dt, warp=None):
+        """Lets time pass. Without a call to `update`, nobody counts as missed."""
+        memory = self.settings.memory * CLOCK_TOLERANCE
+        if dt > memory and dt > STALL_STEPS * self.last_dt:
+            self.slots = {}
+        self.last_dt = dt or self.last_dt
+        for slot, track in list(self.slots.items()):
+            track.predict(dt, np.exp(self.stream.log_process), self.settings.agility)
+            if warp is not None:
+                track.follow_camera(np.asarray(warp, float))
+            has_left = track.seconds_lost > LEAVE_SECONDS * CLOCK_TOLERANCE and self._outside(track)
+            if track.seconds_lost > memory or has_left:
+                del self.slots[slot]
+
+    def update(self, boxes, scores, classes=None, dt=1 / 30, warp=None):
+        """One frame of [N, 4] corners."""
+        self.predict(dt, warp)
+        boxes, scores = np.array(boxes, float).reshape(-1, 4), np.array(scores, float)
+        classes = np.zeros(len(boxes), int) if classes is None else np.array(classes, int)
+        best = self.stream.best_score if self.stream.scored_frames else scores.max(initial=0)
+        best = max(best, LEAST_BEST_SCORE)
+        birth_strength = self.settings.birth_score / max(best, CONFIDENT_SCORE)
+        detections = {
+            row: Detection(centred(box), score, min(score / best, 1), label)
+            for row, (box, score, label) in enumerate(zip(boxes, scores, classes, strict=True))
+            if score >= self.settings.low_score and (box[2:] > box[:2]).all()
+        }
+        scales = np.exp(self.stream.log_scales)
+        expected = {slot: track.expect(scales) for slot, track in self.slots.items()}
+        rows = assign(self._gains(detections, expected))  # slot -> row
+        self._observe(
+            {slot: detections[row] for slot, row in rows.items()}, expected, birth_strength, dt
+        )
+        sure = self._give_births(detections, rows, birth_strength)
+        for slot in sorted(rows):
+            track = self.slots[slot]
+            earned = track.hits > 1 and track.evidence > self.settings.confirmation
+            if track.id == NONE and (earned or slot in sure):
+                track.id, self.next_id = self.next_id, self.next_id + 1
+        report = Report(np.full(len(boxes), NONE), boxes, classes)
+        for slot, row in rows.items():
+            track = self.slots[slot]
+            if track.id != NONE and track.evidence > 0:
+                box = track.box + self.settings.detection_share * (detections[row].box - track.box)
+                report.ids[row], report.classes[row] = track.id, track.label
+                report.boxes[row] = corners(box)
+        self.stream.learn_scores(scores[report.ids != NONE])
+        self.first_frame = False
+        return report
+
+    def _outside(self, track):
+        centre = track.mean[:2]
+        return self.frame_size is not None and ((centre < 0) | (centre > self.frame_size)).any()
+
+    def _gains(self, detections, expected):
+        precision, caution = self.stream.strength_precision, self.settings.caution
+        return {
+            (slot, row): gain(detection, track, expected[slot], precision, caution)
+            for slot, track in self.slots.items()
+            for row, detection in detections.items()
+        }
+
+    def _observe(self, matched, expected, birth_strength, dt):
+        steady = [
+            (detection, track, expected[slot])
+            for slot, detection in matched.items()
+            if (track := self.slots[slot]).id != NONE
+            if track.hits > 1 and not track.lost and detection.strength > birth_strength
+        ]
+        self.stream.learn_noise(steady)
+        for slot, track in list(self.slots.items()):
+            if slot in matched:
+                track.count_hit(matched[slot], birth_strength)
+                track.correct(matched[slot], expected[slot], dt)
+            else:
+                track.count_miss()
+            if track.id == NONE and track.evidence < -DROP_DEBT:
+                del self.slots[slot]
+
+    def _give_births(self, detections, rows, birth_strength):
+        """Adds the newborns to `rows`, and returns the slots of those that get an ID at once."""
+        taken = set(rows.values())
+        for slot in rows.keys() - self.slots.keys():
+            del rows[slot]
+        others = [(self.slots[slot], detections[row].box) for slot, row in rows.items()]
+        others = [(track, box) for track, box in others if track.id != NONE]
+        sure = set()
+        for row, detection in detections.items():
+            if row in taken or detection.strength <= birth_strength:
+                continue
+            overlap = max((iou(detection.box, box) for _, box in others), default=0)
+            strength = detection.strength - DOUBLE_EVIDENCE * overlap
+            slot = min(set(range(len(self.slots) + 1)) - self.slots.keys())
+            rows[slot] = row
+            self.slots[slot] = Track(
+                mean=detection.measured,
+                velocity=neighbours_velocity(detection.box, others),
+                mean_variance=MEASUREMENT_NOISE**2,
+                covariance=np.zeros(5),
+                velocity_variance=(BIRTH_SPEED * np.where(IS_PLACE, self.settings.agility, 1)) ** 2,
+                residual=np.zeros(5),
+                extent=detection.box[2:].copy(),
+                strength=detection.strength,
+                evidence=strength - birth_strength,
+                label=detection.label,
+                last_label=detection.label,
+            )
+            if strength > (FIRST_SURE_STRENGTH if self.first_frame else SURE_STRENGTH):
+                sure.add(slot)
+        return sure
+
+
+def gain(detection, track, expected, strength_precision, caution):
+    """What matching this pair is worth. Only positive gains are taken."""
+    residual, overlap = detection.measured - track.mean, iou(detection.box, track.box)
+    if overlap == 0 and np.hypot(*residual[:2]) >= expected.reach:
+        return 0.0
+    factors = 1 + residual**2 * expected.precision / TAILS
+    strength_factor = 1 + (detection.strength - track.strength) ** 2 * strength_precision
+    weakness = STRENGTH_WEIGHT + STALE_STRENGTH_WEIGHT * (1 - expected.freshness)
+    value = (
+        expected.gain
+        - caution
+        + OVERLAP_WEIGHT * overlap
+        - weakness * (1 - detection.strength)
+        - CENTRE_WEIGHT * np.log(factors[:2].prod())
+        - DETAIL_WEIGHT * np.log(factors[2:].prod() * strength_factor)
+    )
+    if detection.label not in (track.label, track.last_label):
+        value -= CLASS_PENALTY * (1 - overlap * expected.freshness)
+    same_size = np.hypot(*residual[2:4]) < RESCUE_RESIZE
+    if not track.lost and same_size and detection.strength > RESCUE_STRENGTH:
+        value = max(value, RESCUE_SHARE * (value + RESCUE_GAIN))
+    return value
+
+
+def neighbours_velocity(box, others):
+    """The mean velocity of nearby tracks, drawn towards rest where there are few."""
+    total, weights = np.zeros(2), REST_WEIGHT
+    for track, other in others:
+        apart = ((box[:2] - other[:2]) ** 2).sum() / (box[2] * box[3] * NEIGHBOURHOOD**2)
+        weight = (1 + apart) ** -2
+        total, weights = total + weight * track.velocity[:2], weights + weight
+    across, down = total / weights
+    return np.array([across, down, 0, 0, down])
+
+
+def assign(gains):
+    """{slot: row} with the largest sum of positive gains, from {(slot, row): gain}."""
+    worthwhile = {pair: value for pair, value in gains.items() if value > 0}
+    if not worthwhile:
+        return {}
+    matrix = np.zeros(np.max(list(worthwhile), axis=0) + 1)
+    for pair, value in worthwhile.items():
+        matrix[pair] = value
+    pairs = np.transpose(linear_sum_assignment(matrix, maximize=True)).tolist()
+    return {slot: row for slot, row in pairs if matrix[slot, row] > 0}
+
+
+def vote(condition):
+    return np.where(condition, 1.0, -1.0)
+
+
+def centred(box):
+    return np.concatenate([(box[:2] + box[2:]) / 2, box[2:] - box[:2]])
+
+
+def corners(box):
+    return np.concatenate([box[:2] - box[2:] / 2, box[:2] + box[2:] / 2])
+
+
+def iou(a, b):
+    """Of two centred boxes."""
+    (ax, ay, aw, ah), (bx, by, bw, bh) = a.tolist(), b.tolist()
+    across = min(ax + aw / 2, bx + bw / 2) - max(ax - aw / 2, bx - bw / 2)
+    down = min(ay + ah / 2, by + bh / 2) - max(ay - ah / 2, by - bh / 2)
+    shared = max(across, 0) * max(down, 0)
+    return shared / (aw * ah + bw * bh - shared)
