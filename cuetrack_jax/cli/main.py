@@ -48,6 +48,9 @@ def run(command: str, argv: list[str], prog: str) -> None:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         sys.exit(f"error: {printable(cause)}")
+    except UnicodeEncodeError as error:  # from a library that takes only UTF-8 names
+        name = printable(error.object[max(error.start - 60, 0) : error.end + 60])
+        sys.exit(f"error: {name}: this name is not UTF-8; rename the file")
     except ImportError as error:
         if "libGL" not in str(error) and "libgthread" not in str(error):
             raise

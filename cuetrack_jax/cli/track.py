@@ -1,6 +1,8 @@
 """`cuetrack track`: from videos, images, cameras or detections to tracks."""
 
+import contextlib
 import dataclasses
+import errno
 import math
 import time
 from pathlib import Path
@@ -16,7 +18,7 @@ from cuetrack_jax.cli.signals import on_stop_signal
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
-from cuetrack_jax.pipeline import Pipeline, Run, Summary
+from cuetrack_jax.pipeline import Pipeline, Run
 from cuetrack_jax.pipeline.sources import CameraMotionMode
 
 
@@ -83,20 +85,26 @@ def track_with_progress(run: Run) -> None:
     try:
         with on_stop_signal(run.stop), frame_progress("tracking", run.length) as advance:
             run.finish(advance)
+    except OSError as error:
+        if not (run.stopped and error.errno == errno.EIO):  # The terminal has closed.
+            raise
     finally:
-        _print_summaries(run.summaries, time.perf_counter() - start)
+        with contextlib.suppress(OSError):
+            _print_summaries(run, time.perf_counter() - start)
     if run.stopped:
-        print("Stopped early; the files hold everything so far." if run.summaries else "Stopped.")
         raise KeyboardInterrupt
 
 
-def _print_summaries(summaries: list[Summary], seconds: float) -> None:
+def _print_summaries(run: Run, seconds: float) -> None:
+    summaries = run.summaries
     for one in summaries:
         counts = f"{_count(one.frames, 'frame')}, {_count(one.tracks, 'track')}"
         print(printable(f"{one.name}: {counts} -> {', '.join(map(str, one.paths)) or 'no file'}"))
     if frames := sum(one.frames for one in summaries):
         device = jax.local_devices()[0].device_kind
         print(f"{frames / seconds:.1f} frames/s on {device}; {seconds:.1f} s, compiling included")
+    if run.stopped:
+        print("Stopped early; the files hold everything so far." if summaries else "Stopped.")
 
 
 def _count(number: int, noun: str) -> str:

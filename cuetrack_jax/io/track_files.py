@@ -135,7 +135,9 @@ def _parquet(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
     parts: list[Table] = []
     yield parts.append
     sheet = to_columns(Table.concatenate(parts)).assign(version=VERSION)
-    sheet[[*fields, *sheet.columns.intersection(["embedding"])]].to_parquet(path, index=False)
+    # As bytes, because Arrow opens only names that are UTF-8.
+    sheet = sheet[[*fields, *sheet.columns.intersection(["embedding"])]]
+    path.write_bytes(sheet.to_parquet(index=False))
 
 
 @contextlib.contextmanager

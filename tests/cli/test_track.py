@@ -160,7 +160,7 @@ def test_odd_file_names_work_and_are_shown_as_text(folder, finder, capsys, name)
     (folder / "square.mp4").rename(f"{name}.mp4")
     main(["track", f"{name}.mp4", "--out", "out", "--video", "out", "--save-detections", "saved"])
     assert frame_count(folder / "out" / f"{name}.mp4") == LENGTH
-    main(["track", f"saved/{name}.txt", "--out", "again"])
+    main(["track", f"saved/{name}.txt", "--out", f"{name}.parquet"])
     with pytest.raises(SystemExit) as stopped:
         main(["track", f"{name}.avi", "--out", "out"])
     for shown in (*capsys.readouterr(), stopped.value.code):

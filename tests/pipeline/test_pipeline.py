@@ -1,6 +1,8 @@
 import contextlib
 import dataclasses
+import re
 import threading
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,6 +11,7 @@ from PIL import Image
 
 import cuetrack_jax as ct
 from cuetrack_jax.cli import track
+from cuetrack_jax.cli.place_options import PlaceOptions
 from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline import Pipeline, Source, TrackedFrame, refining
@@ -45,8 +48,16 @@ def recorder(log, fail_at=None):
 
 def test_it_takes_the_options_of_the_command():
     defaults = {field.name: field.default for field in dataclasses.fields(Pipeline)}
+    counting = ["events", *(field.name for field in dataclasses.fields(PlaceOptions))]  # a sink's
     for field in dataclasses.fields(track.Options):
-        assert field.name in ("sources", "out") or defaults[field.name] == field.default
+        assert field.name in ("sources", "out", *counting) or defaults[field.name] == field.default
+
+
+def test_the_examples_in_the_manual_run(folder):
+    write_video("street.mp4", walk())
+    page = (Path(__file__).parents[2] / "docs/video.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert len(read_tracks(folder / "tracks.csv")) == LENGTH
 
 
 def test_frames_carry_the_tracks_that_a_live_tracker_gives(folder):
