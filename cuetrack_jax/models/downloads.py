@@ -8,6 +8,7 @@ import huggingface_hub
 import platformdirs
 import pooch
 import requests
+import tqdm
 from huggingface_hub import constants as hub_settings
 
 from cuetrack_jax.errors import InputError
@@ -40,7 +41,11 @@ def fetch(release: Release) -> Path:
     if on_hub and hub_settings.HF_HUB_OFFLINE and not path.exists():
         raise DownloadError(f"{release.url}: is not downloaded while HF_HUB_OFFLINE is set")
     timeout = (_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE)
-    download = pooch.HTTPDownloader(progressbar=True, timeout=timeout)
+    # The delay keeps the bar from showing for a cached file or a refused connection.
+    title = f"Downloading {path.name[:24]}"
+    bar = tqdm.tqdm(desc=title, total=1, unit="B", unit_scale=True, delay=0.01, leave=False)
+    download = pooch.HTTPDownloader(progressbar=bar, timeout=timeout)
+    pooch.get_logger().setLevel("WARNING")
     try:
         pooch.retrieve(release.url, release.sha256, path.name, path.parent, downloader=download)
     except requests.RequestException as error:
@@ -51,6 +56,8 @@ def fetch(release: Release) -> Path:
         raise DownloadError(f"{path.parent}: cannot keep a download ({error}); {_REMEDY}") from None
     except ValueError as error:
         raise DownloadError(f"{release.url}: the file has the wrong SHA-256; {_REMEDY}") from error
+    finally:
+        bar.close()
     return path
 
 
