@@ -18,7 +18,7 @@ from cuetrack_jax.cli.signals import on_stop_signal
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
-from cuetrack_jax.pipeline import Pipeline, Run
+from cuetrack_jax.pipeline import Pipeline, PipelineRun
 from cuetrack_jax.pipeline.sources import CameraMotionMode
 
 
@@ -79,7 +79,7 @@ def main(argv: list[str], prog: str) -> None:
             print_counts(counts)
 
 
-def track_with_progress(run: Run) -> None:
+def track_with_progress(run: PipelineRun) -> None:
     """A signal only asks the run to stop, so that no frame is cut off halfway through its files."""
     start = time.perf_counter()
     try:
@@ -95,7 +95,7 @@ def track_with_progress(run: Run) -> None:
         raise KeyboardInterrupt
 
 
-def _print_summaries(run: Run, seconds: float) -> None:
+def _print_summaries(run: PipelineRun, seconds: float) -> None:
     summaries = run.summaries
     for one in summaries:
         counts = f"{_count(one.frames, 'frame')}, {_count(one.tracks, 'track')}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.pipeline import Pipeline
-from cuetrack_jax.pipeline.observed import Observed, refine_observed, track_observed
+from cuetrack_jax.pipeline.observed import ObservedRecording, refine_observed, track_observed
 from cuetrack_jax.pipeline.sources import CameraMotionMode, sequence_source
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
@@ -22,9 +22,9 @@ class SequenceInput(NamedTuple):
     frame_size: tuple[int, int] | None = None
 
     @property
-    def observed(self) -> Observed:
+    def observed(self) -> ObservedRecording:
         name, fps = self.sequence.name, self.sequence.fps
-        return Observed(name, self.detections, fps, self.warps, self.cuts, self.frame_size)
+        return ObservedRecording(name, self.detections, fps, self.warps, self.cuts, self.frame_size)
 
 
 def load_input(

@@ -24,7 +24,7 @@ _RECENT_FRAMES = 5
 _FEATURES, _FEATURE_REACH = 1000, 3.0
 
 
-class Comparison(NamedTuple):
+class Verdict(NamedTuple):
     cut: bool
     warp: np.ndarray  # [2, 3] the best map that was found from one frame onto the other
 
@@ -39,7 +39,7 @@ class Cuts:
     def __init__(self) -> None:
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT_FRAMES)
 
-    def __call__(self, before: View, after: View) -> Comparison:
+    def __call__(self, before: View, after: View) -> Verdict:
         usual = min(self._recent, default=0)
         search = usual >= _ALIKE or before.frame_size != after.frame_size
         best, likeness = _stretch(before, after), -1.0
@@ -54,7 +54,7 @@ class Cuts:
         else:
             self._recent.append(likeness)
         best = best if likeness >= _CUT_SHARE * _ALIKE else _stretch(before, after)
-        return Comparison(cut, in_frame_pixels(best, before, after))
+        return Verdict(cut, in_frame_pixels(best, before, after))
 
 
 def _stretch(before: View, after: View) -> np.ndarray:

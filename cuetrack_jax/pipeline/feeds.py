@@ -49,12 +49,12 @@ class Arrival(NamedTuple):
     cut: bool
 
 
-class Batch(NamedTuple):
+class Delivery(NamedTuple):
     arrivals: list[Arrival]  # at most one a feed
     ended: list[Feed]  # those from which no more will come
 
 
-def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Batch, None, None]:
+def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Delivery, None, None]:
     """Until all feeds have ended or `stop` is set.
 
     Recordings advance together and lose no frame. A live feed joins a batch when it has a frame,
@@ -81,7 +81,7 @@ def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Batch,
                 ended = [reader for reader in readers if reader.ended and not reader.waiting]
                 changed.notify_all()
             readers = [reader for reader in readers if reader not in ended]
-            yield Batch(arrivals, [reader.feed for reader in ended])
+            yield Delivery(arrivals, [reader.feed for reader in ended])
             for reader in ended:
                 if reader.crash:
                     raise reader.crash

@@ -11,7 +11,7 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.observed import Observed, refine_observed, track_observed
+from cuetrack_jax.pipeline.observed import ObservedRecording, refine_observed, track_observed
 from cuetrack_jax.pipeline.observing import Observation
 from cuetrack_jax.pipeline.refining import Refiner
 from cuetrack_jax.pipeline.sinks import OpenSinks, Outlet
@@ -133,7 +133,7 @@ class TableLane(Lane):
 
     def __init__(
         self,
-        recording: Observed,
+        recording: ObservedRecording,
         source: Source,
         tracker: Tracker,
         outlets: Sequence[Outlet],

@@ -12,7 +12,7 @@ from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 
-class Observed(NamedTuple):
+class ObservedRecording(NamedTuple):
     """All that a tracker is given for one recording."""
 
     name: str
@@ -30,7 +30,7 @@ def stack_warps(warps: Iterable[np.ndarray | None]) -> np.ndarray | None:
     return np.array([np.eye(2, 3) if warp is None else warp for warp in warps])
 
 
-def track_observed(tracker: Tracker, recordings: Sequence[Observed]) -> list[Table]:
+def track_observed(tracker: Tracker, recordings: Sequence[ObservedRecording]) -> list[Table]:
     """No ID goes on across a cut, or is used again after it."""
     groups = [_shots(recording) for recording in recordings]
     flat = [shot.observed for shots in groups for shot in shots]
@@ -54,7 +54,7 @@ def track_observed(tracker: Tracker, recordings: Sequence[Observed]) -> list[Tab
     return tables
 
 
-def refine_observed(tracks: Table, recording: Observed) -> Table:
+def refine_observed(tracks: Table, recording: ObservedRecording) -> Table:
     parts = []
     for shot in _shots(recording):
         _, detections, fps, warps, *_ = shot.observed
@@ -65,7 +65,7 @@ def refine_observed(tracks: Table, recording: Observed) -> Table:
 class _Shot(NamedTuple):
     """A part of a recording as one of its own, with frames from 1."""
 
-    observed: Observed
+    observed: ObservedRecording
     frames_before: int = 0
     rows: np.ndarray | None = None  # of its detections in the recording's; None if it has all
 
@@ -83,7 +83,7 @@ class _Shot(NamedTuple):
         return tracks.replace(frames=tracks.frames + self.frames_before, detection_rows=rows)
 
 
-def _shots(recording: Observed) -> list[_Shot]:
+def _shots(recording: ObservedRecording) -> list[_Shot]:
     whole, warps = recording.detections, recording.warps
     if not (recording.cuts and len(whole)):
         return [_Shot(recording)]

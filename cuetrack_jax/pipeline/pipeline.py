@@ -20,10 +20,10 @@ from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, overri
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
 from cuetrack_jax.pipeline.feeds import Feed
 from cuetrack_jax.pipeline.lanes import Lane, PictureLane, TableLane
-from cuetrack_jax.pipeline.observed import Observed, stack_warps
+from cuetrack_jax.pipeline.observed import ObservedRecording, stack_warps
 from cuetrack_jax.pipeline.observing import observe
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
-from cuetrack_jax.pipeline.run import Run
+from cuetrack_jax.pipeline.run import PipelineRun
 from cuetrack_jax.pipeline.sinks import Outlet, Overlay, Sink
 from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
 from cuetrack_jax.pipeline.tracking import SourceTracker
@@ -95,7 +95,7 @@ class Pipeline:
         reject_unknown([self.camera_motion], get_args(CameraMotionMode), "`camera_motion`")
         _ = self._appearance, self._input_size  # so that a mistake shows at once
 
-    def run(self, *sources: SourceName) -> Run:
+    def run(self, *sources: SourceName) -> PipelineRun:
         """The frames of videos, image or sequence folders, camera indices, stream URLs or files
         of detections. Several sources run together, each with its own IDs and files."""
         if not sources:
@@ -104,11 +104,11 @@ class Pipeline:
             raise InputError(f"{self.detections}: several sources need a folder with <name>.txt")
         opened = [self._open(source) for source in sources]
         lanes = [self._lane(*pair) for pair in zip(opened, self._paths(opened), strict=True)]
-        return Run(lanes, self._load_networks(opened), self.stride)
+        return PipelineRun(lanes, self._load_networks(opened), self.stride)
 
     def observe(
         self, source: SourceName, advance: Callable[[int], None] = lambda _: None
-    ) -> Observed:
+    ) -> ObservedRecording:
         """All that a tracker would be given for a recording, so that many can be tried on it."""
         source = self._open(source)
         if source.pictures is None:
@@ -126,7 +126,9 @@ class Pipeline:
         if feed.failure:
             raise feed.failure
         detections = Table.concatenate(tables)
-        return Observed(source.name, detections, source.fps, stack_warps(warps), tuple(cuts), size)
+        return ObservedRecording(
+            source.name, detections, source.fps, stack_warps(warps), tuple(cuts), size
+        )
 
     @functools.cached_property
     def _tracker(self) -> Tracker:
@@ -225,7 +227,9 @@ class Pipeline:
             sinks_need_images=bool(paths.video or outlets),
         )
 
-    def _as_recorded(self, source: Source) -> Observed:
+    def _as_recorded(self, source: Source) -> ObservedRecording:
         assert source.detections is not None
         detections = self._appearance.as_brought(source.detections)
-        return Observed(source.name, detections, source.fps, source.warps, (), source.frame_size)
+        return ObservedRecording(
+            source.name, detections, source.fps, source.warps, (), source.frame_size
+        )

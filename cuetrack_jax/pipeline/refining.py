@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.pipeline.observed import Observed, refine_observed
+from cuetrack_jax.pipeline.observed import ObservedRecording, refine_observed
 from cuetrack_jax.pipeline.sinks import WriteFrame
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.sparse_embeddings import SparseEmbeddings, stack
@@ -96,7 +96,7 @@ def _refine_seen(
         warps.append(_chained(since)[-1][:2])
         cuts += [number] * any(frame.cut for frame in since)
     source, table = frames[0].source, Table.concatenate(detections).replace(embeddings=embeddings)
-    recording = Observed(source.name, table, source.fps, np.array(warps), tuple(cuts))
+    recording = ObservedRecording(source.name, table, source.fps, np.array(warps), tuple(cuts))
     refined = refine_observed(Table.concatenate(online), recording)
     rows = refined.detection_rows
     rows = np.where(rows < 0, -1, rows - np.array(starts)[refined.frames - 1])

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Summary:
+class SourceSummary:
     """Of one source that has given a frame."""
 
     name: str
@@ -28,7 +28,7 @@ class Summary:
     paths: tuple[Path, ...]  # the files that are complete
 
 
-class Run(Iterator[TrackedFrame]):
+class PipelineRun(Iterator[TrackedFrame]):
     """Tracks as it is iterated. However it ends, its files are completed with everything so far.
 
     A source or a sink that fails leaves the others running, and is raised at the end.
@@ -55,9 +55,9 @@ class Run(Iterator[TrackedFrame]):
         return None if None in lengths else sum(filter(None, lengths))
 
     @property
-    def summaries(self) -> list[Summary]:
+    def summaries(self) -> list[SourceSummary]:
         return [
-            Summary(lane.source.name, lane.frames, lane.tracks, tuple(lane.completed))
+            SourceSummary(lane.source.name, lane.frames, lane.tracks, tuple(lane.completed))
             for lane in self._lanes
             if lane.frames or lane.completed
         ]
@@ -70,7 +70,7 @@ class Run(Iterator[TrackedFrame]):
         """Ends the run after the frames in hand. Any thread or signal handler may call it."""
         self._stop.set()
 
-    def finish(self, advance: Callable[[int], None] = lambda frames: None) -> list[Summary]:
+    def finish(self, advance: Callable[[int], None] = lambda frames: None) -> list[SourceSummary]:
         """Runs to the end for the sinks' sake. `advance` is told of the frames as they are done."""
         self._demand.frames, self._demand.advance = False, advance
         for _ in self._frames:

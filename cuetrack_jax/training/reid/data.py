@@ -20,7 +20,7 @@ from cuetrack_jax.training.reid.recipe import ReIDRecipe
 TRAINING, QUERIES, GALLERY = "bounding_box_train", "query", "bounding_box_test"
 
 
-class Source(NamedTuple):
+class CropFolder(NamedTuple):
     """Crops that share one numbering of identities. Only Market-1501 brings its own test."""
 
     folder: Path
@@ -71,38 +71,38 @@ def load_dataset(paths: Sequence[Path], recipe: ReIDRecipe) -> Dataset:
     return dataset
 
 
-def _read_sources(path: Path, recipe: ReIDRecipe) -> list[Source]:
+def _read_sources(path: Path, recipe: ReIDRecipe) -> list[CropFolder]:
     if (path / TRAINING).is_dir():
         has_test = (path / QUERIES).is_dir() and (path / GALLERY).is_dir()
         parts = (TRAINING, QUERIES, GALLERY) if has_test else (TRAINING,)
-        return [Source(path, *(read_market_folder(path / part) for part in parts))]
+        return [CropFolder(path, *(read_market_folder(path / part) for part in parts))]
     if market_images(path):
-        return [Source(path, read_market_folder(path))]
+        return [CropFolder(path, read_market_folder(path))]
     if path.is_dir() and not any(any(path.glob("*/" * depth + "gt")) for depth in range(3)):
         raise InputError(f"{path}: holds neither {TRAINING}/, crops, nor sequences with a gt/")
     return [
-        Source(sequence.folder, cut_sequence(sequence, recipe.data, recipe.network))
+        CropFolder(sequence.folder, cut_sequence(sequence, recipe.data, recipe.network))
         for sequence in find_sequences(path, recipe.data.split)
     ]
 
 
-def _reject_repeats(sources: Sequence[Source]) -> None:
+def _reject_repeats(sources: Sequence[CropFolder]) -> None:
     """People given twice would have two identities, and might be validated on."""
-    seen: dict[bytes, Source] = {}
+    seen: dict[bytes, CropFolder] = {}
     for source in sources:
         for crop in source.training[:1]:
             if (earlier := seen.setdefault(crop.encoded, source)) is not source:
                 raise InputError(f"{source.folder}: repeats the crops of {earlier.folder}")
 
 
-def _with_distinct_identities(sources: Sequence[Source]) -> Iterator[Source]:
+def _with_distinct_identities(sources: Sequence[CropFolder]) -> Iterator[CropFolder]:
     offset = 0
     for folder, *parts in sources:
         moved = [
             [dataclasses.replace(crop, identity=crop.identity + offset) for crop in part]
             for part in parts
         ]
-        yield Source(folder, *moved)
+        yield CropFolder(folder, *moved)
         offset = max((crop.identity + 1 for part in moved for crop in part), default=offset)
 
 
@@ -116,7 +116,7 @@ def _check_usable(dataset: Dataset, where: str) -> None:
         raise InputError(f"{where}: nobody kept for validation is seen by two cameras")
 
 
-def _digest(source: Source) -> str:
+def _digest(source: CropFolder) -> str:
     digest = hashlib.sha256()
     for crop in (*source.training, *source.queries, *source.gallery):
         digest.update(f"{crop.identity} {crop.camera}".encode() + crop.encoded)

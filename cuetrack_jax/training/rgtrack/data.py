@@ -15,7 +15,7 @@ from cuetrack_jax.io.splits import find_sequences
 from cuetrack_jax.table import Table
 from cuetrack_jax.training.rgtrack.jde import read_jde
 from cuetrack_jax.training.rgtrack.recipe import DataSettings
-from cuetrack_jax.training.rgtrack.samples import Sample, Source
+from cuetrack_jax.training.rgtrack.samples import Sample, SampleGroup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Dataset:
     """Training identities are numbered from 0 over all sources; validation keeps each source's."""
 
     training: list[Sample]
-    validation: list[Source]
+    validation: list[SampleGroup]
     identities: int
     digests: dict[str, str]  # one for each source; moving the data changes none
 
@@ -51,7 +51,7 @@ def load_dataset(paths: Sequence[Path], settings: DataSettings, classes: int) ->
         renumbered, count = _renumber(source.samples[:cut], first=identities)
         training += renumbered
         identities += count
-        validation.append(Source(source.path, source.samples[cut:]))
+        validation.append(SampleGroup(source.path, source.samples[cut:]))
     named = ", ".join(map(str, paths))
     if not any(len(sample.boxes) for sample in training):
         raise InputError(f"{named}: no boxes to train on")
@@ -61,7 +61,7 @@ def load_dataset(paths: Sequence[Path], settings: DataSettings, classes: int) ->
     return Dataset(training, validation, identities, digests)
 
 
-def _read_sources(path: Path, settings: DataSettings, classes: int) -> list[Source]:
+def _read_sources(path: Path, settings: DataSettings, classes: int) -> list[SampleGroup]:
     if path.is_file():
         return read_jde(path, classes)
     if len(settings.mot_classes) != classes:
@@ -69,7 +69,7 @@ def _read_sources(path: Path, settings: DataSettings, classes: int) -> list[Sour
     return [_read_sequence(sequence, settings) for sequence in find_sequences(path, settings.split)]
 
 
-def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> Source:
+def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> SampleGroup:
     images = sequence.image_paths()
     rows = _training_rows(sequence, settings)
     with Image.open(images[0]) as first:
@@ -83,7 +83,7 @@ def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> Source:
         )
         for image, frame in zip(images, rows.by_frame(np.arange(1, len(images) + 1)), strict=True)
     ]
-    return Source(sequence.folder, samples)
+    return SampleGroup(sequence.folder, samples)
 
 
 def _training_rows(sequence: SequenceFolder, settings: DataSettings) -> Table:
@@ -105,9 +105,9 @@ def _training_rows(sequence: SequenceFolder, settings: DataSettings) -> Table:
     return rows.replace(classes=matches.argmax(axis=1), ids=ids)[wanted]
 
 
-def _reject_repeats(sources: Sequence[Source]) -> None:
+def _reject_repeats(sources: Sequence[SampleGroup]) -> None:
     """An image given twice would have two sets of identities, and might be validated on."""
-    seen: dict[Path, Source] = {}
+    seen: dict[Path, SampleGroup] = {}
     for source in sources:
         for sample in source.samples:
             if (earlier := seen.setdefault(sample.image.resolve(), source)) is not source:
@@ -129,7 +129,7 @@ def _renumber(samples: Sequence[Sample], first: int) -> tuple[list[Sample], int]
     return renumbered, len(known)
 
 
-def _digest(source: Source) -> str:
+def _digest(source: SampleGroup) -> str:
     """Covers the labels, and the images by name and length: reading them all would be slow."""
     digest = hashlib.sha256()
     for sample in source.samples:

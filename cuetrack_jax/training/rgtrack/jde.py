@@ -8,13 +8,13 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_text
 from cuetrack_jax.io.number_rows import read_number_rows
-from cuetrack_jax.training.rgtrack.samples import Sample, Source
+from cuetrack_jax.training.rgtrack.samples import Sample, SampleGroup
 
 _LAYOUT = "class, identity, centre x, centre y, width, height, with the box as shares of the image"
 _LARGEST_SHARE = 5  # a box may reach outside its image, but anything past this is in pixels
 
 
-def read_jde(path: Path, classes: int) -> list[Source]:
+def read_jde(path: Path, classes: int) -> list[SampleGroup]:
     """`path` is one list, or a JSON file with a "root" and named lists under "train"."""
     if path.suffix.lower() != ".json":
         return [_read_list(path, _folders_around(path), classes)]
@@ -42,7 +42,7 @@ def _base_of(name: Path, bases: list[Path], named_in: Path) -> Path:
     raise InputError(f"{named_in}: {name} is not under {' or '.join(map(str, bases))}")
 
 
-def _read_list(path: Path, roots: list[Path], classes: int) -> Source:
+def _read_list(path: Path, roots: list[Path], classes: int) -> SampleGroup:
     lines = [line.strip().strip('"').replace("\\", "/") for line in read_text(path).split("\n")]
     names = {Path(line): number for number, line in enumerate(lines, 1) if line and line[0] != "#"}
     if not names:
@@ -56,7 +56,7 @@ def _read_list(path: Path, roots: list[Path], classes: int) -> Source:
         if "images" not in image.absolute().parts:
             raise InputError(f"{path}, line {number}: {image} is not in a folder named images")
         samples.append(_read_labels(image, classes))
-    return Source(path, samples)
+    return SampleGroup(path, samples)
 
 
 def _read_labels(image: Path, classes: int) -> Sample:

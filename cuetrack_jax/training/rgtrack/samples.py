@@ -19,7 +19,7 @@ class Sample:
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class SampleGroup:
     """Images that share one numbering of identities: a sequence, or a JDE list."""
 
     path: Path

@@ -13,7 +13,7 @@ from cuetrack_jax.models.rgtrack.network import RGTrackNetwork, decode
 from cuetrack_jax.training.rgtrack.average_precision import ImageBoxes, average_precisions
 from cuetrack_jax.training.rgtrack.batches import Batch, fitted, stack
 from cuetrack_jax.training.rgtrack.losses import Targets
-from cuetrack_jax.training.rgtrack.samples import Sample, Source
+from cuetrack_jax.training.rgtrack.samples import Sample, SampleGroup
 
 BATCH_SIZE = 4
 RETRIEVAL_WEIGHT = 0.1  # of the score; the rest is AP
@@ -28,7 +28,7 @@ class Observed(NamedTuple):
     found: ImageBoxes
 
 
-def validate(network: RGTrackNetwork, sources: Sequence[Source]) -> dict[str, float]:
+def validate(network: RGTrackNetwork, sources: Sequence[SampleGroup]) -> dict[str, float]:
     """`identity_rank1` is left out when no person is seen twice."""
     samples = [sample for source in sources for sample in source.samples]
     images = list(observe(network, samples))
