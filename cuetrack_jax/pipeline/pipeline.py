@@ -159,7 +159,8 @@ class Pipeline:
 
     @property
     def _overlays(self) -> list[Overlay]:
-        return [sink for sink in self.sinks if isinstance(sink, Overlay)]
+        sinks: Sequence[object] = self.sinks
+        return [sink for sink in sinks if isinstance(sink, Overlay)]
 
     @property
     def _reid(self) -> str | None:

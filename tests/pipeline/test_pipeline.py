@@ -13,6 +13,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.cli import track
 from cuetrack_jax.cli.place_options import PlaceOptions
 from cuetrack_jax.io.tables import read_tracks
+from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline import Pipeline, Source, TrackedFrame, refining
 from cuetrack_jax.pipeline.drawing import TrackPainter, colour_of
@@ -63,7 +64,7 @@ def test_the_examples_in_the_manual_run(folder):
 def test_frames_carry_the_tracks_that_a_live_tracker_gives(folder):
     pipeline = Pipeline(detector=find_squares, camera_motion="off")
     frames = list(pipeline.run(folder / "walk.mp4"))
-    live = ct.LiveTracker(ct.cuetrack_plus(), capacity=64)
+    live = ct.LiveTracker(load_tracker(DEFAULT_TRACKER), capacity=64)
     for frame, picture in zip(frames, open_video(folder / "walk.mp4").read(), strict=True):
         result = live.update(*find_squares(picture.image), frame_size=(160, 96))
         assert (frame.source.name, frame.number, frame.time) == ("walk", *picture[:2])
@@ -150,7 +151,7 @@ def test_a_cut_ends_the_tracks_though_somebody_stands_in_the_same_place(options)
 def test_an_observed_recording_is_tracked_shot_by_shot_too():
     write_video("cut.mp4", walk(0)[:11] + walk(1)[11:])
     observed = Pipeline(detector=find_squares).observe("cut.mp4")
-    (tracks,) = track_observed(ct.cuetrack_plus(), [observed])
+    (tracks,) = track_observed(load_tracker(DEFAULT_TRACKER), [observed])
     assert tracks.ids.tolist() == [1] * 11 + [2] * 9 and observed.frame_size == (160, 96)
     np.testing.assert_array_equal(observed.detections.frames[tracks.detection_rows], tracks.frames)
 
