@@ -19,6 +19,7 @@ from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.presets.bytetrack import ByteTrack as bytetrack
 from cuetrack_jax.trackers.presets.cuetrack import CueTrack as cuetrack
 from cuetrack_jax.trackers.presets.cuetrack_plus import CueTrackPlus as cuetrack_plus
+from cuetrack_jax.trackers.presets.generalist import Generalist as generalist
 from cuetrack_jax.trackers.presets.rgtrack import RGTrack as rgtrack
 from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
@@ -49,6 +50,7 @@ __all__ = [
     "cuetrack",
     "cuetrack_plus",
     "diou",
+    "generalist",
     "giou",
     "hmsiou",
     "iou",

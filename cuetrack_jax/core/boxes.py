@@ -7,22 +7,32 @@ from jax import Array
 
 from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.shape import Component
 
 
 @dataclasses.dataclass(frozen=True)
 class Boxes:
-    """Rows are x1, y1, x2, y2. The filter follows the centre, the width and the height."""
+    """Rows are x1, y1, x2, y2."""
 
     name: ClassVar[str] = "boxes"
     columns = 4
-    components = 4
+    components = (
+        *(Component("centre", axis) for axis in range(2)),
+        *(Component("size", axis) for axis in range(2)),
+        Component("edge", 1),  # the lower one: what stands on the ground keeps it as it bends
+    )
 
     def split(self, rows: Array) -> Corners:
         return Corners(*(rows[..., column] for column in range(4)))
 
-    def geometry(self, mean: Array) -> Corners:
-        x, y, width, height = mean
-        return Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    def measure(self, box: Corners) -> tuple[Array, ...]:
+        return (box.x1 + box.x2) / 2, (box.y1 + box.y2) / 2, box.width, box.height, box.y2
+
+    def geometry(self, components: Array) -> Corners:
+        return Corners.around(*components[:4])
+
+    def extent(self, box: Corners) -> tuple[Array, ...]:
+        return box.width, box.height
 
     def overlap(self, a: Corners, b: Corners) -> Array:
         return overlap.iou(a, b)

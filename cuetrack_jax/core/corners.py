@@ -23,6 +23,14 @@ class Corners(NamedTuple):
         """Splits [..., 4] boxes."""
         return Corners(*jnp.unstack(jnp.asarray(boxes, jnp.float32), axis=-1))
 
+    @staticmethod
+    def around(x: Array, y: Array, width: Array, height: Array) -> "Corners":
+        return Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+    def hull(self, other: "Corners") -> "Corners":
+        low, high = map(jnp.minimum, self[:2], other[:2]), map(jnp.maximum, self[2:], other[2:])
+        return Corners(*low, *high)
+
     def stack(self) -> Array:
         return jnp.stack(self, axis=-1)
 

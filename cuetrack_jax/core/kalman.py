@@ -22,18 +22,17 @@ _SHORTEST_FRAME = 1 / 30  # a shorter step adds its share of the noise, so burst
 
 
 class Motion(NamedTuple):
-    """The leading axis is cx, cy, w, h."""
+    """The leading axis is cx, cy, w, h, or the components of a tracker's shape."""
 
-    mean: Float[Array, "4 ..."]
-    velocity: Float[Array, "4 ..."]  # per second
-    mean_variance: Float[Array, "4 ..."]
-    covariance: Float[Array, "4 ..."]  # of each mean with its own velocity
-    velocity_variance: Float[Array, "4 ..."]
+    mean: Float[Array, "C ..."]
+    velocity: Float[Array, "C ..."]  # per second
+    mean_variance: Float[Array, "C ..."]
+    covariance: Float[Array, "C ..."]  # of each mean with its own velocity
+    velocity_variance: Float[Array, "C ..."]
 
     @property
     def corners(self) -> Corners:
-        cx, cy, width, height = self.mean
-        return Corners(cx - width / 2, cy - height / 2, cx + width / 2, cy + height / 2)
+        return Corners.around(*self.mean[:4])
 
     @property
     def boxes(self) -> Float[Array, "... 4"]:
@@ -87,6 +86,19 @@ def predict(
         motion.velocity_variance + (swerve / frame_seconds) ** 2 * noise,
     )
     return motion if warp is None else _follow_camera(motion, jnp.asarray(warp, jnp.float32))
+
+
+def diffuse(motion: Motion, dt: Array, drift: Array, swerve: Array) -> Motion:
+    """The variances after `dt` seconds, for any components.
+
+    White noise adds the variance `drift` a second to each mean, and `swerve` to each velocity.
+    """
+    spread = dt * (2 * motion.covariance + dt * motion.velocity_variance)
+    return motion._replace(
+        mean_variance=motion.mean_variance + spread + drift * dt + swerve * (dt**3 / 3),
+        covariance=motion.covariance + dt * motion.velocity_variance + swerve * (dt**2 / 2),
+        velocity_variance=motion.velocity_variance + swerve * dt,
+    )
 
 
 def update(motion: Motion, boxes: ArrayLike | Corners) -> Motion:

@@ -7,13 +7,11 @@ Slots are reused; IDs are not.
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.indexing import NONE, indices, invert, rank, take
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State
 
@@ -27,20 +25,25 @@ class Sighting(NamedTuple):
 
     rows: Int[Array, " T"]
     born: Bool[Array, " T"]  # the detection starts a track here
+    was_missing: Bool[Array, " T"]  # the track had no detection in the frame before
+    confident: Bool[Array, " T"]
     geometry: Any
+    overlaps: Float[Array, " T"]  # with the prediction
     scores: Float[Array, " T"]
+    strengths: Float[Array, " T"]  # the scores as the life cycle weighs them
     classes: Int[Array, " T"]
 
     @property
     def seen(self) -> Bool[Array, " T"]:
         return self.rows != NONE
 
+    def is_confirmed(self, state: State) -> Bool[Array, " T"]:
+        """Seen, and with an ID."""
+        return self.seen & (state.ids != NONE)
 
-@phase
-def sight(state: State, rows: Array, geometry: Any, scores: Array, classes: Array) -> Sighting:
-    """Hands each slot the values of its row."""
-    born = (rows != NONE) & (state.status == FREE)
-    return Sighting(rows, born, *jax.tree.map(lambda v: take(v, rows), (geometry, scores, classes)))
+    def is_steady(self, state: State) -> Bool[Array, " T"]:
+        """A match that is very likely right."""
+        return self.is_confirmed(state) & (state.hits > 1) & self.confident & ~self.was_missing
 
 
 def age(state: State, dt: Array, memory: ArrayLike, dormancy: ArrayLike | None) -> State:
@@ -50,6 +53,8 @@ def age(state: State, dt: Array, memory: ArrayLike, dormancy: ArrayLike | None) 
     state = state._replace(seconds_lost=seconds_lost)
     if dormancy is not None:
         asleep = seconds_lost > memory * CLOCK_TOLERANCE
+        state = remove(state, asleep & (state.ids == NONE))
+        asleep &= state.ids != NONE
         state = state._replace(status=jnp.where(asleep, DORMANT, state.status))
         memory = jnp.maximum(memory, dormancy)
     # A long step may be a slow detector's usual one. After a stall, nobody is where they were.
@@ -68,9 +73,11 @@ def remove(state: State, which: ArrayLike) -> State:
 
 
 def mark_misses(state: State, matched: Bool[Array, " T"]) -> State:
-    """Of the tracks with an ID, the matched ones are in sight and the others are not."""
-    unmatched = jnp.where(state.status == TRACKED, LOST, state.status)
-    return state._replace(status=jnp.where(matched & (state.ids != NONE), TRACKED, unmatched))
+    """A matched track is in sight, and any other is lost. A tentative one stays tentative."""
+    in_sight = jnp.where(state.ids == NONE, TENTATIVE, TRACKED)
+    missed = jnp.where(state.status == TENTATIVE, TENTATIVE | LOST, state.status)
+    missed = jnp.where(state.status == TRACKED, LOST, missed)
+    return state._replace(status=jnp.where(matched, in_sight, missed))
 
 
 def find_slots(

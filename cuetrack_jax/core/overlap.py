@@ -15,12 +15,12 @@ def iou(a: Corners, b: Corners) -> Array:
 
 
 def giou(a: Corners, b: Corners) -> Array:
-    hull = _hull(a, b).area
+    hull = a.hull(b).area
     return iou(a, b) - _ratio(hull - (a.area + b.area - _shared_area(a, b)), hull)
 
 
 def diou(a: Corners, b: Corners) -> Array:
-    hull = _hull(a, b)
+    hull = a.hull(b)
     dx, dy = (a.x1 - b.x1 + a.x2 - b.x2) / 2, (a.y1 - b.y1 + a.y2 - b.y2) / 2
     return iou(a, b) - _ratio(dx**2 + dy**2, hull.width**2 + hull.height**2)
 
@@ -34,7 +34,7 @@ def hmsiou(
         area_ratio = _ratio(jnp.minimum(a.area, b.area), jnp.maximum(a.area, b.area))
         similarity *= jnp.exp((jnp.maximum(area_ratio, 0) - 1) * alpha)
     if height:
-        similarity *= _ratio(_shared_length(a.y1, a.y2, b.y1, b.y2), _hull(a, b).height)
+        similarity *= _ratio(_shared_length(a.y1, a.y2, b.y1, b.y2), a.hull(b).height)
     return similarity
 
 
@@ -44,11 +44,6 @@ def _shared_length(a1: Array, a2: Array, b1: Array, b2: Array) -> Array:
 
 def _shared_area(a: Corners, b: Corners) -> Array:
     return _shared_length(a.x1, a.x2, b.x1, b.x2) * _shared_length(a.y1, a.y2, b.y1, b.y2)
-
-
-def _hull(a: Corners, b: Corners) -> Corners:
-    low, high = jnp.minimum, jnp.maximum
-    return Corners(low(a.x1, b.x1), low(a.y1, b.y1), high(a.x2, b.x2), high(a.y2, b.y2))
 
 
 def _ratio(part: Array, whole: Array) -> Array:

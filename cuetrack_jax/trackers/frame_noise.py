@@ -1,6 +1,6 @@
 """ByteTrack's motion model."""
 
-from typing import Any
+from jax import Array
 
 from cuetrack_jax.core import kalman
 from cuetrack_jax.core.boxes import Boxes
@@ -33,7 +33,7 @@ class FrameNoise(MotionModel):
         return state._replace(motion=kalman.select(state.status != FREE, motion, state.motion))
 
     def update(
-        self, shape: Shape, state: State, sighting: Sighting, findings: Any, *, may_jump: bool
+        self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
     ) -> State:
         boxes, restart = sighting.geometry, sighting.born
         if may_jump:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from cuetrack_jax.core.auction import Match
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import State
+from cuetrack_jax.core.state import TRACKED, State
 from cuetrack_jax.trackers.association import Comparison
 from cuetrack_jax.trackers.settings import Settings
 
@@ -49,7 +49,7 @@ class MotionModel(Part):
         raise NotImplementedError
 
     def update(
-        self, shape: Shape, state: State, sighting: Sighting, findings: Any, *, may_jump: bool
+        self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
     ) -> State:
         """Follows the matched tracks and starts the newborn ones.
 
@@ -71,25 +71,32 @@ class LifeCycle(Part):
         """Ages the predicted tracks, and removes those that can no longer be found."""
         raise NotImplementedError
 
-    def grade(self, state: State, scores: Float[Array, " D"]) -> tuple[State, Int[Array, " D"]]:
-        """Each detection's level: HIGH, LOW or 0. Rows that are not sound have a score of -1."""
+    def grade(self, state: State, scores: Float[Array, " D"]) -> tuple[State, Array, Array]:
+        """Each detection's level (HIGH, LOW or 0) and its strength, which costs see as its score.
+
+        Rows that are not sound come with a score of -1.
+        """
         raise NotImplementedError
 
     def review(self, shape: Shape, state: State, comparison: Comparison, match: Match) -> Any:
-        """Whatever the later calls need to know about pairs: their `findings`."""
+        """Whatever `judge` needs to know about pairs: its `findings`."""
         return ()
 
     def miss(self, state: State, matched: Bool[Array, " T"]) -> State:
         """Deals with the tracks that got no detection."""
         raise NotImplementedError
 
-    def may_start(self, state: State, scores: Array, levels: Array) -> Bool[Array, " D"]:
+    def may_start(self, state: State, strengths: Array, levels: Array) -> Bool[Array, " D"]:
         """The detections that start a track unless they are matched."""
         raise NotImplementedError
 
-    def judge(self, state: State, sighting: Sighting, findings: Any) -> State:
+    def judge(self, shape: Shape, state: State, sighting: Sighting, findings: Any) -> State:
         """Confirms or removes tracks, once all have had their detections."""
         raise NotImplementedError
+
+    def is_shown(self, state: State) -> Bool[Array, " T"]:
+        """The tracks whose IDs are reported."""
+        return state.status == TRACKED
 
     def why_no_tracks(self, best_score: float) -> str:
         """The likely cause, given the best score of any detection."""

@@ -7,11 +7,12 @@ from cuetrack_jax.errors import reject_unknown
 from cuetrack_jax.trackers.presets.bytetrack import ByteTrack
 from cuetrack_jax.trackers.presets.cuetrack import CueTrack
 from cuetrack_jax.trackers.presets.cuetrack_plus import CueTrackPlus
+from cuetrack_jax.trackers.presets.generalist import Generalist
 from cuetrack_jax.trackers.presets.rgtrack import RGTrack
 from cuetrack_jax.trackers.tracker import Tracker
 
 TRACKERS: dict[str, type[Tracker]] = {
-    kind.name: kind for kind in (CueTrackPlus, CueTrack, RGTrack, ByteTrack)
+    kind.name: kind for kind in (Generalist, CueTrackPlus, CueTrack, RGTrack, ByteTrack)
 }
 DEFAULT_TRACKER = CueTrackPlus.name
 

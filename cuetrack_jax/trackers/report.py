@@ -4,23 +4,24 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import FREE, TRACKED, State, Tracks
+from cuetrack_jax.core.state import FREE, State, Tracks
 
 
 def report(
     shape: Shape,
     before: State,
     state: State,
+    shown: Bool[Array, " T"],
     detections: Detections,
     slots: Int[Array, " D"],
     geometry: Any,
 ) -> Tracks:
-    ids = jnp.where(state.status == TRACKED, state.ids, NONE)
+    ids = jnp.where(shown, state.ids, NONE)
     boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
     detection_ids = jnp.where(slots != NONE, take(ids, slots), NONE)
     tracked = detection_ids != NONE

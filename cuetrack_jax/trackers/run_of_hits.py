@@ -10,7 +10,7 @@ from cuetrack_jax.core import lifecycle
 from cuetrack_jax.core.auction import Match
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import TENTATIVE, State
+from cuetrack_jax.core.state import LOST, TENTATIVE, State
 from cuetrack_jax.trackers.association import Comparison
 from cuetrack_jax.trackers.duplicates import find_duplicates
 from cuetrack_jax.trackers.parts import Camera, LifeCycle
@@ -44,21 +44,21 @@ class RunOfHits(LifeCycle):
     ) -> State:
         return lifecycle.age(state, camera.dt, self.memory, dormancy)
 
-    def grade(self, state: State, scores: Array) -> tuple[State, Array]:
+    def grade(self, state: State, scores: Array) -> tuple[State, Array, Array]:
         weak = jnp.where(scores >= self.low_score, LOW, 0)
-        return state, jnp.where(scores > self.high_score, HIGH, weak).astype(jnp.int32)
+        return state, jnp.where(scores > self.high_score, HIGH, weak).astype(jnp.int32), scores
 
     def review(self, shape: Shape, state: State, comparison: Comparison, match: Match) -> Array:
         return find_duplicates(shape, state, comparison, match, self.duplicate_iou)
 
     def miss(self, state: State, matched: Array) -> State:
         state = lifecycle.mark_misses(state, matched)
-        return lifecycle.remove(state, (state.status == TENTATIVE) & ~matched)
+        return lifecycle.remove(state, state.status == TENTATIVE | LOST)
 
-    def may_start(self, state: State, scores: Array, levels: Array) -> Array:
-        return (levels == HIGH) & (scores >= self.birth_score)
+    def may_start(self, state: State, strengths: Array, levels: Array) -> Array:
+        return (levels == HIGH) & (strengths >= self.birth_score)
 
-    def judge(self, state: State, sighting: Sighting, findings: Array) -> State:
+    def judge(self, shape: Shape, state: State, sighting: Sighting, findings: Array) -> State:
         state = lifecycle.remove(state, findings)
         at_once = (state.last_dt < 0) & self.confirm_first_frame
         return lifecycle.confirm(state, (state.hits >= self.confirm_hits) | at_once)

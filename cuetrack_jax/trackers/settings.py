@@ -58,9 +58,9 @@ class Settings:
             _check(field, self._types[field.name], getattr(self, field.name))
 
     def __getattr__(self, name: str) -> Any:
-        for part in self._parts:
-            if name in getattr(self, part).settings:
-                return getattr(getattr(self, part), name)
+        for part in self.parts.values():
+            if not name.startswith("_") and hasattr(part, name):
+                return getattr(part, name)
         raise AttributeError(f"{type(self).__name__} has no setting {name!r}")
 
     @property

@@ -14,8 +14,10 @@ from cuetrack_jax.core import appearance, lifecycle
 from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.boxes import BOXES
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, invert
+from cuetrack_jax.core.indexing import NONE, invert, take
 from cuetrack_jax.core.kalman import Agility
+from cuetrack_jax.core.lifecycle import Sighting
+from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.errors import InputError
@@ -96,7 +98,7 @@ class Tracker(Settings):
 
     def empty_state(self, max_tracks: int, embedding_size: int) -> State:
         """As `init`, in NumPy arrays."""
-        state = State.empty(max_tracks, embedding_size, self.shape.components)
+        state = State.empty(max_tracks, embedding_size)
         return self.life.prepare(self.shape, self.motion.prepare(self.shape, state))
 
     @jax.jit
@@ -124,18 +126,16 @@ class Tracker(Settings):
 
         review = functools.partial(life.review, self.shape, state)
         match, findings = associate(stages, found, expected, review, self.solver)
-        state = life.miss(state, match.rows != NONE)
+        predicted, state = state, life.miss(state, match.rows != NONE)
 
         newborn = (match.columns == NONE) & life.may_start(state, found.weights, found.kinds)
         new_slots, dropped = lifecycle.find_slots(state, newborn, found.weights)
-        rows = jnp.maximum(match.rows, invert(new_slots, len(state.status)))
-        geometry = self.shape.split(detections.boxes)
-        sighting = lifecycle.sight(state, rows, geometry, detections.scores, detections.classes)
-        state = self._observe(state, sighting, found.embeddings, findings)
-        state = life.judge(state, sighting, findings)._replace(last_dt=camera.dt)
+        sighting = self._sight(predicted, detections, found, match.rows, new_slots)
+        state = self._observe(state, sighting, found.embeddings, camera.dt)
+        state = life.judge(self.shape, state, sighting, findings)._replace(last_dt=camera.dt)
 
         slots = jnp.maximum(match.columns, new_slots)
-        tracks = report(self.shape, before, state, detections, slots, self._shown(state, sighting))
+        tracks = self._report(before, state, detections, slots, self._blend(state, sighting))
         return state, tracks._replace(
             dropped_tracks=dropped, rounds=match.rounds, wants_embedding=found.kinds == HIGH
         )
@@ -151,8 +151,8 @@ class Tracker(Settings):
         """Passes a frame on which the detector did not run. No track counts it as a miss."""
         before, state = state, self._advance(state, Camera.of(dt, warp, frame_size))
         nothing = Detections.pad([], [], capacity=0, shape=self.shape)
-        shown = self.shape.geometry(state.motion.mean)
-        return state, report(self.shape, before, state, nothing, jnp.zeros(0, jnp.int32), shown)
+        geometry = self.shape.geometry(state.motion.mean)
+        return state, self._report(before, state, nothing, jnp.zeros(0, jnp.int32), geometry)
 
     def _stages_for(self, state: State) -> list[Stage]:
         return [s for s in self.stages() if state.embeddings.size or not s.needs_embeddings]
@@ -171,13 +171,15 @@ class Tracker(Settings):
     def _sides(self, state: State, detections: Detections) -> tuple[State, Side, Side]:
         def side(geometry: Any, kinds: Array, classes: Array, *rest: Array) -> Side:
             geometry = self.motion.widen(geometry)
-            return Side(geometry, geometry.bounds, kinds, self._groups(classes), *rest)
+            return Side(geometry, geometry.bounds, kinds, self.groups(classes), *rest)
 
         scores = jnp.where(detections.sound(self.shape), detections.scores, -1)
-        state, levels = self.life.grade(state, scores)
+        state, levels, strengths = self.life.grade(state, scores)
         # A weak detection is mostly a hidden object, whose crop shows what hides it.
         looks = appearance.of_rows(detections.embeddings, levels == HIGH, state.embeddings.shape[1])
-        found = side(self.shape.split(detections.boxes), levels, detections.classes, scores, looks)
+        found = side(
+            self.shape.split(detections.boxes), levels, detections.classes, strengths, looks
+        )
         # A free slot's old embedding must not pose as a rival.
         looks = jnp.where((state.status != FREE)[:, None], state.embeddings, 0)
         predicted = self.shape.geometry(state.motion.mean)
@@ -185,24 +187,49 @@ class Tracker(Settings):
         return state, *self.cues(state, found, expected)
 
     @phase
-    def _observe(
-        self, state: State, sighting: lifecycle.Sighting, embeddings: Array, findings: Any
-    ) -> State:
+    def _sight(
+        self,
+        predicted: State,
+        detections: Detections,
+        found: Side,
+        matched: Array,
+        new_slots: Array,
+    ) -> Sighting:
+        rows = jnp.maximum(matched, invert(new_slots, len(matched)))
+        geometry = row_of(self.shape.split(detections.boxes), rows)
+        return Sighting(
+            rows,
+            born=rows != matched,
+            was_missing=lifecycle.is_missing(predicted),
+            confident=take(found.kinds, rows) == HIGH,
+            geometry=geometry,
+            overlaps=self.shape.overlap(geometry, self.shape.geometry(predicted.motion.mean)),
+            scores=take(detections.scores, rows),
+            strengths=take(found.weights, rows),
+            classes=take(detections.classes, rows),
+        )
+
+    @phase
+    def _observe(self, state: State, sighting: Sighting, embeddings: Array, dt: Array) -> State:
         may_jump = self._dormancy(state) is not None
-        state = self.motion.update(self.shape, state, sighting, findings, may_jump=may_jump)
+        state = self.motion.update(self.shape, state, sighting, dt, may_jump=may_jump)
         averages = appearance.remember(
             state.embeddings, embeddings, sighting.rows, sighting.born, self.embedding_momentum
         )
         return lifecycle.record_hits(state._replace(embeddings=averages), sighting)
 
-    def _shown(self, state: State, sighting: lifecycle.Sighting) -> Any:
+    def _blend(self, state: State, sighting: Sighting) -> Any:
         def between(filtered: Array, detected: Array) -> Array:
             towards = jnp.where(sighting.seen, detected - filtered, 0)
             return filtered + self.detection_share * towards
 
         return jax.tree.map(between, self.shape.geometry(state.motion.mean), sighting.geometry)
 
-    def _groups(self, classes: Array) -> Array:
+    def _report(self, before: State, state: State, *rest: Any) -> Tracks:
+        return report(self.shape, before, state, self.life.is_shown(state), *rest)
+
+    def groups(self, classes: Array) -> Array:
+        """Equal for classes that count as one."""
         if not self.match_classes:
             return jnp.zeros_like(classes)
         for group in self.class_groups:

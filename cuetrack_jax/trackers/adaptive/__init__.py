@@ -1,0 +1,1 @@
+"""The generalist's parts, which assume no kind of object, frame rate or detector."""

@@ -1,0 +1,209 @@
+"""Constant velocity with noise in seconds, whose amount each stream and each track learns.
+
+Means are in the caller's units, but variances are in sizes squared, so no constant has a unit.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from cuetrack_jax.core import kalman
+from cuetrack_jax.core.barriers import phase
+from cuetrack_jax.core.indexing import stack
+from cuetrack_jax.core.kalman import Agility, Motion
+from cuetrack_jax.core.lifecycle import Sighting, is_missing
+from cuetrack_jax.core.rowwise import map_rows
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.state import FREE, State
+from cuetrack_jax.trackers.adaptive import components, noise
+from cuetrack_jax.trackers.adaptive.components import ByKind, along_axes, by_place
+from cuetrack_jax.trackers.parts import Camera, MotionModel
+
+# Standard deviations, in sizes.
+_MEASUREMENT_NOISE = ByKind(centre=0.04, size=0.025, edge=0.04)
+_DRIFT = ByKind(centre=0.2, size=0.07, edge=0.05)  # of the mean, after a second
+_SWERVE = ByKind(centre=0.5, size=0.05, edge=0.1)  # of the velocity, after a second
+_BIRTH_SPEED = ByKind(centre=1.7, size=0.25, edge=1.7)  # how fast a new track may be moving
+_MOST_DEVIATION = 1.0  # no track counts as vaguer
+
+_FAST = 3.0  # sizes a second; up to this speed, a thing swerves more the faster it is
+_LOST_NOISE = 0.4  # the share of the process variance that a lost track gets
+_WEAK_NOISE = 3.0  # measurement noise grows by this many times itself at a strength of 0
+_MOST_GROWTH = 1.0  # of a size's logarithm in one step
+_EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
+_HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
+_JUMP_SURPRISE = 20.0  # past this squared residual, in variances, a filter distrusts its past:
+_JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond,
+_MOST_JUMP = 100.0  # but by no larger factor
+_AGILITY_RATE = 0.4  # per hit: a track's process noise follows its recent surprise
+_USUAL_SURPRISE = 1.7  # at which that noise is the stream's
+_AGILITY_RANGE = (0.2, 20.0)
+_STRENGTH_RATE = 0.3  # per hit, of a track's average strength
+_NEIGHBOURHOOD = 3.0  # sizes: a newborn starts with the velocity of tracks about this near
+_REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
+
+
+class LearntMotion(MotionModel):
+    """Follows any shape.
+
+    Attributes:
+        centre_agility: How restless objects are before the stream has shown it. Raise it for
+            things that dart about, and lower it for traffic or a belt.
+    """
+
+    centre_agility: float = 1.0
+
+    def prepare(self, shape: Shape, state: State) -> State:
+        count, slots = len(shape.components), len(state.status)
+        own: dict[str, Any] = {
+            "residual": np.zeros((count, slots), np.float32),  # at the last hit
+            "extent": np.ones((components.axes(shape), slots), np.float32),
+            "log_agility": np.zeros(slots, np.float32),
+            "strength": np.zeros(slots, np.float32),
+        }
+        return state._replace(
+            motion=Motion(*np.ones((5, count, slots), np.float32)),
+            per_track=state.per_track | own,
+            per_stream=state.per_stream | noise.unlearnt(count),  # type: ignore[arg-type]
+        )
+
+    def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
+        motion, lost, dt = state.motion, is_missing(state)[None], camera.dt
+        velocity = motion.velocity * by_place(shape, 1, 1 - lost.astype(jnp.float32))
+        own = jnp.exp(state.per_track["log_agility"])[None] * self.centre_agility**2
+        share = jnp.where(lost, _LOST_NOISE, 1)
+        factor = share * noise.process_factors(state) * by_place(shape, own, 1)
+        speed = by_place(shape, jnp.minimum(jnp.abs(velocity) / units(shape, state), _FAST), 0)
+        drift = _DRIFT.column(shape) * by_place(shape, agility.centre, agility.size)
+        swerve = by_place(shape, agility.centre_velocity, agility.size_velocity)
+        swerve = factor * (swerve * _SWERVE.column(shape)) ** 2 + share * speed**2
+        step = by_place(shape, dt * velocity, (dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH))
+        motion = kalman.diffuse(motion, dt, factor * drift**2, swerve)._replace(
+            mean=components.moved(shape, motion.mean, step), velocity=velocity
+        )
+        state = state._replace(motion=kalman.select(state.status != FREE, motion, state.motion))
+        return state if camera.warp is None else _follow_camera(shape, state, camera.warp)
+
+    def update(
+        self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
+    ) -> State:
+        measured, residual, surprise = _compare(shape, state, sighting)
+        seen, born, held = sighting.seen, sighting.born, state.per_track
+        change = sighting.strengths - held["strength"]
+        lags = residual * held["residual"] > 0
+        state = noise.learn(state, sighting.is_steady(state), surprise, lags, change)
+
+        far = sum(surprise[axis] for axis in range(components.axes(shape)))
+        motion = kalman.select(
+            seen, _corrected(shape, state, sighting, residual, far), state.motion
+        )
+        filtered = stack(*shape.extent(shape.geometry(motion.mean)))
+        shrunk = held["extent"] + jnp.minimum(_EXTENT_RATE * dt, 1) * (filtered - held["extent"])
+        agility = jnp.log(jnp.clip(far / _USUAL_SURPRISE, *_AGILITY_RANGE)) - held["log_agility"]
+
+        def choose(name: str, at_birth: Array | float, at_hit: Array) -> Array:
+            return jnp.where(born, at_birth, jnp.where(seen, at_hit, held[name]))
+
+        extent = stack(*shape.extent(sighting.geometry))
+        newborn = self._initiate(shape, measured, _flow(shape, state, sighting, motion))
+        return state._replace(motion=kalman.select(born, newborn, motion)).noting(
+            residual=choose("residual", 0, residual),
+            extent=choose("extent", extent, jnp.maximum(filtered, shrunk)),
+            log_agility=choose("log_agility", 0, held["log_agility"] + _AGILITY_RATE * agility),
+            strength=choose(
+                "strength", sighting.strengths, held["strength"] + _STRENGTH_RATE * change
+            ),
+        )
+
+    def _initiate(self, shape: Shape, measured: Array, flow: list[Array]) -> Motion:
+        zero = jnp.zeros_like(measured)
+        speed = _BIRTH_SPEED.column(shape) * by_place(shape, self.centre_agility, 1)
+        variance = _MEASUREMENT_NOISE.column(shape) ** 2
+        return Motion(measured, along_axes(shape, flow, 0), zero + variance, zero, zero + speed**2)
+
+
+def units(shape: Shape, state: State) -> Float[Array, "C T"]:
+    """One size, in each component's own units."""
+    return along_axes(shape, state.per_track["extent"], 1)
+
+
+def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
+    """Of each predicted track's next residuals, in sizes squared."""
+    variance = state.motion.mean_variance + _MEASUREMENT_NOISE.column(shape) ** 2
+    visible = shape.extent(shape.geometry(state.motion.mean))
+    hidden = [
+        jnp.where(lost, jnp.maximum(1 - now / whole, 0), 0)
+        for now, whole in zip(visible, state.per_track["extent"], strict=True)
+    ]
+    variance = noise.scales(state) * variance + _HIDDEN_VARIANCE * along_axes(shape, hidden, 0) ** 2
+    return jnp.minimum(variance, _MOST_DEVIATION**2)
+
+
+@phase
+def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Array, Array]:
+    """The measured components, their residuals, and those squared in variances."""
+    measured = stack(*shape.measure(sighting.geometry))
+    residual = components.difference(shape, measured, state.motion.mean)
+    surprise = (residual / units(shape, state)) ** 2 / variances(shape, state, sighting.was_missing)
+    return measured, residual, surprise
+
+
+@phase
+def _corrected(
+    shape: Shape, state: State, sighting: Sighting, residual: Array, far: Array
+) -> Motion:
+    jump = jnp.minimum(1 + _JUMP_RATE * jnp.maximum(far - _JUMP_SURPRISE, 0), _MOST_JUMP)
+    jump, motion = by_place(shape, jump[None], 1), state.motion
+    deviation = _MEASUREMENT_NOISE.column(shape) * (
+        1 + _WEAK_NOISE * (1 - sighting.strengths[None])
+    )
+    doubted = Motion(jnp.zeros_like(residual), motion.velocity, *(jump * v for v in motion[2:]))
+    change = kalman.condition(doubted, residual, deviation**2)
+    return change._replace(mean=components.moved(shape, motion.mean, change.mean))
+
+
+def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
+    """For each newborn, the velocity of the tracks around it, drawn towards rest if they are few."""
+    count = components.axes(shape)
+    centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
+    known = sighting.is_confirmed(state)
+
+    def around(newborn: tuple[Any, Array]) -> list[Array]:
+        own, area = newborn
+        apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
+        weights = jnp.where(known, 1 / (1 + apart / (area * _NEIGHBOURHOOD**2)) ** 2, 0)
+        total = weights.sum() + _REST_WEIGHT
+        return [(weights * motion.velocity[axis]).sum() / total for axis in range(count)]
+
+    return map_rows(around, (centres, extent[0] * extent[1]), sighting.born)
+
+
+def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
+    """The warp acts on the first two axes. Sizes take its zoom but not its turn."""
+    zoom = [jnp.sqrt(warp[axis, 0] ** 2 + warp[axis, 1] ** 2) for axis in range(2)]
+    zoom += [jnp.float32(1)] * (components.axes(shape) - 2)
+
+    def warped(values: Array, shift: Any, size_factors: Any) -> Array:
+        centre = [
+            warp[axis, 0] * values[0] + warp[axis, 1] * values[1] + shift[axis] for axis in (0, 1)
+        ]
+        centre += [values[axis] for axis in range(2, len(zoom))]
+        return stack(
+            *(
+                values[at] * size_factors[axis]
+                if kind == "size"
+                else centre[axis] + zoom[axis] * (values[at] - values[axis])
+                for at, (kind, axis) in enumerate(shape.components)
+            )
+        )
+
+    motion = state.motion._replace(
+        mean=warped(state.motion.mean, warp[:, 2], zoom),
+        velocity=warped(state.motion.velocity, (0, 0), [1] * len(zoom)),
+    )
+    live = state.status != FREE
+    extent = state.per_track["extent"] * jnp.where(live[None], jnp.stack(zoom)[:, None], 1)
+    return state._replace(motion=kalman.select(live, motion, state.motion)).noting(extent=extent)
