@@ -17,11 +17,11 @@ from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.splits import Split
-from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, write_tracker
+from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, write_tracker
 from cuetrack_jax.runtime.sequences import map_jobs
 from cuetrack_jax.trackers.tracker import Tracker
 from cuetrack_jax.tuning.objective import Example, Objective
-from cuetrack_jax.tuning.search import RANGES, Search
+from cuetrack_jax.tuning.search import Search, least_demanding, stored_start
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Options(ScoringOptions):
 
     split: Split = "train_half"
     """Which frames to use. The halves are cut from the training sequences."""
-    tracker: str = DEFAULT_TRACKER
-    """Where to start: a tracker's name or a TOML file of settings."""
+    tracker: str | None = None
+    """Where to start: a name or a TOML file. Default: where --out's search did, or generalist."""
     trials: int = 200
     """How many settings to try in all."""
     hold_out: tuple[str, ...] = ()
@@ -45,13 +45,15 @@ def main(argv: list[str], prog: str) -> None:
     options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
     if options.trials < 1:
         raise InputError(f"--trials is {options.trials}; it must be at least 1")
-    start = load_tracker(options.tracker, options.overrides)
     config, journal = options.out / "tracker.toml", options.out / "search.log"
-    prepare_outputs([config, journal, options.out / outputs.METRICS_FILE], [Path(options.tracker)])
+    named = options.tracker or DEFAULT_TRACKER
+    prepare_outputs([config, journal, options.out / outputs.METRICS_FILE], [Path(named)])
+    stored = None if options.tracker else stored_start(journal)
+    start = override(stored or load_tracker(named), options.overrides)
+    options = dataclasses.replace(options, tracker=options.tracker or start.name)
     with options.open_sequences() as sequences:
         truths = [sequence.ground_truth() for sequence in sequences]
-        lowest = min(start.high_score, RANGES["high_score"][0])  # any trial's crops are embedded
-        inputs = options.load_inputs(sequences, start.replace(high_score=lowest))
+        inputs = options.load_inputs(sequences, least_demanding(start))
     examples = [
         Example(
             item.sequence.name,

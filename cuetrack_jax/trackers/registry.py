@@ -14,7 +14,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 TRACKERS: dict[str, type[Tracker]] = {
     kind.name: kind for kind in (Generalist, CueTrackPlus, CueTrack, RGTrack, ByteTrack)
 }
-DEFAULT_TRACKER = CueTrackPlus.name
+DEFAULT_TRACKER = Generalist.name
 
 
 def is_preset(tracker: Tracker) -> bool:

@@ -14,6 +14,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import TrialState
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.trackers.registry import make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
 from cuetrack_jax.tuning.objective import Example, Objective
 
@@ -36,6 +37,8 @@ RANGES = {
     "centre_agility": (0.2, 2.0),
     "size_agility": (0.2, 2.0),
     "eg_limit": (0.5, 1.2),
+    "confirmation": (0.1, 1.5),
+    "caution": (0.0, 5.0),
 }
 APPEARANCE_RANGES = {
     "embedding_momentum": (0.5, 0.99),
@@ -52,16 +55,8 @@ class Search:
 
     def __init__(self, start: Tracker, objective: Objective, path: Path, seed: int) -> None:
         self._objective, examples = objective, objective.examples
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._start, self._space = start, _space(start, examples)
-        if path.exists():  # a kill or a full disk may have left half a line
-            os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-        storage = optuna.storages.JournalStorage(
-            JournalFileBackend(str(path), JournalFileOpenLock(str(path), grace_period=3))
-        )
-        self._study = optuna.create_study(
-            storage=storage, study_name="tune", direction="maximize", load_if_exists=True
-        )
+        self._study = _open_study(path)
         task = _describe(start, examples)
         if self._study.user_attrs.get("format version") == 1:
             task = self._as_version_1(task)
@@ -107,6 +102,30 @@ class Search:
 
     def _tracker(self, settings: Mapping[str, float]) -> Tracker:
         return self._start.replace(**{name: round(value, 3) for name, value in settings.items()})
+
+
+def stored_start(path: Path) -> Tracker | None:
+    """The tracker that the search in this journal began with, if there is one."""
+    stored = _open_study(path).user_attrs.get("starting tracker") if path.is_file() else None
+    return None if stored is None else make_tracker(*json.loads(stored))
+
+
+def least_demanding(start: Tracker) -> Tracker:
+    """Finds every detection confident that some trial might."""
+    name = "high_score" if "high_score" in start.settings else "birth_score"
+    return start.replace(**{name: min(start.settings[name], RANGES[name][0])})
+
+
+def _open_study(path: Path) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    if path.exists():  # a kill or a full disk may have left half a line
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    storage = optuna.storages.JournalStorage(
+        JournalFileBackend(str(path), JournalFileOpenLock(str(path), grace_period=3))
+    )
+    return optuna.create_study(
+        storage=storage, study_name="tune", direction="maximize", load_if_exists=True
+    )
 
 
 def _space(start: Tracker, examples: Sequence[Example]) -> dict[str, BaseDistribution]:

@@ -96,8 +96,8 @@ def test_a_submission_holds_the_training_sequences_too(data):
 
 def test_other_formats_and_options_give_the_same_scores(data):
     folder, walk = data / "train/walk", ["--data", data, "--sequences", "walk", "--split", "train"]
-    expected = evaluate(*walk, "--set", "memory=0.5", "--set", "low_score=0.2", "high_score=0.5")
-    assert {"memory": 0.5, "high_score": 0.5}.items() <= expected["settings"]["tracker"].items()
+    expected = evaluate(*walk, "--set", "memory=0.5", "--set", "low_score=0.2", "birth_score=0.5")
+    assert {"memory": 0.5, "birth_score": 0.5}.items() <= expected["settings"]["tracker"].items()
     tracks = ct.read_table("out/walk.txt", tracks=True)
     Path("mine").mkdir()
     ct.write_table("mine/walk.jsonl", tracks.replace(frames=tracks.frames - 1))

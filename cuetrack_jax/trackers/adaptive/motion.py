@@ -166,7 +166,7 @@ def _corrected(
 
 
 def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
-    """For each newborn, the velocity of the tracks around it, drawn towards rest if they are few."""
+    """For each newborn, the velocity of the tracks around it; nearer rest if they are few."""
     count = components.axes(shape)
     centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
     known = sighting.is_confirmed(state)

@@ -1,0 +1,95 @@
+"""The generalist in JAX: the small inputs, and agreement with the plain NumPy version."""
+
+import numpy as np
+import pytest
+
+import cuetrack_jax as ct
+from cuetrack_jax.io.mot_arrays import to_mot
+from cuetrack_jax.io.sequences import open_sequence
+from tests.generalist import reference
+from tests.generalist.stories import all_stories, faults
+from tests.scenes import frames_of, live_ids, padded, scan, scene_table, unpadded_ids
+from tests.trackers.test_crowds import CROWDS
+
+TRACKER = ct.generalist()
+STORIES = all_stories()
+
+
+def live(story):
+    tracker = ct.LiveTracker(TRACKER, story.fps, frame_size=story.frame_size)
+    results = (tracker.update(*frame[:3]) for frame in story.frames)
+    return [(result.ids, result.classes) for result in results]
+
+
+@pytest.mark.parametrize("kind", sorted({story.kind for story in STORIES}))
+def test_small_inputs(kind):
+    found = {story.name: faults(story, live) for story in STORIES if story.kind == kind}
+    assert not {name: wrong for name, wrong in found.items() if wrong}
+
+
+def assert_agrees(frames, fps, warps, frame_size, settings=None, seed=0):
+    """Some boxes are of another class, and some frames come late or pass undetected."""
+    ours = ct.LiveTracker(TRACKER.replace(**settings or {}), fps, frame_size=frame_size)
+    plain, rng = reference.Generalist(frame_size, **settings or {}), np.random.default_rng(seed)
+    time = 0
+    for at, ((boxes, scores, _), warp) in enumerate(zip(frames, warps, strict=False)):
+        dt = (2 if at % 11 == 10 else 1) / fps
+        time += dt
+        if at % 13 == 12:
+            ours.predict(time, warp)
+            plain.predict(dt, warp)
+            continue
+        classes = (rng.random(len(scores)) < 0.05).astype(int)
+        found = ours.update(boxes, scores, classes, timestamp=time, warp=warp)
+        expected = plain.update(boxes, scores, classes, dt=dt, warp=warp)
+        assert found.ids.tolist() == expected.ids.tolist(), f"frame {at}"
+        assert found.classes.tolist() == expected.classes.tolist()
+        np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.05)
+    assert plain.next_id > 8
+
+
+@pytest.mark.parametrize(
+    ("seed", "fps", "settings"),
+    [(0, 30, {}), (1, 5, {}), (2, 10, {"memory": 1.0, "caution": 2.0, "centre_agility": 0.5})],
+)
+def test_it_agrees_with_the_reference_on_generated_scenes(seed, fps, settings):
+    table, warps = scene_table(seed, frames=90, people=14)
+    assert_agrees(frames_of(table), fps, warps, (640, 360), settings, seed)
+
+
+@pytest.mark.parametrize("name", ["cars-3fps", "dance-timid", "fish"])
+def test_it_agrees_with_the_reference_on_field_sets(name, real_data):
+    sequence = open_sequence(min((real_data / "field" / name).iterdir()))
+    frames = frames_of(to_mot(sequence.detections("det")))[:200]
+    assert_agrees(frames, sequence.fps, [None] * 200, sequence.frame_size)
+
+
+def test_the_kernel_and_matrices_give_the_ids_of_the_live_step(monkeypatch):
+    frames = frames_of(scene_table(4, frames=60, people=16)[0])
+    expected = live_ids(TRACKER, frames)
+    in_kernel = TRACKER.replace(solver="kernel")
+    assert (
+        unpadded_ids(scan(in_kernel, TRACKER.init(48), padded(frames, 24))[1], frames) == expected
+    )
+    assert unpadded_ids(scan(TRACKER, TRACKER.init(272), padded(frames, 24))[1], frames) == expected
+
+
+def test_a_crowd_is_tracked_as_if_all_pairs_were_compared():
+    frames = frames_of(CROWDS["spread"])[:12]
+    plain, ours = reference.Generalist(), ct.LiveTracker(TRACKER, capacity=320)
+    for boxes, scores, _ in frames[:3]:
+        assert ours.update(boxes, scores).ids.tolist() == plain.update(boxes, scores).ids.tolist()
+    assert plain.next_id > 150
+
+
+def test_turning_the_picture_over_sideways_changes_no_id():
+    frames = frames_of(scene_table(5)[0])
+    mirrored = [(boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1], scores) for boxes, scores, _ in frames]
+    assert live_ids(TRACKER, mirrored) == live_ids(TRACKER, frames)
+
+
+def test_one_stray_high_score_does_not_silence_a_timid_detector():
+    frames = [(boxes, scores / 2) for boxes, scores, _ in frames_of(scene_table(6)[0])]
+    stray = [(np.array([[5000, 0, 5040, 100]]), np.array([0.99]))]
+    plain, upset = (np.concatenate(live_ids(TRACKER, f)[-30:]) for f in (frames, stray + frames))
+    assert (upset > 0).sum() > 0.95 * (plain > 0).sum() > 200
