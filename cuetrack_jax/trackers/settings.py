@@ -41,7 +41,7 @@ class Settings:
 
     def __init__(self, **settings: Any) -> None:
         values = _defaults(type(self)) | {k: v for k, v in settings.items() if k in self._types}
-        known = list(values)
+        known = list(self._types)
         for name in self._parts:
             theirs = values[name].settings
             known += theirs

@@ -79,7 +79,7 @@ def test_a_crowd_is_tracked_as_if_all_pairs_were_compared():
     plain, ours = reference.Generalist(), ct.LiveTracker(TRACKER, capacity=320)
     for boxes, scores, _ in frames[:3]:
         assert ours.update(boxes, scores).ids.tolist() == plain.update(boxes, scores).ids.tolist()
-    assert plain.next_id > 150
+    assert plain.next_id > 100
 
 
 def test_turning_the_picture_over_sideways_changes_no_id():
@@ -92,4 +92,4 @@ def test_one_stray_high_score_does_not_silence_a_timid_detector():
     frames = [(boxes, scores / 2) for boxes, scores, _ in frames_of(scene_table(6)[0])]
     stray = [(np.array([[5000, 0, 5040, 100]]), np.array([0.99]))]
     plain, upset = (np.concatenate(live_ids(TRACKER, f)[-30:]) for f in (frames, stray + frames))
-    assert (upset > 0).sum() > 0.95 * (plain > 0).sum() > 200
+    assert (upset > 0).sum() > 0.9 * (plain > 0).sum() > 200

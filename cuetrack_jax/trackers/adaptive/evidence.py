@@ -30,7 +30,7 @@ _DOUBLE_EVIDENCE = 0.4  # times a newborn's overlap with another object's detect
 _MOST_DEBT = 0.45  # ends a tentative track; a hit forgives any other track the rest
 _SURE_STRENGTH = 0.85  # a newborn above this gets its ID at once,
 _FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
-_LEAVE_SECONDS = 0.5  # the memory for a track whose centre is outside the frame
+_LEAVE_SECONDS = 0.2  # the memory for a track whose centre is outside the frame
 
 _LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
 _CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has `birth_score` scaled down

@@ -22,17 +22,18 @@ from cuetrack_jax.trackers.stages import Pairs
 
 # How far from a track a detection that does not touch it may lie.
 _REACH_DEVIATIONS = 5.5
-_TRACKED_REACH = 1.5  # at least this many sizes, unless it is lost,
+_TRACKED_REACH = 2.0  # at least this many sizes, unless it is lost,
 _YOUNG_REACH = 3.0  # or this many while its velocity is unknown,
 _YOUNG_HITS = 3  # which is for up to this many hits
 _MOST_REACH = 4.0
 
-_BASE_GAIN = 14.6
+_BASE_GAIN = 14.5
 _SURE_DEVIATION = 0.05  # in sizes; a track this exact neither gains nor loses by its variances
 _VAGUENESS = ByKind(centre=0.65, size=0.85, edge=0)  # weights of the log deviations
 _FRESH_SECONDS = 0.2  # freshness is 1 in sight, and 1/2 when lost for this long
-_FRESHNESS_WEIGHT = 0.5  # of its logarithm
-_EVIDENCE_WEIGHT = 2.0  # lost by a track without evidence
+_FRESHNESS_WEIGHT = 0.4  # of its logarithm
+_LOST_PENALTY = 0.5
+_EVIDENCE_WEIGHT = 2.2  # lost by a track without evidence
 _TENTATIVE_PENALTY = 3.0
 _WEAKNESS_WEIGHT = 9.0  # lost by a detection of strength 0,
 _STALE_WEAKNESS_WEIGHT = 2.0  # and this much more with a track of freshness 0
@@ -87,7 +88,7 @@ def with_cues(
         if weight
     )
     doubt = _EVIDENCE_WEIGHT * (1 - jnp.maximum(state.per_track["evidence"], 0) / MOST_EVIDENCE)
-    doubt += jnp.where(state.ids == NONE, _TENTATIVE_PENALTY, 0)
+    doubt += jnp.where(state.ids == NONE, _TENTATIVE_PENALTY, 0) + jnp.where(lost, _LOST_PENALTY, 0)
     expected = _Expected(
         components=components.as_followed(shape, state.motion.mean),
         precisions=list(precisions),

@@ -23,15 +23,15 @@ from cuetrack_jax.trackers.adaptive.components import ByKind, along_axes, by_pla
 from cuetrack_jax.trackers.parts import Camera, MotionModel
 
 # Standard deviations, in sizes.
-_MEASUREMENT_NOISE = ByKind(centre=0.04, size=0.025, edge=0.04)
+_MEASUREMENT_NOISE = ByKind(centre=0.043, size=0.025, edge=0.043)
 _DRIFT = ByKind(centre=0.2, size=0.07, edge=0.05)  # of the mean, after a second
-_SWERVE = ByKind(centre=0.5, size=0.05, edge=0.1)  # of the velocity, after a second
+_SWERVE = ByKind(centre=0.45, size=0.05, edge=0.09)  # of the velocity, after a second
 _BIRTH_SPEED = ByKind(centre=1.7, size=0.25, edge=1.7)  # how fast a new track may be moving
 _MOST_DEVIATION = 1.0  # no track counts as vaguer
 
 _FAST = 3.0  # sizes a second; up to this speed, a thing swerves more the faster it is
 _LOST_NOISE = 0.4  # the share of the process variance that a lost track gets
-_WEAK_NOISE = 3.0  # measurement noise grows by this many times itself at a strength of 0
+_WEAK_NOISE = 2.5  # measurement noise grows by this many times itself at a strength of 0
 _MOST_GROWTH = 1.0  # of a size's logarithm in one step
 _EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
 _HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden

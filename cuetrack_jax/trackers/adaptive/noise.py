@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from cuetrack_jax.core.state import State
 
 _MEDIAN_SURPRISE = 0.2  # a scale settles where half of the squared residuals exceed this
-_SCALE_RANGE = (-2.0, 4.0)  # of its logarithm
+_SCALE_RANGE = (-2.2, 4.0)  # of its logarithm
 _SAME_SIGN = 0.35  # process noise settles at this agreement of successive residuals
 _PROCESS_RATE = 0.35  # against the scales'
 _PROCESS_RANGE = (-1.0, 1.2)  # of its logarithm
