@@ -17,7 +17,10 @@ def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
 
     @functools.wraps(function)
     def completed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tree:
-        return computed_once(function(*args, **kwargs))
+        leaves, structure = jax.tree.flatten(function(*args, **kwargs))
+        given = set(map(id, jax.tree.leaves((args, kwargs))))  # holding these would copy them
+        held = iter(computed_once([leaf for leaf in leaves if id(leaf) not in given]))
+        return structure.unflatten([leaf if id(leaf) in given else next(held) for leaf in leaves])
 
     return completed
 

@@ -21,6 +21,7 @@ Carry = TypeVar("Carry")
 
 COLUMN_BITS = 8  # with a gain's 23, a bid and its column are one int32
 MOST_COLUMNS = 2**COLUMN_BITS
+_SHORTEST_VECTORISED = 64  # LLVM unrolls a shorter loop into scalar code
 
 
 class Bidders(NamedTuple):
@@ -38,7 +39,8 @@ def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry
         return jnp.where(places > row, places, count).min(), step(row, carry)
 
     count = len(chosen)
-    places = jnp.where(chosen, indices(count), count)
+    chosen = jnp.pad(chosen, (0, max(_SHORTEST_VECTORISED - count, 0)))
+    places = jnp.where(chosen, indices(len(chosen)), count)
     return lax.while_loop(lambda loop: loop[0] < count, take_step, (places.min(), start))[1]
 
 
