@@ -21,7 +21,7 @@ from benchmarks.timing import race
 from cuetrack_jax.io.mot_arrays import ID, to_mot
 from cuetrack_jax.io.tracker_config import load_tracker
 from cuetrack_jax.runtime.capacity import size_for
-from cuetrack_jax.trackers.registry import TRACKERS
+from cuetrack_jax.trackers.registry import DEFAULT_TRACKER, TRACKERS
 
 Tables = list[ct.Table]
 Run = Callable[[], list[np.ndarray]]  # gives each stream's IDs, in order of frames and rows
@@ -31,8 +31,7 @@ _CROWD_FRAMES = 200
 def main(
     data: Path | None = None,
     detections: str = "yolox",
-    tracker: str = "cuetrack",
-    streams: tuple[int, ...] = (),
+    tracker: str = DEFAULT_TRACKER,
     rounds: int = 9,
     plot: Path = Path("runs/scaling.png"),
 ) -> None:
@@ -42,7 +41,6 @@ def main(
         data: MOT17's folder. Default: generated scenes.
         detections: The file in each sequence's det/.
         tracker: A name or a file of settings.
-        streams: Also time this many copies of the densest sequence at once, for a GPU.
         rounds: Timed rounds; the median counts.
         plot: Where to draw time against the size of a crowd.
     """
@@ -58,8 +56,8 @@ def main(
     bench.compare(f"track_sequences, {9 * len(tables)} streams", recorded, tables, repeats=9)
     bench.compare("LiveTracker.update", live, tables, with_roboflow=True)
     bench.compare(f"StreamBatch.update, {9 * len(tables)} cameras", cameras, tables, repeats=9)
-    for count in streams:
-        bench.compare(f"track_sequences, {count} dense streams", recorded, [densest], repeats=count)
+    bench.compare(f"update_arrays, {9 * len(tables)} cameras", arrays, tables, repeats=9)
+    _embeddings(bench, tables)
     _trackers(tables, rounds)
     _crowds(bench, densest[densest.frames <= _CROWD_FRAMES], plot)
     _length(bench, workloads.end_to_end(densest, 4))
@@ -96,6 +94,18 @@ def cameras(tracker: ct.Tracker, tables: Tables) -> Run:
             np.concatenate([result[camera].ids for result in results[: len(frames)]])
             for camera, frames in enumerate(streams)
         ]
+
+    return run
+
+
+def arrays(tracker: ct.Tracker, tables: Tables) -> Run:
+    rows = size_for(max(np.bincount(table.frames).max() for table in tables))
+    frames = max(table.frames.max() for table in tables)
+    calls = list(zip(*workloads.padded(tables, frames, rows), strict=True))
+
+    def run() -> list[np.ndarray]:
+        update = ct.StreamBatch(tracker, len(tables)).update_arrays
+        return list(np.stack([update(*call).ids for call in calls], axis=1))
 
     return run
 
@@ -138,12 +148,26 @@ class Bench:
     def _plain_ids(self, table: ct.Table) -> np.ndarray:
         """From the pure step, one call a frame, as JAX compiles it by default."""
         frames = _live_frames(table)
-        capacity = size_for(max(64, *(len(scores) for _, scores in frames)))
+        capacity = size_for(max(64, *(len(scores) for _, scores, *_ in frames)))
         state, ids = self.tracker.init(2 * capacity), []
-        for boxes, scores in frames:
+        for boxes, scores, *_ in frames:
             state, tracks = self.tracker.step(state, ct.Detections.pad(boxes, scores, capacity))
             ids += [found for found in tracks.detection_ids.tolist() if found > 0]
         return np.array(ids)
+
+
+def _embeddings(bench: Bench, tables: Tables) -> None:
+    """Each box looks like the track that geometry gives it, with noise."""
+    rng, embedded = np.random.default_rng(0), []
+    for table, tracks in zip(tables, ct.track_sequences(bench.tracker, tables), strict=True):
+        ids = np.zeros(len(table), int)
+        ids[tracks.detection_rows] = tracks.ids
+        looks = rng.normal(size=(ids.max() + 1, 512))[ids] + rng.normal(0, 0.5, (len(ids), 512))
+        embedded.append(table.replace(embeddings=looks))
+    runs = {"with": live(bench.tracker, embedded), "without": live(bench.tracker, tables)}
+    timings = race(runs, bench.rounds)
+    ratio = timings["with"].seconds / timings["without"].seconds
+    print(f"A live call with 512-number embeddings: {ratio:.1f} times the time without")
 
 
 def _trackers(tables: Tables, rounds: int) -> None:
@@ -194,7 +218,15 @@ def _length(bench: Bench, table: ct.Table) -> None:
 
 
 def _live_frames(table: ct.Table) -> list[tuple]:
-    return [(rows.boxes.copy(), rows.scores.copy()) for rows in peers.split_frames(table)]
+    return [
+        (
+            rows.boxes.copy(),
+            rows.scores.copy(),
+            None,
+            rows.embeddings if rows.embedding_size else None,
+        )
+        for rows in peers.split_frames(table)
+    ]
 
 
 def _frames(tables: Tables) -> int:

@@ -1,5 +1,6 @@
 """The detections that the speed benchmark runs on."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -35,3 +36,19 @@ def end_to_end(table: Table, copies: int) -> Table:
     return Table.concatenate(
         part.replace(frames=part.frames + copy * frames) for copy, part in enumerate(parts)
     )
+
+
+def padded(tables: list[Table], frames: int, rows: int) -> tuple[np.ndarray, ...]:
+    """Boxes, scores and counts, with leading axes of frames and streams. An ended stream waits."""
+
+    @functools.cache
+    def of_one(table: Table) -> tuple[np.ndarray, ...]:
+        table = table.in_frame_order()
+        places = table.frames - 1, np.arange(len(table)) - table.frames.searchsorted(table.frames)
+        boxes, scores = np.zeros((frames, rows, 4), "f4"), np.zeros((frames, rows), "f4")
+        boxes[places], scores[places] = table.boxes, table.scores
+        counts = np.bincount(places[0], minlength=frames).astype(np.int32)
+        counts[table.frames[-1] :] = -1
+        return boxes, scores, counts
+
+    return tuple(np.stack(parts, axis=1) for parts in zip(*map(of_one, tables), strict=True))

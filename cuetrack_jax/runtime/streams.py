@@ -27,6 +27,8 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
+_ALL = object()  # None may be a camera's name
+
 
 class StreamBatch:
     """Cameras with their own IDs, clocks and warps, each tracked as by its own `LiveTracker`.
@@ -86,12 +88,12 @@ class StreamBatch:
             del self._watches[camera]
             self._refused.discard(camera)
 
-    def reset(self, camera: Hashable) -> None:
-        """Forgets the camera's tracks and clock; its IDs start at 1 again."""
+    def reset(self, camera: Hashable = _ALL) -> None:
+        """Forgets the tracks and clock of this camera, or of all. IDs start at 1 again."""
         with self._lock:
-            lane = self._roster.lane(camera)
-            self._engine.set_states({lane: None})
-            self._roster.clocks[lane] = np.nan
+            lanes = list(map(self._roster.lane, self.cameras if camera is _ALL else [camera]))
+            self._engine.set_states(dict.fromkeys(lanes))
+            self._roster.clocks[lanes] = np.nan
 
     def end_tracks(self, camera: Hashable) -> np.ndarray:
         """As `LiveTracker.end_tracks`."""
