@@ -15,7 +15,7 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None:
     """In white, which no track has. A line's arrow points forward."""
     thickness = max(round(max(canvas.shape[:2]) / 480), 1)
-    labels = []
+    totals = []
     for place in counter.places:
         corners = place.points.round().astype(np.int32)
         figures = [f"{counter.totals[place.name, event]} {event}" for event in place.events]
@@ -27,7 +27,8 @@ def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None
                 ends = place.points.mean(axis=0) + np.outer([0, 14 * thickness], place.forward)
                 tail, tip = ends.round().astype(int).tolist()
                 cv2.arrowedLine(canvas, tail, tip, colour, width, cv2.LINE_AA, tipLength=0.35)
-        top = corners[corners[:, 1].argmin()].tolist()
-        labels.append((f"{printable(place.name)}: {', '.join(figures)}", *top))
-    for text, left, top in labels:
-        draw_label(canvas, text, left, top, _WHITE)
+        draw_label(canvas, printable(place.name), *corners[corners[:, 1].argmin()].tolist(), _WHITE)
+        totals.append(f"{printable(place.name)}: {', '.join(figures)}")
+    height = 0
+    for line, text in enumerate(totals, start=1):  # in the corner, where they cannot collide
+        height = draw_label(canvas, text, 0, line * height, _WHITE)

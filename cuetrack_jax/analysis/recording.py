@@ -13,7 +13,7 @@ from cuetrack_jax.analysis.places import Place, check_places
 from cuetrack_jax.analysis.timing import frame_rate, with_times
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.pictures import PictureReader
-from cuetrack_jax.io.reading import BoxFormat, are_shares, make_hints
+from cuetrack_jax.io.reading import BoxFormat, Hints, are_shares, make_hints
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.pipeline.sources import no_pictures_error, open_source
@@ -30,6 +30,7 @@ class Recording:
     fps: float
     frame_size: tuple[int, int] | None = None
     pictures: PictureReader | None = None
+    length: int | None = None  # frames of footage, if known
 
     def check(self, places: Sequence[Place]) -> None:
         """Where the picture's size is unknown, the tracks' reach gives a hint of it."""
@@ -48,30 +49,39 @@ def open_recording(
     fps: float | None = None,
     box_format: BoxFormat | None = None,
     frame_size: tuple[int, int] | str | None = None,
+    truth_path: Path | None = None,
 ) -> Recording:
     """The rate is `fps`, or else that of the file's own times, its sequence or the video.
 
-    `video` is a video file, a folder of images or a sequence folder.
+    `video` is a video file, a folder of images or a sequence folder. The sequence is the one whose
+    `gt/` holds the file, or the file at `truth_path`.
     """
     path, hints = Path(path), make_hints(box_format, frame_size)
     if fps is not None:
         check_fps(fps)
-    folder = path.absolute().parent
+    folder = (truth_path or path).absolute().parent
     in_sequence = folder.name == "gt" and (folder.parent / "seqinfo.ini").exists()
     sequence = open_sequence(folder.parent) if in_sequence else None
     pictures = _open_pictures(Path(video), fps) if video else None
     size = hints.frame_size or (picture_size(pictures) if pictures else None)
     size = size or (sequence.frame_size if sequence else None)
-    tracks = without_ignored(read_tracks(path, hints._replace(frame_size=size)))
-    if are_shares(tracks.boxes):
-        raise InputError(f"{path}: its boxes are shares of the picture; give its `frame_size`")
+    tracks = read_shown(path, hints._replace(frame_size=size))
     if fps is None:
         footage = sequence or pictures
         rate = frame_rate(tracks, footage.fps if footage else None, path)
     else:
         rate, tracks = fps, tracks.replace(times=np.nan)
     name = path.resolve().name if path.is_dir() else path.name
-    return Recording(name, with_times(tracks, rate), rate, size, pictures)
+    length = pictures.length if pictures else sequence.frames if sequence else None
+    return Recording(name, with_times(tracks, rate), rate, size, pictures, length)
+
+
+def read_shown(path: Path, hints: Hints) -> Table:
+    """The tracks to be counted or shown, in pixels."""
+    tracks = without_ignored(read_tracks(path, hints))
+    if are_shares(tracks.boxes):
+        raise InputError(f"{path}: its boxes are shares of the picture; give its `frame_size`")
+    return tracks
 
 
 def without_ignored(tracks: Table) -> Table:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import tyro
 
+from cuetrack_jax.cli.eval_report import write_reports
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.cli.scoring_options import ScoringOptions
 from cuetrack_jax.cli.tracker_options import TrackerName
@@ -49,6 +50,8 @@ class Options(ScoringOptions):
     """A file, or a folder of them, to score --results against, whole, in place of --data."""
     ignore_ranges: bool = False
     """Score results or detections although their frames do not line up with the ground truth's."""
+    report: bool = False
+    """Also write report/index.html in --out: each sequence's video, and where tracking failed."""
 
 
 def main(argv: list[str], prog: str) -> None:
@@ -107,7 +110,7 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
         }
         for kind, results in versions.items()
     }
-    _report(options, heading, cases, settings, _frame_rates(tracker, inputs))
+    _report(options, heading, cases, settings, _frame_rates(tracker, inputs), sequences)
 
 
 def _training_results(
@@ -186,9 +189,8 @@ def _score_files(options: Options, sequences: list[SequenceFolder], results: Pat
         )
         for sequence, path in zip(sequences, paths, strict=True)
     }
-    _report(
-        options, f"{results} on {options.describe_data()}", {"as given": cases}, _NOT_TRACKED, {}
-    )
+    heading = f"{results} on {options.describe_data()}"
+    _report(options, heading, {"as given": cases}, _NOT_TRACKED, {}, sequences)
 
 
 def _score_against(options: Options, ground_truth: Path, results: Path) -> None:
@@ -207,6 +209,7 @@ def _score_against(options: Options, ground_truth: Path, results: Path) -> None:
         {"as given": cases},
         _NOT_TRACKED | {"split": None},
         {},
+        [],
     )
 
 
@@ -225,6 +228,7 @@ def _report(
     versions: dict[str, dict[str, Case]],
     settings: dict,
     rates: dict[str, int],
+    sequences: list[SequenceFolder],
 ) -> None:
     """A table for each version of the results. The last one is that of the result files."""
     scores = {}
@@ -243,3 +247,5 @@ def _report(
     settings |= {"protocol": protocol, "synthetic": not (options.data or options.ground_truth)}
     outputs.write_metrics(options.out, settings, {"kind": kind, **scores.pop(kind), **scores})
     print(printable(f"Saved in {options.out}"))
+    if options.report:
+        write_reports(options.out / "report", versions, lines, protocol, sequences)

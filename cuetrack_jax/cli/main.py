@@ -13,6 +13,7 @@ from cuetrack_jax.errors import InputError, printable
 _COMMANDS = {
     "track": ("track", "track a video, image folder, camera or detections file"),
     "count": ("count", "count line crossings and zone visits in a file of tracks"),
+    "report": ("report", "show tracks, counts and mistakes on a page that opens from disk"),
     "demo": ("demo", "render a generated scene with its tracks"),
     "eval": ("evaluate", "track a benchmark and score the results"),
     "tune": ("tune", "search for a tracker's best settings on labelled sequences"),

@@ -35,14 +35,9 @@ def score(cases: Mapping[str, Case], protocol: ScoringRules | None = None) -> di
     """
     protocol = protocol or choose_protocol(cases)
     cases = in_common_classes(cases)
-    if protocol == "KITTI":
-        per_class = dict.fromkeys(kitti_classes(cases), cases)
-    else:
-        cases = {name: Case(*without_regions(*case)) for name, case in cases.items()}
-        per_class = split_by_class(cases) if protocol == "classes" else {0: cases}
     raw = {
         label: {name: _evaluate(case, protocol, label) for name, case in part.items()}
-        for label, part in per_class.items()
+        for label, part in scored_parts(cases, protocol).items()
     }
     lines = {name: [part[name] for part in raw.values()] for name in cases}
     if len(raw) > 1:
@@ -50,6 +45,15 @@ def score(cases: Mapping[str, Case], protocol: ScoringRules | None = None) -> di
         lines |= {f"class {named.class_name(at)}": list(part.values()) for at, part in raw.items()}
     lines[COMBINED] = [result for part in raw.values() for result in part.values()]
     return {name: _summarise(results) for name, results in lines.items()}
+
+
+def scored_parts(cases: Mapping[str, Case], protocol: ScoringRules) -> dict[int, dict[str, Case]]:
+    """For each class that is scored on its own, what TrackEval is given."""
+    cases = in_common_classes(cases)
+    if protocol == "KITTI":
+        return dict.fromkeys(kitti_classes(cases), cases)
+    cases = {name: Case(*without_regions(*case)) for name, case in cases.items()}
+    return split_by_class(cases) if protocol == "classes" else {0: cases}
 
 
 def _evaluate(case: Case, protocol: ScoringRules, label: int) -> list[dict]:

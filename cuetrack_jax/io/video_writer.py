@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -24,9 +25,16 @@ _OPTIONS = {  # by whether the file is Matroska, and whether it is live
 }
 
 
+class Preview(NamedTuple):
+    """For a video that is small and quick to seek in."""
+
+    longest_side: int  # pixels
+    key_interval: int  # frames
+
+
 @contextlib.contextmanager
 def writing_video(
-    path: Path, fps: float, *, live: bool = False
+    path: Path, fps: float, *, live: bool = False, preview: Preview | None = None
 ) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yields `write(image, seconds)` for RGB bytes; call it at least once.
 
@@ -38,13 +46,13 @@ def writing_video(
         replacing(path.absolute(), keep=live) as scratch,
         av.open(scratch, "w", options=options) as container,
     ):
-        encoder = _Encoder(container, fps)
+        encoder = _Encoder(container, fps, preview)
         yield encoder.write
         encoder.flush()
 
 
 class _Encoder:
-    def __init__(self, container: OutputContainer, fps: float) -> None:
+    def __init__(self, container: OutputContainer, fps: float, preview: Preview | None) -> None:
         rate = Fraction(fps).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, options={"preset": "veryfast", "crf": "21"})
         assert isinstance(stream, av.VideoStream)
@@ -52,14 +60,19 @@ class _Encoder:
         codec = stream.codec_context
         codec.time_base = Fraction(1, _TICKS_PER_SECOND)
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        self._container, self._stream = container, stream
+        if preview:
+            codec.gop_size = preview.key_interval
+        self._container, self._stream, self._preview = container, stream, preview
         self._reformatter = VideoReformatter()
         self._period = round(_TICKS_PER_SECOND / fps)
         self._last_tick = -1
 
     def write(self, image: np.ndarray, seconds: float) -> None:
         if self._last_tick < 0:  # 4:2:0 colour needs even sides
-            self._stream.height, self._stream.width = (side + side % 2 for side in image.shape[:2])
+            sides = np.array(image.shape[:2])
+            if self._preview and sides.max() > self._preview.longest_side:
+                sides = (sides * self._preview.longest_side // sides.max()).clip(1)
+            self._stream.height, self._stream.width = (sides + sides % 2).tolist()
         frame = self._reformatter.reformat(
             av.VideoFrame.from_ndarray(image, format="rgb24"),
             self._stream.width,

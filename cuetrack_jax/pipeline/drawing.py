@@ -63,8 +63,8 @@ def _pixels(coordinates: np.ndarray) -> np.ndarray:
     return coordinates.clip(-_FAR, _FAR).round().astype(np.int32)
 
 
-def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> None:
-    """Above the box's corner, or as near to it as fits in the picture."""
+def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> int:
+    """Above the box's corner, or as near to it as fits in the picture. Returns its height."""
     scale = max(max(canvas.shape[:2]) / 2000, 0.4)
     weight, margin = max(round(1.6 * scale), 1), round(5 * scale)
     (width, height), _ = cv2.getTextSize(text, _FONT, scale, weight)
@@ -73,3 +73,4 @@ def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colou
     cv2.rectangle(canvas, (left, bottom - height), (left + width, bottom), colour, cv2.FILLED)
     origin = (left + margin, bottom - margin - weight)
     cv2.putText(canvas, text, origin, _FONT, scale, (0, 0, 0), weight, cv2.LINE_AA)
+    return height

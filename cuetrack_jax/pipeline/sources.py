@@ -104,7 +104,7 @@ def sequence_source(
     with_pictures: bool = True,
 ) -> Source:
     """Without pictures, a sequence falls back on its public detections."""
-    pictures = _pictures_of(sequence) if with_pictures else None
+    pictures = pictures_of(sequence) if with_pictures else None
     if camera_motion == "auto":
         has_file = sequence.warps_path.exists()
         camera_motion = "file" if has_file else "estimate" if pictures else "off"
@@ -147,11 +147,11 @@ def no_pictures_error(where: object, purpose: str) -> InputError:
 
 def require_pictures(sequences: Iterable[SequenceFolder], purpose: str) -> None:
     """Names all the sequences that lack pictures, before any work is spent on the others."""
-    if missing := [sequence.name for sequence in sequences if _pictures_of(sequence) is None]:
+    if missing := [sequence.name for sequence in sequences if pictures_of(sequence) is None]:
         raise no_pictures_error(", ".join(missing), purpose)
 
 
-def _pictures_of(sequence: SequenceFolder) -> PictureReader | None:
+def pictures_of(sequence: SequenceFolder) -> PictureReader | None:
     """The sequence's images, or else the video that it keeps in their place."""
     if list_images(sequence.folder / sequence.image_folder):
         return open_images(sequence.name, sequence.image_paths(), sequence.fps)

@@ -1,0 +1,53 @@
+"""`cuetrack eval --report`: a report for each sequence, behind a page of their scores."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cuetrack_jax.analysis.recording import Recording
+from cuetrack_jax.analysis.report.writing import write_overview, write_report
+from cuetrack_jax.analysis.timing import frame_rate
+from cuetrack_jax.cli.frame_progress import frame_progress
+from cuetrack_jax.errors import printable
+from cuetrack_jax.evaluation.protocol import Case, ScoringRules
+from cuetrack_jax.evaluation.scoring import Scores
+from cuetrack_jax.io.sequences import SequenceFolder
+from cuetrack_jax.pipeline.sources import pictures_of
+from cuetrack_jax.table import Table
+
+
+def write_reports(
+    folder: Path,
+    versions: Mapping[str, Mapping[str, Case]],
+    lines: Mapping[str, Scores],
+    protocol: ScoringRules,
+    sequences: Sequence[SequenceFolder],
+) -> None:
+    """The last version of the results is shown first, with the other beside it."""
+    known = {sequence.name: sequence for sequence in sequences}
+    *_, cases = versions.values()
+    for name, (truth, _) in cases.items():
+        first, *others = (
+            _recording(
+                f"{name}, {kind}" if len(versions) > 1 else name, own[name].results, known.get(name)
+            )
+            for kind, own in reversed(list(versions.items()))
+        )
+        with frame_progress(printable(f"report of {name}"), first.length) as advance:
+            compare = others[0] if others else None
+            write_report(
+                folder / name,
+                first,
+                truth=truth,
+                protocol=protocol,
+                compare=compare,
+                advance=advance,
+            )
+    write_overview(folder, lines)
+    print(printable(f"Open {folder / 'index.html'}"))
+
+
+def _recording(name: str, tracks: Table, sequence: SequenceFolder | None) -> Recording:
+    if sequence is None:
+        return Recording(name, tracks, frame_rate(tracks, where=name))
+    pictures = pictures_of(sequence)
+    return Recording(name, tracks, sequence.fps, sequence.frame_size, pictures, sequence.frames)

@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cuetrack_jax as ct
+from cuetrack_jax.cli.main import main
+from cuetrack_jax.io.video import open_video
+from cuetrack_jax.synthetic.benchmark import write_sequence
+from cuetrack_jax.synthetic.scene import generate_scene
+from tests.pipeline.media import write_video
+
+REPORT = ["report", "tracks.txt", "--fps", "10", "--out", "out"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ct.write_table("tracks.txt", ct.Table([[10, 10, 30, 50]] * 8, frames=range(1, 9), ids=1))
+
+
+def content_of(folder):
+    text = Path(folder, "report-files", "data.js").read_text()
+    return json.loads(text.removeprefix("const report = ").removesuffix(";\n"))
+
+
+def grey_video(frames, size=(64, 64)):
+    return str(write_video("in.mp4", [np.full((*size, 3), 90, np.uint8)] * frames))
+
+
+def test_a_report_replaces_all_of_an_earlier_one_and_nothing_else():
+    main([*REPORT, "--video", grey_video(10, (100, 2000))])
+    copy = open_video(Path("out/report-files/video.mp4"))
+    assert [picture.image.shape for picture in copy.read()] == [(64, 1280, 3)] * 10
+    assert (content_of("out")["size"], content_of("out")["last"]) == ([2000, 100], 10)
+    Path("out/notes.txt").write_text("mine")
+    main(REPORT)
+    assert not Path("out/report-files/video.mp4").exists()
+    assert {path.name for path in Path("out").iterdir()} == {
+        "index.html",
+        "notes.txt",
+        "report-files",
+    }
+
+
+def test_somebody_elses_page_is_not_replaced():
+    Path("out").mkdir()
+    Path("out/index.html").write_text("mine")
+    with pytest.raises(SystemExit, match="is not a report"):
+        main(REPORT)
+    assert Path("out/index.html").read_text() == "mine"
+
+
+def test_no_path_of_the_writers_machine_is_in_a_report(tmp_path):
+    tracks, video = str(tmp_path / "tracks.txt"), str(tmp_path / grey_video(8))
+    main(["report", tracks, "--video", video, "--ground-truth", tracks, "--out", "out"])
+    files = list(filter(Path.is_file, Path("out").rglob("*")))
+    assert not [path for path in files if tmp_path.name.encode() in path.read_bytes()]
+
+
+def test_mistakes_are_named_and_leave_the_earlier_report():
+    main(REPORT)
+    with pytest.raises(SystemExit, match="reaches frame 8, but the video has 3"):
+        main([*REPORT, "--video", grey_video(3)])
+    with pytest.raises(SystemExit, match="outside the picture, which is 64 x 64"):
+        main([*REPORT, "--video", grey_video(8), "--line", "a=0,0,70,9"])
+    with pytest.raises(SystemExit, match="No such file"):
+        main([*REPORT, "--video", "0"])
+    assert content_of("out")["last"] == 8
+
+
+def test_eval_reports_each_sequence_with_its_own_scores():
+    scene, name = generate_scene(0, frames=30), "a&b #1"
+    write_sequence(Path("data", "train", name), scene)
+    truth = scene.ground_truth()
+    Path("results").mkdir()
+    ct.write_table(f"results/{name}.txt", truth.replace(ids=truth.ids + 50 * (truth.frames > 9)))
+    main(["eval", "--data", "data", "--split", "train", "--results", "results", "--report"])
+    metrics = json.loads(Path("runs/eval/metrics.json").read_text())
+    (result,) = content_of(f"runs/eval/report/{name}")["results"]
+    assert result["scores"] == metrics["sequences"][name]
+    assert len(result["mistakes"]) == result["scores"]["IDSW"] > 0
+    link = '<a href="./a%26b%20%231/index.html">a&amp;b #1</a>'
+    assert link in Path("runs/eval/report/index.html").read_text()
