@@ -35,32 +35,29 @@ def maximise_in_kernel(
     """The matching with the largest total gain. It is interpreted on anything but a CUDA device.
 
     Args:
-        gain: From one row's and one column's values to an integer below 2**23; 0 forbids the pair.
+        gain: From rows' and columns' values to integers below 2**23, element by element. 0
+            forbids a pair.
         rows: A pytree of [N] float32 or int32 arrays.
         columns: Likewise, of [M].
         used_rows: [N]; rows after the last used one cost no time.
     """
     count, size = len(used_rows), len(jax.tree.leaves(columns)[0])
     width = -(-max(count, size) // _WARP_GROUP) * _WARP_GROUP
-    traced = jax.make_jaxpr(gain)(*jax.tree.map(lambda values: values[0], (rows, columns)))
-    # What `gain` closes over, such as a setting, goes in as further columns.
-    constants = [jnp.broadcast_to(value, size) for value in traced.consts]
-    of_rows, of_columns = jax.tree.leaves(rows), [*constants, *jax.tree.leaves(columns)]
-    row_types, column_types = ([v.dtype for v in side] for side in (of_rows, of_columns))
-
-    def pair_gain(row: list[Array], column: list[Array]) -> Array:
-        consts, own = column[: len(constants)], column[len(constants) :]
-        return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, consts))(*row, *own)[0]
+    vectors = jax.tree.map(lambda v: jax.ShapeDtypeStruct((width,), v.dtype), (rows, columns))
+    traced = jax.make_jaxpr(gain)(*vectors)
+    # A kernel sees only its arguments, so the scalars that `gain` closes over travel with the rows.
+    of_rows, of_columns = jax.tree.leaves(rows), jax.tree.leaves(columns)
+    scalars = [*of_rows, *(jnp.broadcast_to(value, count) for value in traced.consts)]
 
     def program(layout: Any, row_bits: Any, column_bits: Any, last: Any, out: Any) -> None:
         lanes = layout.lanes(width)
-        column = [
-            layout.load(column_bits.at[at]).view(kind) for at, kind in enumerate(column_types)
-        ]
+        column = [layout.load(column_bits.at[at]).view(v.dtype) for at, v in enumerate(of_columns)]
+        consts = [row_bits[at, 0].view(v.dtype) for at, v in enumerate(scalars)][len(of_rows) :]
 
         def gains_of(row: Array) -> Array:
-            own = [(lanes * 0 + row_bits[at, row]).view(kind) for at, kind in enumerate(row_types)]
-            return jnp.where(lanes < size, jax.vmap(pair_gain)(own, column), 0)
+            own = [(lanes * 0 + row_bits[at, row]).view(v.dtype) for at, v in enumerate(of_rows)]
+            (gains,) = jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, consts))(*own, *column)
+            return jnp.where(lanes < size, gains, 0)
 
         owners, rounds = _solve(gains_of, lanes, last[0])
         out[0, :], out[1, :] = owners, lanes * 0 + rounds
@@ -68,7 +65,7 @@ def maximise_in_kernel(
     last = jnp.where(used_rows, jnp.arange(count, dtype=jnp.int32) + 1, 0).max(keepdims=True)
     result = jax.ShapeDtypeStruct((2, width), jnp.int32)
     owners, rounds = lax.platform_dependent(
-        *(_as_bits(of_rows, count), _as_bits(of_columns, width), last),
+        *(_as_bits(scalars, count), _as_bits(of_columns, width), last),
         cuda=_Mosaic().call(program, result),
         default=_Interpreted().call(program, result),
     )

@@ -50,17 +50,14 @@ class Program(NamedTuple):
     def for_one_stream(self, packed: Array, vector: Array) -> tuple[Array, Array]:
         """A stream with no frame keeps its state, and its outputs are zeros."""
         inputs = self.input_layout.unpack(vector)
-
-        def run() -> tuple[Array, Array]:
-            tracker, state = self.layout.unpack(packed)
-            state, outputs = self.function(tracker, state, inputs, self.capacity)
-            return pack((tracker, state)), pack(outputs)
-
+        tracker, state = self.layout.unpack(packed)
+        run = jax.jit(lambda: self.function(tracker, state, inputs, self.capacity))
         if self.streams == 1 or self.capacity.frames > 1:
-            return run()
-        once = jax.jit(run)  # traced for its shape and for the branch
-        zeros = jnp.zeros(once.eval_shape()[1].shape, jnp.int32)
-        return lax.cond(inputs.length[0] > 0, once, lambda: (packed, zeros))
+            after, outputs = run()
+        else:
+            idle = state, jax.tree.map(jnp.zeros_like, run.eval_shape()[1])
+            after, outputs = lax.cond(inputs.length[0] > 0, run, lambda: idle)
+        return pack((tracker, after)), pack(outputs)
 
 
 _compiled: dict[Program, StreamFunction] = {}

@@ -170,13 +170,14 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
     count = components.axes(shape)
     centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
     known = sighting.is_confirmed(state)
+    summed = stack(jnp.ones_like(extent[0]), *motion.velocity[:count])
 
     def around(newborn: tuple[Any, Array]) -> list[Array]:
         own, area = newborn
         apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
         weights = jnp.where(known, 1 / (1 + apart / (area * _NEIGHBOURHOOD**2)) ** 2, 0)
-        total = weights.sum() + _REST_WEIGHT
-        return [(weights * motion.velocity[axis]).sum() / total for axis in range(count)]
+        total, *sums = (weights[None] * summed).sum(axis=1)  # one pass, so no matrix is stored
+        return [one / (total + _REST_WEIGHT) for one in sums]
 
     return map_rows(around, (centres, extent[0] * extent[1]), sighting.born)
 
