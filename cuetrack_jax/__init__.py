@@ -3,7 +3,12 @@
 from cuetrack_jax.core import kalman
 from cuetrack_jax.core.auction import Match, auction
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
+from cuetrack_jax.core.shape import Component, Shape
+from cuetrack_jax.core.shapes.boxes import Boxes
+from cuetrack_jax.core.shapes.boxes3d import Boxes3D
+from cuetrack_jax.core.shapes.oriented import OrientedBoxes
+from cuetrack_jax.core.shapes.points import Points
+from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou, iou_3d, rotated_iou
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State, Tracks
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.tables import read_table
@@ -32,13 +37,19 @@ __all__ = [
     "LOW",
     "TENTATIVE",
     "TRACKED",
+    "Boxes",
+    "Boxes3D",
+    "Component",
     "Detections",
     "Frame",
     "InputError",
     "LiveTracker",
     "Match",
+    "OrientedBoxes",
     "OverlapCost",
+    "Points",
     "Result",
+    "Shape",
     "Stage",
     "State",
     "StreamBatch",
@@ -54,10 +65,12 @@ __all__ = [
     "giou",
     "hmsiou",
     "iou",
+    "iou_3d",
     "kalman",
     "read_table",
     "refine",
     "rgtrack",
+    "rotated_iou",
     "track_sequences",
     "write_table",
 ]

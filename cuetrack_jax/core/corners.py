@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from cuetrack_jax.core.precision import as_floats
+
 # Within these bounds, areas and variances neither overflow nor vanish in float32.
 _LARGEST_COORDINATE = 1e9
 _SMALLEST_SIDE = 1e-9
@@ -21,7 +23,7 @@ class Corners(NamedTuple):
     @staticmethod
     def of(boxes: ArrayLike) -> "Corners":
         """Splits [..., 4] boxes."""
-        return Corners(*jnp.unstack(jnp.asarray(boxes, jnp.float32), axis=-1))
+        return Corners(*jnp.unstack(as_floats(boxes), axis=-1))
 
     @staticmethod
     def around(x: Array, y: Array, width: Array, height: Array) -> "Corners":
@@ -33,10 +35,6 @@ class Corners(NamedTuple):
 
     def stack(self) -> Array:
         return jnp.stack(self, axis=-1)
-
-    @property
-    def bounds(self) -> "Corners":
-        return self
 
     @property
     def width(self) -> Array:
@@ -61,6 +59,14 @@ class Corners(NamedTuple):
         """Grown on every side by `share` of the width or height."""
         dx, dy = self.width * share, self.height * share
         return Corners(self.x1 - dx, self.y1 - dy, self.x2 + dx, self.y2 + dy)
+
+
+def is_position(values: Array) -> Array:
+    return abs(values) < _LARGEST_COORDINATE
+
+
+def is_length(values: Array) -> Array:
+    return (values > _SMALLEST_SIDE) & (values < _LARGEST_COORDINATE)
 
 
 def has_jumped(expected: Corners, found: Corners) -> Array:

@@ -8,10 +8,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.boxes import BOXES
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import BOXES
+from cuetrack_jax.core.shapes.boxes3d import Boxes3D
+from cuetrack_jax.core.shapes.oriented import OrientedBoxes
 from cuetrack_jax.errors import InputError
+
+_BY_WIDTH = (BOXES, OrientedBoxes(), Boxes3D())
 
 
 class Detections(NamedTuple):
@@ -31,29 +35,32 @@ class Detections(NamedTuple):
         capacity: int = 64,
         classes: Any = None,
         embeddings: Any = None,
-        shape: Shape = BOXES,
+        shape: Shape | None = None,
     ) -> "Detections":
         """Pads N rows to `capacity`, inside or outside `jit`.
 
         Row i stays row i. If N is above the capacity, the strongest rows are kept in their order
-        and the rest are counted in `dropped`. `shape` is the tracker's, if it tracks no boxes.
+        and the rest are counted in `dropped`. Rows may have any width. `shape`, the tracker's,
+        gives it for an empty list, which is otherwise taken for boxes.
         """
         # NumPy spares callers outside `jit` a compilation for every new N.
         given = jax.tree.leaves((boxes, scores, classes, embeddings))
         xp: Any = jnp if any(isinstance(leaf, jax.core.Tracer) for leaf in given) else np
         boxes, scores = xp.asarray(boxes, np.float32), xp.asarray(scores, np.float32)
         count = scores.size
+        width = shape.columns if shape else boxes.shape[1] if boxes.ndim == 2 else BOXES.columns
+        shape = shape or next((one for one in _BY_WIDTH if one.columns == width), None)
         columns = [
-            boxes if boxes.size else boxes.reshape(0, shape.columns),
+            boxes if boxes.size else boxes.reshape(0, width),
             scores,
             xp.full(count, NONE, np.int32) if classes is None else xp.asarray(classes, np.int32),
             xp.asarray(xp.zeros((count, 0)) if embeddings is None else embeddings, np.float32),
             xp.ones(count, bool),
         ]
-        _check_sizes(shape.columns, *(column.shape for column in columns[:4]))
+        _check_sizes(width, *(column.shape for column in columns[:4]))
         if count > capacity:
-            sound = shape.split(columns[0]).is_proper & xp.isfinite(scores)
-            weakness = xp.where(sound, -scores, np.inf)
+            proper = shape.split(boxes).is_proper if shape else xp.isfinite(boxes).all(axis=1)
+            weakness = xp.where(proper & xp.isfinite(scores), -scores, np.inf)
             kept = xp.sort(xp.argsort(weakness, stable=True)[:capacity])
             columns = [column[kept] for column in columns]
         after = max(capacity - count, 0)
@@ -62,6 +69,11 @@ class Detections(NamedTuple):
 
     def sound(self, shape: Shape) -> Bool[Array, " D"]:
         """The valid rows with a proper shape and a finite score."""
+        if self.boxes.shape[-1] != shape.columns:
+            raise InputError(
+                f"rows have {self.boxes.shape[-1]} numbers, and {shape.name} have {shape.columns}; "
+                "if the frame is an empty list, pad it with shape=tracker.shape"
+            )
         return self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores)
 
 

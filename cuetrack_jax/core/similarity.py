@@ -1,15 +1,23 @@
-"""Similarity matrices between two sets of x1, y1, x2, y2 boxes.
+"""Similarity matrices between two sets of boxes, which are x1, y1, x2, y2 unless said otherwise.
 
-They also take the boxes of a stage's `Pairs`, which are already laid out side by side.
+Those for upright boxes also take the boxes of a stage's `Pairs`, already laid out side by side.
 """
 
+import functools
+from typing import Any
+
 import chex
-import jax.numpy as jnp
+import jax
 from jax import Array
 from jax.typing import ArrayLike
 
 from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.precision import in_common
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import BOXES
+from cuetrack_jax.core.shapes.boxes3d import Boxes3D
+from cuetrack_jax.core.shapes.oriented import OrientedBoxes
 
 BoxSet = ArrayLike | Corners
 
@@ -41,9 +49,28 @@ def hmsiou(
     return overlap.hmsiou(*_every_pair(a, b), alpha, height=height, scale=scale)
 
 
+def rotated_iou(a: ArrayLike, b: ArrayLike) -> Array:
+    """IoU of rows of cx, cy, width, height, angle in radians. [N, 5], [M, 5] -> [N, M]."""
+    return _overlaps(OrientedBoxes(), *in_common(a, b))
+
+
+def iou_3d(a: ArrayLike, b: ArrayLike) -> Array:
+    """IoU of the volumes of x, y, z, length, width, height, yaw. [N, 7], [M, 7] -> [N, M]."""
+    return _overlaps(Boxes3D(), *in_common(a, b))
+
+
 def _every_pair(a: BoxSet, b: BoxSet) -> tuple[Corners, Corners]:
     if isinstance(a, Corners) and isinstance(b, Corners):
         return a, b
-    first, second = jnp.asarray(a), jnp.asarray(b)
-    chex.assert_shape([first, second], (None, 4))
-    return Corners.of(first[:, None]), Corners.of(second[None])
+    return _split(BOXES, a, b)
+
+
+def _split(shape: Shape, a: Any, b: Any) -> tuple[Any, Any]:
+    first, second = in_common(a, b)
+    chex.assert_shape([first, second], (None, shape.columns))
+    return shape.split(first[:, None]), shape.split(second[None])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _overlaps(shape: Shape, a: Array, b: Array) -> Array:
+    return shape.overlap(*_split(shape, a, b))

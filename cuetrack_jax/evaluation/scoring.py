@@ -22,7 +22,7 @@ Scores = dict[str, float]
 
 _PERCENTAGES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1")
 _COUNTS = {"MT": "MT", "ML": "ML", "FP": "CLR_FP", "FN": "CLR_FN", "IDSW": "IDSW"}
-_METRICS = [
+METRICS = [
     metric({"PRINT_CONFIG": False})
     for metric in (trackeval.metrics.HOTA, trackeval.metrics.CLEAR, trackeval.metrics.Identity)
 ]
@@ -44,7 +44,7 @@ def score(cases: Mapping[str, Case], protocol: ScoringRules | None = None) -> di
         named = max((t for case in cases.values() for t in case), key=lambda t: len(t.class_names))
         lines |= {f"class {named.class_name(at)}": list(part.values()) for at, part in raw.items()}
     lines[COMBINED] = [result for part in raw.values() for result in part.values()]
-    return {name: _summarise(results) for name, results in lines.items()}
+    return {name: summarise(results) for name, results in lines.items()}
 
 
 def scored_parts(cases: Mapping[str, Case], protocol: ScoringRules) -> dict[int, dict[str, Case]]:
@@ -58,12 +58,12 @@ def scored_parts(cases: Mapping[str, Case], protocol: ScoringRules) -> dict[int,
 
 def _evaluate(case: Case, protocol: ScoringRules, label: int) -> list[dict]:
     data = preprocess(case, protocol, label)
-    return [metric.eval_sequence(data) for metric in _METRICS]
+    return [metric.eval_sequence(data) for metric in METRICS]
 
 
-def _summarise(results: list[list[dict]]) -> Scores:
+def summarise(results: list[list[dict]]) -> Scores:
     fields: dict[str, Any] = {}
-    for metric, parts in zip(_METRICS, zip(*results, strict=True), strict=True):
+    for metric, parts in zip(METRICS, zip(*results, strict=True), strict=True):
         fields |= metric.combine_sequences(dict(enumerate(parts)))
     percentages = {name: 100 * float(np.mean(fields[name])) for name in _PERCENTAGES}
     return percentages | {name: int(fields[key]) for name, key in _COUNTS.items()}

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from cuetrack_jax.core.shapes.boxes import BOXES
+from cuetrack_jax.core.shapes.names import describe
 from cuetrack_jax.core.state import State
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import replacing
@@ -103,6 +105,9 @@ def _saving_tracker(header: dict, tracker: Tracker | None) -> Tracker:
         return make_tracker(name, settings)
     if name != tracker.name:
         raise InputError(f"was saved by {name}, not {tracker.name}")
+    shape, own = settings.pop("shape", describe(BOXES)), describe(tracker.shape)
+    if shape != json.loads(json.dumps(own)):
+        raise InputError(f"was saved with shape = {shape}, not {own}")
     if header["preset"] != is_preset(tracker):
         raise InputError(f"was saved by another tracker that is also called {name}")
     saved = tracker.replace(**settings)

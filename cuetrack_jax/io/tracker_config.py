@@ -56,5 +56,10 @@ def _named_tracker(name_or_file: str) -> Tracker:
 def write_tracker(path: Path, tracker: Tracker) -> None:
     """Writes every setting, so that the file means the same if a default changes."""
     entries = {"version": VERSION, "tracker": tracker.name, **tracker.settings}
-    values = {key: json.dumps(value).replace("Infinity", "inf") for key, value in entries.items()}
-    write_text(path, "".join(f"{key} = {value}\n" for key, value in values.items()))
+    write_text(path, "".join(f"{_entry(*entry)}\n" for entry in entries.items()))
+
+
+def _entry(key: str, value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{key} = {{ {', '.join(_entry(*entry) for entry in value.items())} }}"
+    return f"{key} = {json.dumps(value).replace('Infinity', 'inf')}"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.runtime import wire
@@ -38,6 +39,7 @@ class Recording:
         self._name, self.tracker, self._table = name, tracker, table
         self._low_score = min(tracker.low_score, tracker.high_score)
         try:
+            _check_width(table, tracker.shape)
             found, self._frame_size = survey(table, self._low_score), as_frame_size(frame_size)
             self._timeline = timeline_of(table, found, fps, warps)
         except InputError as error:
@@ -77,7 +79,8 @@ class Recording:
         inputs.frame_size[:] = self._frame_size
         if self._timeline.warps is not None:
             inputs.warps[:frames] = self._timeline.warps[start:end]
-        inputs.boxes[:, :count] = rows.boxes.T
+        if count:  # an empty table may have any width
+            inputs.boxes[:, :count] = rows.boxes.T
         inputs.scores[:count], inputs.classes[:count] = rows.scores, rows.classes
         if self.embedding_size:
             inputs.embeddings[:count] = rows.embeddings
@@ -114,7 +117,8 @@ class Recording:
             logger.warning("%s: no tracks, because %s", self._name, reason)
         if isinstance(self._table, MotRows):
             return self._track_rows[: self._written]
-        return Table.concatenate(self._track_tables).replace(class_names=self._table.class_names)
+        tables = self._track_tables or [Table(np.empty((0, self.tracker.shape.columns)))]
+        return Table.concatenate(tables).replace(class_names=self._table.class_names)
 
     def _strong_rows(self, start: int, end: int) -> tuple[np.ndarray, Table | MotRows]:
         """The rows of these steps that the tracker heeds, after their numbers in the table."""
@@ -126,6 +130,14 @@ class Recording:
             return numbers, rows
         kept = np.flatnonzero(strong)
         return numbers[kept], rows[kept]
+
+
+def _check_width(table: Table | MotRows, shape: Shape) -> None:
+    width = table[:0].boxes.shape[1]
+    if len(table) and width != shape.columns:
+        raise InputError(
+            f"rows have {width} numbers, but the tracker follows {shape.name}, of {shape.columns}"
+        )
 
 
 def timeline_of(table: Table | MotRows, found: Survey, fps: float, warps: Any) -> Timeline:

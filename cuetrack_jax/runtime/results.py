@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuetrack_jax.core.boxes import Boxes
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime.frames import odd_scores_error
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes

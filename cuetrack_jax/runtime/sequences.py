@@ -8,8 +8,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import MotRows
+from cuetrack_jax.io.shape_arrays import from_shape_rows, has_class, to_shape_rows
 from cuetrack_jax.io.tables import as_rows
 from cuetrack_jax.runtime import compiler
 from cuetrack_jax.runtime.capacity import starting_capacity
@@ -49,7 +52,8 @@ def track_sequences(
         tracker: Such as `ct.cuetrack()`.
         tables: Each a `ct.Table`, or rows of `frame, id, left, top, width, height, score`, in any
             order. The id is not read. Column 8, if it is whole numbers, is the class; columns
-            after the tenth are the embedding.
+            after the tenth are the embedding. For another shape than boxes, rows are
+            `frame, id, its numbers, score`, and perhaps a class.
         fps: One number, or one for each table. A `ct.Table`'s own times go before it.
         warps: For each table, None or [frames, 2, 3] maps from the previous frame to each frame.
         frame_sizes: For each table, None or the picture's width and height.
@@ -58,7 +62,7 @@ def track_sequences(
     Returns:
         For each table, the rows that belong to a confirmed track, with filtered boxes, ordered by
         frame. They are a `ct.Table` if the detections were, and otherwise
-        `frame, id, left, top, width, height, score, class, -1, -1`.
+        `frame, id, left, top, width, height, score, class, -1, -1`, or another shape's columns.
     """
     count = len(tables)
     rates: Any = [fps] * count if np.ndim(fps) == 0 else fps
@@ -69,14 +73,22 @@ def track_sequences(
         raise InputError(
             f"fps, warps, frame_sizes and names must have one entry for each of the {count} tables"
         )
-    rows = map(_named_rows, labels, tables)
+    shape = tracker.shape
+    rows = map(_named_rows, labels, tables, [shape] * count)
     jobs = zip(labels, [tracker] * count, rows, rates, motions, sizes, strict=True)
-    return map_jobs([Job(*job) for job in jobs], lambda _, tracks: tracks)
+    found = map_jobs([Job(*job) for job in jobs], lambda _, tracks: tracks)
+    return [
+        tracks
+        if isinstance(given, Table) or shape == BOXES
+        else to_shape_rows(tracks, classes=has_class(given, shape))
+        for given, tracks in zip(tables, found, strict=True)
+    ]
 
 
-def _named_rows(name: str, table: Any) -> Table | MotRows:
+def _named_rows(name: str, table: Any, shape: Shape) -> Table | MotRows:
     try:
-        return as_rows(table)
+        is_plain = shape != BOXES and not isinstance(table, Table)
+        return from_shape_rows(table, shape) if is_plain else as_rows(table)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

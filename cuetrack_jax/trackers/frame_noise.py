@@ -3,10 +3,10 @@
 from jax import Array
 
 from cuetrack_jax.core import kalman
-from cuetrack_jax.core.boxes import Boxes
 from cuetrack_jax.core.corners import Corners, has_jumped
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.core.state import FREE, State
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.parts import Camera, MotionModel

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cuetrack_jax.core.shapes.names import SHAPES
 from cuetrack_jax.errors import reject_unknown
 from cuetrack_jax.trackers.presets.bytetrack import ByteTrack
 from cuetrack_jax.trackers.presets.cuetrack import CueTrack
@@ -20,7 +21,8 @@ DEFAULT_TRACKER = Generalist.name
 def is_preset(tracker: Tracker) -> bool:
     """Whether its name and settings are enough to make it again."""
     kind = TRACKERS.get(tracker.name)
-    return type(tracker) is kind and all(
+    is_stock = type(tracker) is kind and type(tracker.shape) in SHAPES.values()
+    return is_stock and all(
         type(part) is type(getattr(kind, name)) for name, part in tracker.parts.items()
     )
 

@@ -12,13 +12,14 @@ from jax.typing import ArrayLike
 
 from cuetrack_jax.core import appearance, lifecycle
 from cuetrack_jax.core.barriers import phase
-from cuetrack_jax.core.boxes import BOXES
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, invert, take
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import BOXES
+from cuetrack_jax.core.shapes.names import as_shape, describe
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.association import Side, Solver, associate
@@ -64,6 +65,7 @@ class Tracker(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "shape", as_shape(self.shape))
         try:
             groups = tuple(tuple(map(int, group)) for group in self.class_groups)
         except (TypeError, ValueError):
@@ -74,8 +76,10 @@ class Tracker(Settings):
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = super().settings
-        del settings["shape"]
+        """As files hold them. Boxes go without saying."""
+        settings = super().settings | {"shape": describe(self.shape)}
+        if self.shape == BOXES:
+            del settings["shape"]
         return settings
 
     def stages(self) -> Sequence[Stage]:
@@ -125,7 +129,9 @@ class Tracker(Settings):
         state, found, expected = self._sides(state, detections)
 
         review = functools.partial(life.review, self.shape, state)
-        match, findings = associate(stages, found, expected, review, self.solver)
+        # The kernel has been run on a GPU with boxes only.
+        solver = "auction" if self.solver == "auto" and self.shape != BOXES else self.solver
+        match, findings = associate(stages, found, expected, review, solver)
         predicted, state = state, life.miss(state, match.rows != NONE)
 
         newborn = (match.columns == NONE) & life.may_start(state, found.weights, found.kinds)
@@ -171,7 +177,7 @@ class Tracker(Settings):
     def _sides(self, state: State, detections: Detections) -> tuple[State, Side, Side]:
         def side(geometry: Any, kinds: Array, classes: Array, *rest: Array) -> Side:
             geometry = self.motion.widen(geometry)
-            return Side(geometry, geometry.bounds, kinds, self.groups(classes), *rest)
+            return Side(geometry, self.shape.bounds(geometry), kinds, self.groups(classes), *rest)
 
         scores = jnp.where(detections.sound(self.shape), detections.scores, -1)
         state, levels, strengths = self.life.grade(state, scores)
@@ -223,7 +229,11 @@ class Tracker(Settings):
             towards = jnp.where(sighting.seen, detected - filtered, 0)
             return filtered + self.detection_share * towards
 
-        return jax.tree.map(between, self.shape.geometry(state.motion.mean), sighting.geometry)
+        own = self.shape.geometry(state.motion.mean)
+        aligned = self.shape.align(own, sighting.geometry)
+        if aligned is not own:  # the detector's convention, such as for angles, is the user's
+            own = jax.tree.map(functools.partial(jnp.where, sighting.seen), aligned, own)
+        return jax.tree.map(between, own, sighting.geometry)
 
     def _report(self, before: State, state: State, *rest: Any) -> Tracks:
         return report(self.shape, before, state, self.life.is_shown(state), *rest)

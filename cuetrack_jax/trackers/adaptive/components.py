@@ -1,5 +1,6 @@
 """Arithmetic on a shape's filter components. Sizes are followed by their logarithm."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,21 +8,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from cuetrack_jax.core.indexing import stack
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.turned import wrapped
+
+_PLACES = ("centre", "edge")
 
 
 class ByKind(NamedTuple):
-    """A number for each kind of component."""
+    """A number for each kind of component.
+
+    A turn by a radian moves an outline by about a size, so an angle may take the centre's number.
+    """
 
     centre: float
     size: float
     edge: float
+    angle: float | None = None
 
     def each(self, shape: Shape) -> list[float]:
-        return [getattr(self, component.kind) for component in shape.components]
+        numbers = (getattr(self, component.kind) for component in shape.components)
+        return [self.centre if number is None else number for number in numbers]
 
     def column(self, shape: Shape) -> Float[np.ndarray, "C 1"]:
         return np.array(self.each(shape), np.float32)[:, None]
@@ -33,13 +42,13 @@ def axes(shape: Shape) -> int:
 
 def by_place(shape: Shape, of_places: ArrayLike, of_others: ArrayLike) -> Array:
     """Chooses for each component. Centres and edges are places."""
-    return jnp.where(ByKind(centre=1, size=0, edge=1).column(shape) > 0, of_places, of_others)
+    return jnp.where(_are(shape, *_PLACES), of_places, of_others)
 
 
 def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: float) -> Array:
     """[C, T]: for each place, the value of its axis."""
     rest = jnp.full_like(values[0], otherwise)
-    return stack(*(rest if kind == "size" else values[axis] for kind, axis in shape.components))
+    return stack(*(values[axis] if kind in _PLACES else rest for kind, axis in shape.components))
 
 
 def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array]:
@@ -50,9 +59,17 @@ def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array
 
 
 def difference(shape: Shape, measured: Array, mean: Array) -> Float[Array, "C T"]:
-    return by_place(shape, measured - mean, jnp.log(jnp.abs(measured / mean)))
+    """Angles must have been aligned, so that they lie on the same turn."""
+    return jnp.where(_are(shape, "size"), jnp.log(jnp.abs(measured / mean)), measured - mean)
 
 
 def moved(shape: Shape, mean: Array, step: Array) -> Float[Array, "C T"]:
     """The reverse of `difference`."""
-    return by_place(shape, mean + step, mean * jnp.exp(by_place(shape, 0, step)))
+    sizes, angles = _are(shape, "size"), _are(shape, "angle")
+    mean = jnp.where(sizes, mean * jnp.exp(jnp.where(sizes, step, 0)), mean + step)
+    # What spins for hours would lose the precision of its angle.
+    return jnp.where(angles, wrapped(mean, math.tau), mean) if angles.any() else mean
+
+
+def _are(shape: Shape, *kinds: str) -> Bool[np.ndarray, "C 1"]:
+    return np.array([[component.kind in kinds] for component in shape.components])

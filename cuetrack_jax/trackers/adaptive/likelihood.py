@@ -29,7 +29,7 @@ _MOST_REACH = 4.0
 
 _BASE_GAIN = 14.5
 _SURE_DEVIATION = 0.05  # in sizes; a track this exact neither gains nor loses by its variances
-_VAGUENESS = ByKind(centre=0.65, size=0.85, edge=0)  # weights of the log deviations
+_VAGUENESS = ByKind(centre=0.65, size=0.85, edge=0, angle=0)  # weights of the log deviations
 _FRESH_SECONDS = 0.2  # freshness is 1 in sight, and 1/2 when lost for this long
 _FRESHNESS_WEIGHT = 0.4  # of its logarithm
 _LOST_PENALTY = 0.5
@@ -119,6 +119,10 @@ class Unlikelihood:
 
     def __call__(self, pairs: Pairs) -> Array:
         found, track, strength = pairs.detection_cues, pairs.track_cues, pairs.score
+        aligned = self.shape.align(pairs.detection, pairs.track)
+        if aligned is not pairs.detection:  # then each track has its own reading of a detection
+            measured = components.as_followed(self.shape, self.shape.measure(aligned))
+            found = found._replace(components=measured)
         kinds = [component.kind for component in self.shape.components]
         squares = [(a - b) ** 2 for a, b in zip(found.components, track.components, strict=True)]
         factors = [1 + square * p for square, p in zip(squares, track.precisions, strict=True)]
@@ -126,7 +130,7 @@ class Unlikelihood:
         def of_kind(values: list[Array], *wanted: str) -> list[Array]:
             return [value for value, kind in zip(values, kinds, strict=True) if kind in wanted]
 
-        details = math.prod(of_kind(factors, "size", "edge"))
+        details = math.prod(of_kind(factors, "size", "edge", "angle"))
         details *= 1 + (strength - track.strength) ** 2 * track.strength_precision
         overlap = self.shape.overlap(pairs.detection, pairs.track)
         weakness = _WEAKNESS_WEIGHT + _STALE_WEAKNESS_WEIGHT * (1 - track.freshness)

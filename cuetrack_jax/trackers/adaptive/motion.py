@@ -5,6 +5,7 @@ Means are in the caller's units, but variances are in sizes squared, so no const
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -145,7 +146,9 @@ def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
 @phase
 def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Array, Array]:
     """The measured components, their residuals, and those squared in variances."""
-    measured = stack(*shape.measure(sighting.geometry))
+    found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
+    model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
+    measured = stack(*shape.measure(shape.align(found, model)))
     residual = components.difference(shape, measured, state.motion.mean)
     surprise = (residual / units(shape, state)) ** 2 / variances(shape, state, sighting.was_missing)
     return measured, residual, surprise
@@ -183,11 +186,12 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
 
 
 def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
-    """The warp acts on the first two axes. Sizes take its zoom but not its turn."""
+    """The warp acts on the first two axes. Sizes take its zoom, and angles its turn."""
     zoom = [jnp.sqrt(warp[axis, 0] ** 2 + warp[axis, 1] ** 2) for axis in range(2)]
     zoom += [jnp.float32(1)] * (components.axes(shape) - 2)
+    turn = jnp.arctan2(warp[1, 0] - warp[0, 1], warp[0, 0] + warp[1, 1])
 
-    def warped(values: Array, shift: Any, size_factors: Any) -> Array:
+    def warped(values: Array, shift: Any, size_factors: Any, turn: Any) -> Array:
         centre = [
             warp[axis, 0] * values[0] + warp[axis, 1] * values[1] + shift[axis] for axis in (0, 1)
         ]
@@ -196,14 +200,16 @@ def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
             *(
                 values[at] * size_factors[axis]
                 if kind == "size"
+                else values[at] + turn
+                if kind == "angle"
                 else centre[axis] + zoom[axis] * (values[at] - values[axis])
                 for at, (kind, axis) in enumerate(shape.components)
             )
         )
 
     motion = state.motion._replace(
-        mean=warped(state.motion.mean, warp[:, 2], zoom),
-        velocity=warped(state.motion.velocity, (0, 0), [1] * len(zoom)),
+        mean=warped(state.motion.mean, warp[:, 2], zoom, turn),
+        velocity=warped(state.motion.velocity, (0, 0), [1] * len(zoom), 0),
     )
     live = state.status != FREE
     extent = state.per_track["extent"] * jnp.where(live[None], jnp.stack(zoom)[:, None], 1)

@@ -1,28 +1,28 @@
 """Upright boxes, the default shape."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from jax import Array
 
 from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
-from cuetrack_jax.core.shape import Component
+from cuetrack_jax.core.shape import Component, Shape
 
 
 @dataclasses.dataclass(frozen=True)
-class Boxes:
+class Boxes(Shape):
     """Rows are x1, y1, x2, y2."""
 
     name: ClassVar[str] = "boxes"
-    columns = 4
+    column_axes = (0, 1, 0, 1)
     components = (
         *(Component("centre", axis) for axis in range(2)),
         *(Component("size", axis) for axis in range(2)),
         Component("edge", 1),  # the lower one: what stands on the ground keeps it as it bends
     )
 
-    def split(self, rows: Array) -> Corners:
+    def split(self, rows: Any) -> Corners:
         return Corners(*(rows[..., column] for column in range(4)))
 
     def measure(self, box: Corners) -> tuple[Array, ...]:
@@ -33,6 +33,9 @@ class Boxes:
 
     def extent(self, box: Corners) -> tuple[Array, ...]:
         return box.width, box.height
+
+    def bounds(self, box: Corners) -> Corners:
+        return box
 
     def overlap(self, a: Corners, b: Corners) -> Array:
         return overlap.iou(a, b)
