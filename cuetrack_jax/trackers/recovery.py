@@ -50,7 +50,7 @@ class RecoveryCost:
     geometry_weight: ArrayLike
 
     def __call__(self, pairs: Pairs) -> Array:
-        a, b = pairs.detection.bounds, pairs.track.bounds
+        a, b = pairs.detection, pairs.track
         heights = a.height + b.height
         apart = jnp.hypot(a.x1 + a.x2 - b.x1 - b.x2, a.y1 + a.y2 - b.y1 - b.y2) / heights
         resized = 1 - jnp.minimum(a.height, b.height) / jnp.maximum(a.height, b.height)
