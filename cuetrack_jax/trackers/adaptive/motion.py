@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
@@ -173,13 +173,15 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
     count = components.axes(shape)
     centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
     known = sighting.is_confirmed(state)
-    summed = stack(jnp.ones_like(extent[0]), *motion.velocity[:count])
 
     def around(newborn: tuple[Any, Array]) -> list[Array]:
         own, area = newborn
         apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
         weights = jnp.where(known, 1 / (1 + apart / (area * _NEIGHBOURHOOD**2)) ** 2, 0)
-        total, *sums = (weights[None] * summed).sum(axis=1)  # one pass, so no matrix is stored
+        # One reduction, or a GPU would store the weights of all pairs.
+        terms = [weights, *(weights * motion.velocity[axis] for axis in range(count))]
+        zeros = [np.float32(0)] * len(terms)
+        total, *sums = lax.reduce(terms, zeros, lambda a, b: list(map(jnp.add, a, b)), [0])
         return [one / (total + _REST_WEIGHT) for one in sums]
 
     return map_rows(around, (centres, extent[0] * extent[1]), sighting.born)
