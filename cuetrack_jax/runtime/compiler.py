@@ -29,7 +29,7 @@ _INLINE_PRIMITIVES = frozenset(
     min mul ne neg not optimization_barrier or pad platform_index pow reduce_and reduce_max
     reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n shift_left
     shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack
-    stop_gradient sub tanh tile transpose unstack while xor reduce
+    stop_gradient sub tanh tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 

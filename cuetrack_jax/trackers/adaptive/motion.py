@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
@@ -175,16 +175,17 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
     known = sighting.is_confirmed(state)
 
     def around(newborn: tuple[Any, Array]) -> list[Array]:
-        own, area = newborn
+        own, closeness = newborn
         apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
-        weights = jnp.where(known, 1 / (1 + apart / (area * _NEIGHBOURHOOD**2)) ** 2, 0)
-        # One reduction, or a GPU would store the weights of all pairs.
-        terms = [weights, *(weights * motion.velocity[axis] for axis in range(count))]
-        zeros = [np.float32(0)] * len(terms)
-        total, *sums = lax.reduce(terms, zeros, lambda a, b: list(map(jnp.add, a, b)), [0])
+        # Each sum divides for itself: a GPU would store weights that they shared, for all pairs.
+        total, *sums = (
+            jnp.where(known, values / (1 + apart * closeness) ** 2, 0).sum()
+            for values in (1, *motion.velocity[:count])
+        )
         return [one / (total + _REST_WEIGHT) for one in sums]
 
-    return map_rows(around, (centres, extent[0] * extent[1]), sighting.born)
+    closeness = 1 / (extent[0] * extent[1] * _NEIGHBOURHOOD**2)
+    return map_rows(around, (centres, closeness), sighting.born)
 
 
 def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
