@@ -173,15 +173,14 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
     count = components.axes(shape)
     centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
     known = sighting.is_confirmed(state)
+    summed = jnp.where(known[None], stack(jnp.ones_like(extent[0]), *motion.velocity[:count]), 0)
+    others = [jnp.where(known, centre, 0) for centre in centres]
 
     def around(newborn: tuple[Any, Array]) -> list[Array]:
         own, closeness = newborn
-        apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
-        # Each sum divides for itself: a GPU would store weights that they shared, for all pairs.
-        total, *sums = (
-            jnp.where(known, values / (1 + apart * closeness) ** 2, 0).sum()
-            for values in (1, *motion.velocity[:count])
-        )
+        apart = sum((others[axis] - own[axis]) ** 2 for axis in range(count))
+        # One sum with the division last: a GPU would otherwise store the weights of all pairs.
+        total, *sums = (summed / (1 + apart[None] * closeness) ** 2).sum(axis=1)
         return [one / (total + _REST_WEIGHT) for one in sums]
 
     closeness = 1 / (extent[0] * extent[1] * _NEIGHBOURHOOD**2)
