@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
@@ -173,18 +173,18 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
     count = components.axes(shape)
     centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
     known = sighting.is_confirmed(state)
-    summed = jnp.where(known[None], stack(jnp.ones_like(extent[0]), *motion.velocity[:count]), 0)
-    others = [jnp.where(known, centre, 0) for centre in centres]
 
     def around(newborn: tuple[Any, Array]) -> list[Array]:
-        own, closeness = newborn
-        apart = sum((others[axis] - own[axis]) ** 2 for axis in range(count))
-        # One sum with the division last: a GPU would otherwise store the weights of all pairs.
-        total, *sums = (summed / (1 + apart[None] * closeness) ** 2).sum(axis=1)
-        return [one / (total + _REST_WEIGHT) for one in sums]
+        def weighted_sum(values: Array) -> Array:
+            # The barrier keeps the sums apart: a GPU would store weights that they shared.
+            (own, area), values = lax.optimization_barrier((newborn, values))
+            apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
+            return jnp.where(known, values / (1 + apart / area) ** 2, 0).sum()
 
-    closeness = 1 / (extent[0] * extent[1] * _NEIGHBOURHOOD**2)
-    return map_rows(around, (centres, closeness), sighting.born)
+        total = weighted_sum(jnp.ones_like(centres[0])) + _REST_WEIGHT
+        return [weighted_sum(velocity) / total for velocity in motion.velocity[:count]]
+
+    return map_rows(around, (centres, extent[0] * extent[1] * _NEIGHBOURHOOD**2), sighting.born)
 
 
 def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
