@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import cuetrack_jax as ct
 from cuetrack_jax.cli import ablate
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.io.images import read_image
@@ -40,7 +41,9 @@ def test_eval_saves_embeddings_that_repeat_its_result(folder):
     assert (saved[:, mot.FRAME].min(), saved[:, mot.FRAME].max()) == (14, 24)
     embedded = saved[:, mot.COLUMNS :].any(axis=1)
     assert embedded.any() and not embedded.all()
-    np.testing.assert_array_equal(embedded, saved[:, mot.SCORE] > np.float32(0.6))
+    np.testing.assert_array_equal(
+        embedded, saved[:, mot.SCORE] > np.float32(ct.generalist().high_score)
+    )
     row = saved[embedded][-1:]
     frame = read_image(folder / "walk" / "img1" / "000024.jpg")
     expected = embedder.load_embedder("w.safetensors")(frame, mot.corners(row))

@@ -213,7 +213,11 @@ def test_a_sequence_folder_is_tracked_as_the_library_tracks_it(folder):
     write_sequence(folder / "seq", scene, images=True)
     track("seq --out b.txt --detections det")
     (rows,) = ct.track_sequences(
-        ct.cuetrack_plus(), [to_mot(scene.detections())], 10, warps=[scene.warps()]
+        ct.generalist(),
+        [to_mot(scene.detections())],
+        10,
+        warps=[scene.warps()],
+        frame_sizes=[(320, 180)],
     )
     for name in ("a.txt", "b.txt"):
         np.testing.assert_allclose(read_rows(folder / name), rows, atol=0.01)
@@ -296,7 +300,7 @@ def test_a_video_that_fills_the_disk_costs_only_itself(folder):
         "import jax, resource; jax.config.update('jax_enable_compilation_cache', False);"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
     )
-    line = "square.mp4 --detections d.txt --out a.txt --video a.mp4"
+    line = "square.mp4 --detections d.txt --out a.txt --video a.mp4 --tracker bytetrack"
     done = run_in_new_process(folder, setup, line)
     assert done.returncode == 1 and "Traceback" not in done.stderr
     assert "a.mp4: cannot be written" in done.stderr.splitlines()[-1]
