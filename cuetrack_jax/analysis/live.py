@@ -14,6 +14,7 @@ from cuetrack_jax.analysis.ground import Ground
 from cuetrack_jax.analysis.paths import PointName
 from cuetrack_jax.analysis.places import Place
 from cuetrack_jax.analysis.recording import picture_size
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.pipeline import Source, TrackedFrame
 from cuetrack_jax.pipeline.output_paths import paths_for
 from cuetrack_jax.pipeline.sinks import WriteFrame
@@ -60,7 +61,10 @@ class LiveCounter:
             if source not in self.counters:
                 size = source.frame_size if frame.image is None else frame.image.shape[1::-1]
                 self.counters[source] = self._counter(source, size)
-            tracks, now = frame.tracks.replace(times=frame.time), (frame.number, frame.time)
+            tracks, now = (
+                upright(frame.tracks).replace(times=frame.time),
+                (frame.number, frame.time),
+            )
             over = self.counters[source].update(tracks, frame.ended, now)
             write(over if live else [])
 
@@ -75,7 +79,7 @@ class LiveCounter:
         from cuetrack_jax.analysis.drawing import draw_counts  # needs OpenCV
 
         if counter := self.counters.get(frame.source):
-            draw_counts(canvas, counter, frame.boxes)
+            draw_counts(canvas, counter, upright(frame.tracks).boxes)
 
     def _counter(self, source: Source, size: tuple[int, int] | None) -> Counter:
         point, margin, ground = self._point, self._margin, self._ground

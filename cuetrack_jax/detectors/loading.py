@@ -50,7 +50,7 @@ def load_detector(
 class _SomeClasses(Detector):
     def __init__(self, detector: Detector, classes: Sequence[str]) -> None:
         self._detector, self.class_names = detector, detector.class_names
-        self._wanted = class_indices(classes, self.class_names)
+        self._wanted, self.oriented = class_indices(classes, self.class_names), detector.oriented
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
         return [one.select(np.isin(one.classes, self._wanted)) for one in self._detector(frames)]

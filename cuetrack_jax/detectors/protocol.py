@@ -12,7 +12,7 @@ MIN_SCORE = 0.1  # the trackers ignore anything weaker
 
 
 class FrameDetections(NamedTuple):
-    boxes: np.ndarray  # [N, 4] x1, y1, x2, y2 in the frame's pixels
+    boxes: np.ndarray  # [N, 4] x1, y1, x2, y2 in the frame's pixels, or [N, 5] if oriented
     scores: np.ndarray  # [N] in 0..1
     classes: np.ndarray  # [N] indices into the detector's class_names
     embeddings: np.ndarray | None = None  # [N, E]
@@ -27,6 +27,7 @@ class Detector(abc.ABC):
     # A user's function may tell its classes only as it meets them, so read this after each call.
     # It only grows.
     class_names: tuple[str, ...]
+    oriented = False  # whether its rows are those of `ct.OrientedBoxes`
 
     @abc.abstractmethod
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from cuetrack_jax.core.similarity import iou
+from cuetrack_jax.core.similarity import iou, rotated_iou
 from cuetrack_jax.detectors.protocol import MIN_SCORE, FrameDetections
 from cuetrack_jax.models.nms import non_maximum_suppression, vote
 
@@ -18,26 +18,27 @@ ONE_OBJECT_OVERLAP = 0.75
 
 
 def select_boxes(
-    boxes: Float[Array, "N 4"],
+    boxes: Float[Array, "N K"],
     scores: Float[Array, " N"],
     classes: Int[Array, " N"],
     *,
     max_overlap: float,
     voting: bool,
-) -> Float[Array, "MAX_BOXES 6"]:
-    """Rows of x1, y1, x2, y2, score, class, best first. Padding scores 0.
+) -> Float[Array, "MAX_BOXES K+2"]:
+    """Rows of the box, upright or oriented, its score and its class, best first. Padding scores 0.
 
     A box is suppressed by a better one of its class above an IoU of `max_overlap`. With `voting`,
-    it is averaged into that one.
+    an upright box is averaged into that one.
     """
+    overlap = iou if boxes.shape[1] == 4 else rotated_iou
     suppress = partial(
-        non_maximum_suppression, overlap=iou, min_score=MIN_SCORE, max_boxes=MAX_BOXES
+        non_maximum_suppression, overlap=overlap, min_score=MIN_SCORE, max_boxes=MAX_BOXES
     )
     kept, real = suppress(boxes, scores, classes, max_overlap=max_overlap)
     distinct, real = suppress(boxes[kept], scores[kept] * real, max_overlap=ONE_OBJECT_OVERLAP)
     kept = kept[distinct]
     best = boxes[kept]
-    if voting:
+    if voting and overlap is iou:
         weights = jnp.where(scores >= MIN_SCORE, scores, 0)
         best = vote(best, real, boxes, weights, overlap=iou, min_overlap=max_overlap)
     return jnp.column_stack([best, scores[kept] * real, classes[kept].astype(best.dtype)])
@@ -45,5 +46,5 @@ def select_boxes(
 
 def without_padding(rows: np.ndarray) -> FrameDetections:
     """The result of `select_boxes` as columns."""
-    rows = rows[rows[:, 4] > 0]
-    return FrameDetections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32))
+    rows = rows[rows[:, -2] > 0]
+    return FrameDetections(rows[:, :-2], rows[:, -2], rows[:, -1].astype(np.int32))

@@ -11,6 +11,7 @@ import pandas as pd
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.headings import VERSION, Roles, box_roles, find_roles, stand_as_in_mot
 from cuetrack_jax.io.mot_arrays import CLASS, COLUMNS, ID, SCORE
+from cuetrack_jax.io.oriented import ORIENTED_FIELDS
 from cuetrack_jax.io.reading import (
     BoxFormat,
     Hints,
@@ -79,6 +80,9 @@ def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Tab
         visibility=_shares(cells.numbers("visibility", missing=np.nan)),
         class_names=class_names,
     )
+    if is_ours and set(ORIENTED_FIELDS) <= set(sheet.columns):
+        own = _Cells(sheet, {name: sheet.columns.get_loc(name) for name in ORIENTED_FIELDS}, origin)
+        table = table.replace(boxes=np.column_stack([*map(own.numbers, ORIENTED_FIELDS)]))
     return table, origin
 
 

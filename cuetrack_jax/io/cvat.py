@@ -45,8 +45,12 @@ def format_cvat(table: Table, least_frames: int = 0) -> str:
 
 
 def _add_box(track: Element, frame: int, box: np.ndarray, *, outside: bool) -> None:
+    turn = {}
+    if len(box) == 5:  # CVAT turns an upright box about its centre
+        turn = {"rotation": f"{np.degrees(box[4]) % 360:.2f}"}
+        box = np.r_[box[:2] - box[2:4] / 2, box[:2] + box[2:4] / 2]
     corners = {
         name: f"{value:.7g}" for name, value in zip(("xtl", "ytl", "xbr", "ybr"), box, strict=True)
     }
     flags = {"keyframe": "1", "outside": str(int(outside)), "occluded": "0", "z_order": "0"}
-    SubElement(track, "box", {"frame": str(frame), **corners, **flags})
+    SubElement(track, "box", {"frame": str(frame), **corners, **turn, **flags})

@@ -19,6 +19,7 @@ from cuetrack_jax.io.kitti import is_kitti, read_kitti
 from cuetrack_jax.io.label_folders import is_label_folder, read_label_folder
 from cuetrack_jax.io.mot import from_mot_file, read_mot_text, read_npy
 from cuetrack_jax.io.mot_arrays import MotRows, as_mot_array, from_mot, to_mot
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.reading import BoxFormat, Hints, Origin, UnclearBoxesError
 from cuetrack_jax.io.scores import as_probabilities
 from cuetrack_jax.limits import MAX_CLASS, MAX_FRAMES, check_detection_count
@@ -71,7 +72,7 @@ def read_tracks(source: Any, hints: Hints = _NO_HINTS) -> Table:
     origin.require(~repeated, "this ID appears twice in its frame")
     if untracked := np.count_nonzero(table.scored & ~tracked):
         logger.warning("%s: %d rows without an ID are left out", origin.name, untracked)
-    return table[tracked | ~table.scored]
+    return upright(table[tracked | ~table.scored])  # as counting and scoring need them
 
 
 def read_truth(path: Path, hints: Hints) -> Table:
@@ -106,7 +107,7 @@ def as_rows(given: Any) -> Table | MotRows:
     if isinstance(given, Table | MotRows):
         return given
     if _has_headings(given):
-        return MotRows(to_mot(read_detections(given), embeddings=True))
+        return MotRows(to_mot(upright(read_detections(given)), embeddings=True))
     return MotRows(as_mot_array(given))
 
 

@@ -18,6 +18,7 @@ from cuetrack_jax.io.files import claim_partial, replacing
 from cuetrack_jax.io.headings import FIELDS, VERSION
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
+from cuetrack_jax.io.oriented import ORIENTED_FIELDS, is_oriented, upright
 from cuetrack_jax.io.spreadsheets import guarded
 from cuetrack_jax.table import Table
 
@@ -34,6 +35,8 @@ def write_table(path: str | os.PathLike, table: Table) -> None:
     and detections `.npy`, which like Parquet keeps their embeddings.
     """
     path, has_ids = Path(path), (table.ids >= 0).any()
+    if table.boxes.shape[1] != 4 and not is_oriented(table):
+        raise InputError(f"{path}: holds upright or oriented boxes; save other rows with NumPy")
     suffixes = TRACK_SUFFIXES if has_ids else DETECTION_SUFFIXES
     if path.suffix.lower() not in suffixes + (TRACK_SUFFIXES if not len(table) else ()):
         raise InputError(f"{path}: this output's name must end in {' or '.join(suffixes)}")
@@ -90,21 +93,22 @@ def _writing(path: Path, fields: Sequence[str], live: bool) -> Iterator[WriteTab
 def _lines(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
     suffix = path.suffix.lower()
     with path.open("w", encoding="utf-8", newline="") as file:
-        sheet = csv.DictWriter(file, fields, lineterminator="\n")
-        if suffix == ".csv":
-            sheet.writeheader()
 
         def write(table: Table) -> None:
             if suffix == ".csv":
+                sheet = csv.DictWriter(file, _headings(table, fields), lineterminator="\n")
+                if not file.tell():
+                    sheet.writeheader()
                 safe = table.replace(class_names=map(guarded, table.class_names))
                 sheet.writerows(_records(safe, fields))
             elif suffix == ".jsonl":
                 file.writelines(json.dumps(record) + "\n" for record in _records(table, fields))
             else:
-                file.write(format_rows(table))
+                file.write(format_rows(upright(table)))
             file.flush()
 
         yield write
+        write(Table())  # the headings, if nothing came
 
 
 @contextlib.contextmanager
@@ -118,7 +122,7 @@ def _npy(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
         np.lib.format.write_array_header_1_0(file, header)
 
     def write(table: Table) -> None:
-        rows = to_mot(table, embeddings=True)
+        rows = to_mot(upright(table), embeddings=True)
         shape[:] = shape[0] + len(rows), max(shape[1], rows.shape[1])
         file.write(rows.astype("<f4").tobytes())
 
@@ -134,9 +138,12 @@ def _parquet(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
 
     parts: list[Table] = []
     yield parts.append
-    sheet = to_columns(Table.concatenate(parts)).assign(version=VERSION)
+    table = Table.concatenate(parts)
+    sheet = to_columns(upright(table)).assign(version=VERSION)
+    if is_oriented(table):
+        sheet[list(ORIENTED_FIELDS)] = table.boxes
     # As bytes, because Arrow opens only names that are UTF-8.
-    sheet = sheet[[*fields, *sheet.columns.intersection(["embedding"])]]
+    sheet = sheet[[*_headings(table, fields), *sheet.columns.intersection(["embedding"])]]
     path.write_bytes(sheet.to_parquet(index=False))
 
 
@@ -148,11 +155,20 @@ def _cvat(path: Path, fields: Sequence[str]) -> Iterator[WriteTable]:
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
+def _headings(table: Table, fields: Sequence[str]) -> Sequence[str]:
+    """An oriented box is written after the upright one around it."""
+    return (*fields, *ORIENTED_FIELDS) if is_oriented(table) else fields
+
+
 def _records(table: Table, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
     """A class goes by its name, or by its number if it has none."""
-    columns = (table.frames, table.times, table.ids, table.classes, table.scores, table.boxes)
-    for frame, time, track, label, score, box in zip(*(c.tolist() for c in columns), strict=True):
-        measures = (float(f"{value:.7g}") for value in (score, *box))
+    columns = (table.frames, table.times, table.ids, table.classes, table.scores)
+    boxes = np.c_[upright(table).boxes, table.boxes] if is_oriented(table) else table.boxes
+    for frame, time, track, label, score, box in zip(
+        *(c.tolist() for c in (*columns, boxes)), strict=True
+    ):
+        measures = [float(f"{value:.7g}") for value in (score, *box)]
         time = None if math.isnan(time) else round(time, 6)
-        values = (frame, time, track, table.class_name(label), *measures, VERSION, label)
-        yield dict(zip(fields, values, strict=False))
+        values = (frame, time, track, table.class_name(label), *measures[:5], VERSION, label)
+        turned = zip(ORIENTED_FIELDS, measures[5:], strict=False)
+        yield dict(zip(fields, values, strict=False)) | dict(turned)

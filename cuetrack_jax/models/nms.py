@@ -1,4 +1,4 @@
-"""Non-maximum suppression with fixed shapes, for one image. Boxes are x1, y1, x2, y2."""
+"""Non-maximum suppression with fixed shapes, for one image."""
 
 from collections.abc import Callable
 
@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-Overlap = Callable[[Float[Array, "N 4"], Float[Array, "M 4"]], Float[Array, "N M"]]
+Overlap = Callable[[Float[Array, "N C"], Float[Array, "M C"]], Float[Array, "N M"]]
 
 
 def non_maximum_suppression(
-    boxes: Float[Array, "N 4"],
+    boxes: Float[Array, "N C"],
     scores: Float[Array, " N"],
     classes: Int[Array, " N"] | None = None,
     *,
@@ -46,14 +46,14 @@ def non_maximum_suppression(
 
 
 def vote(
-    kept: Float[Array, "K 4"],
+    kept: Float[Array, "K C"],
     real: Bool[Array, " K"],
-    boxes: Float[Array, "N 4"],
+    boxes: Float[Array, "N C"],
     weights: Float[Array, " N"],
     *,
     overlap: Overlap,
     min_overlap: float,
-) -> Float[Array, "K 4"]:
+) -> Float[Array, "K C"]:
     """Box voting: each kept box becomes the weighted mean of the `boxes` that overlap it.
 
     Which of several near-equal boxes scores best changes from frame to frame; their mean is

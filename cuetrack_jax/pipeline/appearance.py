@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.tracker import Tracker
@@ -63,7 +64,7 @@ class Appearance:
 
         def embed(rows: np.ndarray) -> np.ndarray:
             own = rows[suited[rows]]
-            embeddings[own] = embedder(image, detections.boxes[own])
+            embeddings[own] = embedder(image, upright(detections).boxes[own])
             return embeddings[rows]
 
         return detections.replace(embeddings=embeddings), embed if suited.any() else None

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from cuetrack_jax.errors import InputError, printable
+from cuetrack_jax.io.oriented import is_oriented, outlines, upright
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 _TRAIL_SECONDS = 1.5
@@ -31,36 +32,41 @@ class TrackPainter:
 
     def __call__(self, frame: TrackedFrame) -> np.ndarray:
         """A copy of the frame's image with its tracks drawn. Trails stay on the ground."""
-        image, boxes, ids = frame.image, frame.boxes, frame.ids
+        image, boxes, ids = frame.image, upright(frame.tracks).boxes, frame.ids
         if image is None:
             raise InputError(f"{frame.source.name}: has no image for frame {frame.number}")
-        self._extend_trails(boxes, ids, frame.time, frame.warp)
+        turned = is_oriented(frame.tracks)
+        feet = np.c_[(boxes[:, 0] + boxes[:, 2]) / 2, boxes[:, 3]]
+        # What is detected at an angle is mostly seen from above.
+        self._extend_trails(frame.boxes[:, :2] if turned else feet, ids, frame.time, frame.warp)
         canvas = image.copy()
         thickness = max(round(max(image.shape[:2]) / 480), 1)
         for track_id in ids:
             points = _pixels(self._trail[self._trail[:, 1] == track_id, 2:])
             cv2.polylines(canvas, [points], False, colour_of(track_id), thickness, cv2.LINE_AA)
-        for box, track_id in zip(_pixels(boxes).tolist(), ids, strict=True):
-            cv2.rectangle(canvas, box[:2], box[2:], colour_of(track_id), thickness)
+        shapes = outlines(frame.boxes) if turned else boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        shapes, line = _pixels(shapes), cv2.LINE_AA if turned else cv2.LINE_8
+        for corners, track_id in zip(shapes, ids, strict=True):
+            cv2.polylines(canvas, [corners], True, colour_of(track_id), thickness, line)
         named = self._labels and len(frame.class_names) > 1
-        for box, track_id, label in zip(_pixels(boxes).tolist(), ids, frame.classes, strict=True):
+        for corners, track_id, label in zip(shapes.tolist(), ids, frame.classes, strict=True):
             name = frame.tracks.class_name(label) if named else None
             text = f"{track_id} {printable(name)}" if name else str(track_id)
-            draw_label(canvas, text, box[0], box[1], colour_of(track_id))
+            left, top = min(corners, key=lambda corner: corner[::-1])
+            draw_label(canvas, text, left, top, colour_of(track_id))
         return canvas
 
     def _extend_trails(
-        self, boxes: np.ndarray, ids: np.ndarray, time: float, warp: np.ndarray | None
+        self, feet: np.ndarray, ids: np.ndarray, time: float, warp: np.ndarray | None
     ) -> None:
         trail = self._trail[self._trail[:, 0] > time - _TRAIL_SECONDS]
         if warp is not None:
             trail[:, 2:] = trail[:, 2:] @ warp[:, :2].T + warp[:, 2]
-        feet = [(boxes[:, 0] + boxes[:, 2]) / 2, boxes[:, 3]]
-        self._trail = np.vstack([trail, np.column_stack([np.full(len(ids), time), ids, *feet])])
+        self._trail = np.vstack([trail, np.column_stack([np.full(len(ids), time), ids, feet])])
 
 
 def _pixels(coordinates: np.ndarray) -> np.ndarray:
-    return coordinates.clip(-_FAR, _FAR).round().astype(np.int32)
+    return coordinates.clip(-_FAR, _FAR).round().astype(np.int32, order="C")
 
 
 def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> int:

@@ -12,9 +12,11 @@ from typing import Any, get_args
 
 import numpy as np
 
+from cuetrack_jax.core.shapes.oriented import OrientedBoxes
 from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.io.files import prepare_outputs
+from cuetrack_jax.io.oriented import is_oriented
 from cuetrack_jax.io.reading import BoxFormat, make_hints
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
@@ -213,20 +215,31 @@ class Pipeline:
         return paths
 
     def _lane(self, source: Source, paths: OutputPaths) -> Lane:
-        outlets = [Outlet(sink) for sink in self.sinks]
+        outlets, tracker = [Outlet(sink) for sink in self.sinks], self._tracker_for(source, paths)
         if source.pictures is None:
-            recording, tracker = self._as_recorded(source), self._tracker
+            recording = self._as_recorded(source)
             return TableLane(
                 recording, source, tracker, outlets, refine=self.refine, path=paths.tracks
             )
         saved = paths.detections and paths.detections.suffix.lower()
         return PictureLane(
             Feed(source, self.reconnect),
-            SourceTracker(source, self._tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
+            SourceTracker(source, tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
             [*outlets, *writers(paths, len(self._classes) != 1, self._overlays)],
             refine=self.refine,
             sinks_need_images=bool(paths.video or outlets),
         )
+
+    def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
+        """It follows oriented boxes if those are what is detected."""
+        table = source.detections
+        if not (self._detector.oriented if table is None else is_oriented(table)):
+            return self._tracker
+        if self.refine:
+            raise InputError("`refine` is for upright boxes, and these detections are oriented")
+        if paths.detections and paths.detections.suffix.lower() in (".txt", ".npy"):
+            raise InputError(f"{paths.detections}: holds no angles; name a .csv or .parquet file")
+        return self._tracker.replace(shape=OrientedBoxes())
 
     def _as_recorded(self, source: Source) -> ObservedRecording:
         assert source.detections is not None

@@ -29,7 +29,7 @@ class TrackedFrame:
 
     @property
     def boxes(self) -> np.ndarray:
-        """[N, 4] x1, y1, x2, y2"""
+        """[N, 4] x1, y1, x2, y2; from an oriented detector, [N, 5] cx, cy, width, height, angle."""
         return self.tracks.boxes
 
     @property

@@ -46,6 +46,8 @@ def refine(
         ten-column MOT rows. A row in a gap repeats the last score and has no detection.
     """
     given, table = as_table(tracks, tracks=True), as_table(detections)
+    if table.boxes.shape[1] != 4 or given.boxes.shape[1] != 4:
+        raise InputError("only tracks of upright boxes can be refined")
     found = survey(table, low_score=0)
     sound = _sound_rows(table)
     clock, start = _clock(table, found, check_fps(fps), times)

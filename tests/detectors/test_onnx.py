@@ -160,7 +160,7 @@ def test_weights_beside_the_model_load_and_are_named_when_lost(tmp_path):
             r"takes 'images' \[1, 3, 64, 64\] and gives 'heat' \[1, 20, 2",
         ),
         ({"output0": columns([0] * 56)}, {}, r"gives 'output0' \[1, 56, 20\]"),
-        ({"output0": columns([0] * 7)}, PETS | {"task": "obb"}, "no upright boxes"),
+        ({"output0": columns([0] * 7)}, PETS | {"task": "classify"}, "gives no boxes"),
         ({"output0": columns([0] * 6)}, {"names": "cat dog"}, "unreadable 'names'"),
     ],
 )

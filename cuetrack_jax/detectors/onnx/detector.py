@@ -31,7 +31,7 @@ _select = jax.jit(select_boxes, static_argnames=("max_overlap", "voting"))
 class OnnxDetector(Detector):
     def __init__(self, model: OnnxModel, export: Export, classes: Sequence[str] = ()) -> None:
         self._model, self._export, self.class_names = model, export, export.class_names
-        self._wanted = class_indices(classes, self.class_names)
+        self._wanted, self.oriented = class_indices(classes, self.class_names), export.oriented
         self._mean, self._deviation = (
             np.asarray(value, np.float32).reshape(-1, 1, 1)
             for value in (export.mean, export.deviation)
@@ -71,7 +71,7 @@ def _padded(found: FrameDetections) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     count, capacity = len(found.scores), _FEWEST_CANDIDATES
     while capacity < count:
         capacity *= 4
-    boxes, scores = np.zeros((capacity, 4), np.float32), np.zeros(capacity, np.float32)
-    classes = np.zeros(capacity, np.int32)
+    boxes = np.zeros((capacity, found.boxes.shape[1]), np.float32)
+    scores, classes = np.zeros(capacity, np.float32), np.zeros(capacity, np.int32)
     boxes[:count], scores[:count], classes[:count] = found[:3]
     return boxes, scores, classes

@@ -41,8 +41,11 @@ class Canvas:
         return image
 
     def to_frame(self, boxes: np.ndarray, frame: Size) -> np.ndarray:
-        corner = np.array(self.corner[::-1] * 2, np.float32)
-        return (boxes - corner) * frame_scale(frame, self.picture)
+        (top, left), scale = self.corner, frame_scale(frame, self.picture)
+        if boxes.shape[1] == 4:
+            return (boxes - np.array([left, top] * 2, np.float32)) * scale
+        # Oriented ones. The picture keeps its aspect, so an angle stays.
+        return np.c_[(boxes[:, :4] - np.array([left, top, 0, 0], np.float32)) * scale, boxes[:, 4]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Export:
     # The candidates in one image's outputs, in the pixels of a canvas of this size.
     decode: Callable[[Tensors, Size], FrameDetections]
     dense: bool = False  # whether it gives many boxes for each object
+    oriented: bool = False  # whether boxes are cx, cy, width, height, angle
     antialias: bool = False
     mean: ArrayLike = 0  # the network takes (RGB bytes - mean) / deviation
     deviation: ArrayLike = 255

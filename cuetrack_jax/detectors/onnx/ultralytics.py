@@ -24,7 +24,7 @@ from cuetrack_jax.models.onnx_model import OnnxModel
 from cuetrack_jax.runtime.class_names import ClassNames
 
 _USUAL_SIZE = (640, 640)
-_UPRIGHT_TASKS = ("detect", "segment", "pose")
+_BOX_TASKS = ("detect", "segment", "pose", "obb")
 
 # Takes the first output for one image, the number of classes and the canvas's size.
 Reader = Callable[[np.ndarray, int, Size], FrameDetections]
@@ -33,8 +33,8 @@ Reader = Callable[[np.ndarray, int, Size], FrameDetections]
 def ultralytics_export(model: OnnxModel, input_size: Size | None) -> Export | None:
     if len(model.inputs) != 1 or not ("names" in model.metadata or "output0" in model.outputs):
         return None
-    if (task := model.metadata.get("task", "detect")) not in _UPRIGHT_TASKS:
-        raise InputError(f"{model.path}: is a model for {task!r}, which gives no upright boxes")
+    if (task := model.metadata.get("task", "detect")) not in _BOX_TASKS:
+        raise InputError(f"{model.path}: is a model for {task!r}, which gives no boxes")
     names = _class_names(model)
     fixed = fixed_size(model, input_size)
     step = _literal(model, "stride", SIZE_STEP)
@@ -51,13 +51,18 @@ def ultralytics_export(model: OnnxModel, input_size: Size | None) -> Export | No
     if read in (_queries, _selected_queries):  # RT-DETR is trained on stretched images.
         return Export(names, lambda frame: Canvas(size, size), decode)
     canvas = partial(Canvas.centred, limit=(height, width), step=None if fixed else step)
-    return Export(names, canvas, decode, dense=read is not _selected)
+    dense = read not in (_selected, _selected_oriented)
+    return Export(names, canvas, decode, dense=dense, oriented=task == "obb")
 
 
 def _reader(model: OnnxModel, outputs: list[np.ndarray], classes: int) -> Reader | None:
     if outputs[0].ndim != 3:
         return None
     rows, columns = outputs[0].shape[1:]
+    if model.metadata.get("task") == "obb":
+        if rows == 5 + classes and columns > 7:
+            return _oriented_points
+        return _selected_oriented if columns == 7 else None
     extra = sum(masks.shape[1] for masks in outputs[1:2] if masks.ndim == 4)
     extra += int(np.prod(_literal(model, "kpt_shape", 0)))
     if rows == 4 + classes + extra and columns > 6 + extra:
@@ -78,6 +83,16 @@ def _reader(model: OnnxModel, outputs: list[np.ndarray], classes: int) -> Reader
 def _anchor_points(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
     """YOLOv8 and later: a column for each point, with a centred box and the class scores."""
     return best_class(corners(output[:4].T), output[4 : 4 + classes].T)
+
+
+def _oriented_points(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
+    """The same, with an angle after the class scores."""
+    return best_class(output[[0, 1, 2, 3, -1]].T, output[4:-1].T)
+
+
+def _selected_oriented(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
+    """A centred box, score, class and angle."""
+    return _selected(output, classes, size)._replace(boxes=output[:, [0, 1, 2, 3, -1]])
 
 
 def _anchors_with_objectness(output: np.ndarray, classes: int, size: Size) -> FrameDetections:

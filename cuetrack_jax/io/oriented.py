@@ -1,0 +1,33 @@
+"""Tables of oriented boxes, for what knows upright ones only. Five numbers a row mean oriented."""
+
+import numpy as np
+
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.table import Table
+
+ORIENTED_FIELDS = ("cx", "cy", "width", "height", "angle")
+_CORNER_SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+
+
+def is_oriented(table: Table) -> bool:
+    return table.boxes.shape[1] == len(ORIENTED_FIELDS)
+
+
+def outlines(boxes: np.ndarray) -> np.ndarray:
+    """[N, 4, 2] corners of [N, 5] rows, in order around each box."""
+    along, across = (boxes[:, None, 2:4] / 2 * _CORNER_SIGNS).transpose(2, 0, 1)
+    cos, sin = np.cos(boxes[:, 4:]), np.sin(boxes[:, 4:])
+    turned = np.stack([along * cos - across * sin, along * sin + across * cos], axis=-1)
+    return boxes[:, None, :2] + turned
+
+
+def upright(table: Table) -> Table:
+    """With each oriented box replaced by the upright one around it."""
+    if table.boxes.shape[1] == 4:
+        return table
+    if not is_oriented(table):
+        raise InputError(
+            f"rows of {table.boxes.shape[1]} numbers are neither upright nor oriented boxes"
+        )
+    corners = outlines(table.boxes)
+    return table.replace(boxes=np.hstack([corners.min(axis=1), corners.max(axis=1)]))
