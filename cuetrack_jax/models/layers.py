@@ -23,6 +23,7 @@ BATCH_NORM_MOMENTUM = 0.97  # PyTorch's 0.03
 _FEWEST_VECTORISED_CHANNELS = 32
 
 
+@partial(jax.jit, static_argnames="stride")
 def convolve(x: FeatureMap, kernel: Float[Array, "K K I O"], stride: int = 1) -> FeatureMap:
     """A dense convolution, padded by (K - 1) // 2 on every side as in PyTorch."""
     padding = [((kernel.shape[0] - 1) // 2,) * 2] * 2
@@ -38,10 +39,8 @@ def convolve(x: FeatureMap, kernel: Float[Array, "K K I O"], stride: int = 1) ->
 
     if kernel.shape[0] > 1:
         return as_convolution(x, kernel)
-    # On a CPU, XLA's matrix product is several times faster than its 1x1 convolution.
-    if stride == 1:
-        return as_product(x, kernel)
-    # The GPU compiler of jax 0.10 finds no tiling for the product of a strided slice.
+    # On a CPU, XLA's matrix product is several times faster than its 1x1 convolution. The GPU
+    # compiler of jax 0.10 fails on such products once it has fused a slice or a join into them.
     return jax.lax.platform_dependent(x, kernel, cpu=as_product, default=as_convolution)
 
 

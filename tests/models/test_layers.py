@@ -25,7 +25,7 @@ def test_depthwise_equals_a_grouped_convolution(channels, stride):
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_a_strided_pointwise_convolution_is_a_product_on_a_cpu_only():
+def test_a_pointwise_convolution_is_a_product_on_a_cpu_only():
     x, kernel = np.zeros((1, 4, 4, 2), "f4"), np.zeros((1, 1, 2, 3), "f4")
     gradient = jax.grad(lambda *arrays: layers.convolve(*arrays, stride=2).sum(), argnums=(0, 1))
     traced = jax.jit(gradient).trace(x, kernel)
