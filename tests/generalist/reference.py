@@ -21,14 +21,14 @@ def per_filter(centre, size, lower_edge):
 
 
 # Motion. Standard deviations in sizes.
-MEASUREMENT_NOISE = per_filter(0.043, 0.025, 0.043)
-DRIFT = per_filter(0.2, 0.07, 0.05)  # of the mean, after a second
-SWERVE = per_filter(0.45, 0.05, 0.09)  # of the velocity, after a second
-SPEED_SWERVE = 1.0  # more swerve, as a share of the speed: fast things turn
+MEASUREMENT_NOISE = per_filter(0.045, 0.03, 0.045)
+DRIFT = per_filter(0.17, 0.07, 0.0425)  # of the mean, after a second
+SWERVE = per_filter(0.5, 0.03, 0.075)  # of the velocity, after a second
+SPEED_SWERVE = 1.2  # more swerve, as a share of the speed: fast things turn
 FAST = 3.0  # sizes a second; more speed adds no more swerve
-BIRTH_SPEED = per_filter(1.7, 0.25, 1.7)  # how fast a new track may be moving
-LOST_NOISE = 0.4  # the share of the process variance that a lost track gets
-WEAK_NOISE = 2.5  # measurement noise grows by this many times itself at strength 0
+BIRTH_SPEED = per_filter(1.7, 0.2, 1.7)  # how fast a new track may be moving
+LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
+WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at strength 0
 MOST_GROWTH = 1.0  # of a log size in one step
 EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
 HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
@@ -36,8 +36,8 @@ MOST_DEVIATION = 1.0  # no track counts as vaguer than this
 JUMP_SURPRISE = 20.0  # past this squared residual, in variances, the filter distrusts its past
 JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond
 MOST_JUMP = 100.0  # but by no larger factor
-AGILITY_RATE = 0.4  # per hit: a track's process noise follows its recent surprise
-USUAL_SURPRISE = 1.7  # the surprise at which that noise is the stream's
+AGILITY_RATE = 0.6  # per hit: a track's process noise follows its recent surprise
+USUAL_SURPRISE = 1.5  # the surprise at which that noise is the stream's
 AGILITY_RANGE = (0.2, 20.0)  # of the factor
 
 # Reach: how far from a track a detection that does not touch it may lie.
@@ -48,41 +48,43 @@ YOUNG_HITS = 3  # which is for up to this many hits
 MOST_REACH = 4.0  # sizes
 
 # The gain of a pair, roughly a log likelihood ratio.
-BASE_GAIN = 14.5
+BASE_GAIN = 15.0
 SURE_DEVIATION = 0.05  # a track this exact neither gains nor loses by its variances
-PLACE_VAGUENESS = 0.65  # weight of the log deviations of x and y
-SIZE_VAGUENESS = 0.85  # and of the sizes
+PLACE_VAGUENESS = 0.75  # weight of the log deviations of x and y
+SIZE_VAGUENESS = 1.1  # and of the sizes
 FRESH_SECONDS = 0.2  # freshness is 1 while tracked, and 1/2 when lost for this long
-FRESHNESS_WEIGHT = 0.4  # of its log
+FRESHNESS_WEIGHT = 0.3  # of its log
 LOST_PENALTY = 0.5
-EVIDENCE_WEIGHT = 2.2  # lost by a track without evidence, against one with the most
-TENTATIVE_PENALTY = 3.0
-STRENGTH_WEIGHT = 9.0  # lost by a detection of strength 0
-STALE_STRENGTH_WEIGHT = 2.0  # and this much more against a track of freshness 0
-OVERLAP_WEIGHT = 3.5  # of the IoU
-TAILS = per_filter(6.0, 0.7, 1.4)  # Student-t: variances at which a residual's factor is 2
-CENTRE_WEIGHT = 2.0  # of the log of the factors of x and y
-DETAIL_WEIGHT = 0.7  # of the log of the factors of sizes, lower edge and strength
-STRENGTH_NOISE = 0.14  # of a detection's strength about its track's average
-STRENGTH_RATE = 0.3  # per hit, of that average
+EVIDENCE_WEIGHT = 2.0  # lost by a track without evidence, against one with the most
+TENTATIVE_PENALTY = 4.0
+STRENGTH_WEIGHT = 10.0  # lost by a detection of strength 0
+STALE_STRENGTH_WEIGHT = 1.5  # and this much more against a track of freshness 0
+OVERLAP_WEIGHT = 3.3  # of the IoU
+TAILS = per_filter(6.0, 1.0, 0.6)  # Student-t: variances at which a residual's factor is 2
+CENTRE_WEIGHT = 2.3  # of the log of the factors of x and y
+DETAIL_WEIGHT = 0.8  # of the log of the factors of sizes, lower edge and strength
+STRENGTH_NOISE = 0.12  # of a detection's strength about its track's average
+STRENGTH_RATE = 0.25  # per hit, of that average
 CLASS_PENALTY = 30.0  # for another class, less as far as a fresh track overlaps the detection
 # Last resort, after a sudden move: a tracked object takes a strong detection of its own size.
 RESCUE_STRENGTH = 0.8
-RESCUE_RESIZE = 0.2  # distance in log width and log height
+RESCUE_RESIZE = 0.15  # distance in log width and log height
 RESCUE_GAIN = 25.0  # the gain may be this far below 0
 RESCUE_SHARE = 0.01  # scales the rescued gain, so that any ordinary pair outbids it
 
 # Evidence. A hit adds its strength less the strength that a birth needs.
-MISS_EVIDENCE = 0.5
+MISS_EVIDENCE = 0.4
 STRAY_EVIDENCE = 0.2  # taken from a tentative track's hit that does not touch its prediction
 STRAY_OVERLAP = 0.5  # nothing is taken from this IoU up
-MOST_EVIDENCE = 4.0
+MOST_EVIDENCE = 6.0
+USUAL_STEP = 0.1  # seconds. Closer frames repeat each other's errors, so an ID takes more evidence:
+PACE_RANGE = (0.25, 4.0)  # the root of USUAL_STEP / dt times as much, that ratio kept in this range
 MOST_DEBT = 0.45  # a hit forgives the rest, so a strong return is reported at once
 DROP_DEBT = 0.45  # a tentative track ends below this
-DOUBLE_EVIDENCE = 0.4  # times a newborn's IoU with another object's detection
-SURE_STRENGTH = 0.85  # a newborn above this gets its ID at once
+DOUBLE_EVIDENCE = 0.35  # times a newborn's IoU with another object's detection
+SURE_STRENGTH = 0.83  # a newborn above this gets its ID at once
 FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
-NEIGHBOURHOOD = 3.0  # sizes: a newborn starts with the velocity of tracks about this near
+NEIGHBOURHOOD = 4.0  # sizes: a newborn starts with the velocity of tracks about this near
 REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
 LEAVE_SECONDS = 0.2  # memory of a track whose centre is outside the frame
 STALL_STEPS = 10  # a step this many times the last, and longer than memory, ends all tracks
@@ -92,27 +94,40 @@ CLOCK_TOLERANCE = 1.001  # a sum of thirty 1/30 s may land on either side of 1
 LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
 CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has birth_score scaled down
 BEST_SCORE_RATE = 0.01  # per frame
-MEAN_SCORE_SHARE = 0.5  # "best" lies this far from a frame's top reported score to their mean
-MEDIAN_SURPRISE = 0.2  # the scales settle where half of the squared residuals exceed this
-SCALE_RANGE = (-2.2, 4.0)  # of their logs
+STRAY_HITS = 2  # a track with no more hits than this says nothing about the best score
+MEDIAN_SURPRISE = 0.16  # the scales settle where half of the squared residuals exceed this
+SCALE_RANGE = (-2.0, 4.0)  # of their logs
 SAME_SIGN = 0.35  # process noise settles at this agreement of residuals
-PROCESS_RATE = 0.35  # relative to the scales'
-PROCESS_RANGE = (-1.0, 1.2)  # of its log factor
-LASTING_RATE = 0.005  # the step of a vote is LASTING_RATE + EARLY_RATE / (votes + PRIOR_VOTES)
-EARLY_RATE = 1.5
+PROCESS_RATE = 0.3  # relative to the scales'
+PROCESS_RANGE = (-1.0, 1.0)  # of its log factor
+LASTING_RATE = 0.004  # the step of a vote is LASTING_RATE + EARLY_RATE / (votes + PRIOR_VOTES)
+EARLY_RATE = 1.8
 PRIOR_VOTES = 10
 MOST_STEP = 0.7  # of a frame's votes together
+
+# Looks. A pair's unlikeness is its cosine distance, rescaled so that the stream's usual distance
+# is 0 for the same object and 1 for different ones. Only rows that could start a track have looks.
+LOOKS_WEIGHT = 15.0  # gain for each unit of unlikeness below the neutral
+NEUTRAL_UNLIKENESS = 0.4
+MOST_UNLIKENESS = 0.8  # more costs no more gain
+RECOVERY_UNLIKENESS = 0.2  # below this, a track is found again anywhere
+LOOKS_RATE = 0.2  # per embedding, of a track's average
+UNSEEN_DISTANCE = 0.3  # taken as usual for different objects until two have been compared
+DISTANCE_DOUBT = 0.2  # added to the spread of distances, over the root of the samples
+DISTANCE_SAMPLES = 200  # the usual distances are averages over about this many matches
+CONTEST_MARGIN = 4.0  # a pair is contested if a rival's gain comes this near
+REFRESH_HITS = 6  # a track asks for new looks after this many hits without
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     low_score: float = 0.1  # detections below are ignored
-    birth_score: float = 0.42  # detections above may start a track, and add to its evidence
-    confirmation: float = 0.45  # the evidence that earns an ID
+    birth_score: float = 0.4  # detections above may start a track, and add to its evidence
+    confirmation: float = 0.6  # the evidence that earns an ID, at ten frames a second
     memory: float = 6.0  # seconds for which a lost track is kept
     agility: float = 1.0  # factor on the deviations of a place's drift, swerve and birth speed
     caution: float = 0.0  # taken from every gain: fewer wrong matches, and more new IDs
-    detection_share: float = 0.65  # a reported box lies this far from the filter to the detection
+    detection_share: float = 0.7  # a reported box lies this far from the filter to the detection
 
 
 class Detection(NamedTuple):
@@ -120,6 +135,7 @@ class Detection(NamedTuple):
     score: float
     strength: float
     label: int
+    looks: np.ndarray | None = None  # a unit vector
 
     @property
     def measured(self):
@@ -163,6 +179,9 @@ class Track:
     lost: bool = False
     seconds_lost: float = 0.0
     log_agility: float = 0.0
+    looks: np.ndarray | None = None
+    looks_count: int = 0
+    hits_since_looks: int = 0
 
     @property
     def box(self):
@@ -256,6 +275,15 @@ class Track:
         self.label_lead += 1 if detection.label == self.label else -1
         self.last_label = detection.label
 
+    def remember_looks(self, looks):
+        self.hits_since_looks += 1
+        if looks is not None:
+            self.looks_count, self.hits_since_looks = self.looks_count + 1, 0
+            rate = max(1 / self.looks_count, LOOKS_RATE)
+            self.looks = (
+                looks if self.looks is None else unit(self.looks + rate * (looks - self.looks))
+            )
+
     def count_miss(self):
         self.lost = True
         self.evidence -= MISS_EVIDENCE
@@ -294,17 +322,53 @@ class Stream:
         self.log_process = np.clip(self.log_process + step * process, *PROCESS_RANGE)
 
     def learn_scores(self, reported):
-        if len(reported):
+        if reported:
             self.scored_frames += 1
-            best = reported.max() + MEAN_SCORE_SHARE * (reported.mean() - reported.max())
             rate = max(1 / self.scored_frames, BEST_SCORE_RATE)
-            self.best_score += rate * (best - self.best_score)
+            self.best_score += rate * (max(reported) - self.best_score)
+
+
+@dataclasses.dataclass
+class UsualDistances:
+    """What is learnt about the embedder."""
+
+    same: float = 0.0
+    different: float = UNSEEN_DISTANCE
+    different_squared: float = UNSEEN_DISTANCE**2
+    same_samples: int = 0
+    different_samples: int = 0
+
+    @property
+    def trust(self):
+        """0 until the usual distances lie one deviation apart, and 1 from two deviations on."""
+        if not self.same_samples:
+            return 0.0
+        variance = max(self.different_squared - self.different**2, 0)
+        deviation = np.sqrt(variance + DISTANCE_DOUBT**2 / self.same_samples)
+        return np.clip((self.different - self.same) / deviation - 1, 0, 1)
+
+    def unlikeness(self, distance):
+        return max(distance - self.same, 0) / (self.different - self.same)
+
+    def learn(self, same, different):
+        """From some rows' distances to their own tracks, and the same rows' to all others."""
+        if same:
+            self.same_samples = min(self.same_samples + len(same), DISTANCE_SAMPLES)
+            self.same += min(len(same) / self.same_samples, 1) * (np.mean(same) - self.same)
+        if different:
+            self.different_samples = min(self.different_samples + len(same), DISTANCE_SAMPLES)
+            rate = min(len(same) / self.different_samples, 1)
+            self.different += rate * (np.mean(different) - self.different)
+            self.different_squared += rate * (
+                np.mean(np.square(different)) - self.different_squared
+            )
 
 
 class Generalist:
     def __init__(self, frame_size=None, **settings):
         self.settings, self.frame_size = Settings(**settings), frame_size
         self.slots, self.stream = {}, Stream()  # slot number -> Track
+        self.usual = UsualDistances()
         self.next_id, self.last_dt, self.first_frame = 1, np.inf, True
 
     def predict(self, dt, warp=None):
@@ -321,8 +385,11 @@ class Generalist:
             if track.seconds_lost > memory or has_left:
                 del self.slots[slot]
 
-    def update(self, boxes, scores, classes=None, dt=1 / 30, warp=None):
-        """One frame of [N, 4] corners."""
+    def update(self, boxes, scores, classes=None, dt=1 / 30, warp=None, embeddings=None):
+        """One frame of [N, 4] corners.
+
+        `embeddings` is [N, E], or a function from the rows that need one to [len(rows), E].
+        """
         self.predict(dt, warp)
         boxes, scores = np.array(boxes, float).reshape(-1, 4), np.array(scores, float)
         classes = np.zeros(len(boxes), int) if classes is None else np.array(classes, int)
@@ -336,14 +403,24 @@ class Generalist:
         }
         scales = np.exp(self.stream.log_scales)
         expected = {slot: track.expect(scales) for slot, track in self.slots.items()}
-        rows = assign(self._gains(detections, expected))  # slot -> row
+        gains = self._gains(detections, expected)
+        if embeddings is None:
+            rows, recovered = assign(gains), {}  # slot -> row
+        else:
+            strong = [row for row, found in detections.items() if found.strength > birth_strength]
+            detections |= self._with_looks(detections, strong, gains, embeddings)
+            rows, recovered = self._assign_with_looks(detections, gains)
+        for slot, row in recovered.items():  # its old motion says nothing about the new place
+            restarted = self._newborn_motion(detections[row])
+            self.slots[slot] = dataclasses.replace(self.slots[slot], lost=True, **restarted)
         self._observe(
             {slot: detections[row] for slot, row in rows.items()}, expected, birth_strength, dt
         )
         sure = self._give_births(detections, rows, birth_strength)
+        pace = np.clip(USUAL_STEP / self.last_dt, *PACE_RANGE)
         for slot in sorted(rows):
             track = self.slots[slot]
-            earned = track.hits > 1 and track.evidence > self.settings.confirmation
+            earned = track.hits > 1 and track.evidence > self.settings.confirmation * pace**0.5
             if track.id == NONE and (earned or slot in sure):
                 track.id, self.next_id = self.next_id, self.next_id + 1
         report = Report(np.full(len(boxes), NONE), boxes, classes)
@@ -353,7 +430,8 @@ class Generalist:
                 box = track.box + self.settings.detection_share * (detections[row].box - track.box)
                 report.ids[row], report.classes[row] = track.id, track.label
                 report.boxes[row] = corners(box)
-        self.stream.learn_scores(scores[report.ids != NONE])
+        lasting = [row for slot, row in rows.items() if self.slots[slot].hits > STRAY_HITS]
+        self.stream.learn_scores([scores[row] for row in lasting if report.ids[row] != NONE])
         self.first_frame = False
         return report
 
@@ -369,6 +447,78 @@ class Generalist:
             for row, detection in detections.items()
         }
 
+    def _needs_looks(self, row, gains):
+        """False only for the clear continuation of a track whose looks are recent."""
+        own = {slot: gains[slot, row] for slot in sorted(self.slots)}
+        slot = max(own, key=own.get, default=None)
+        if slot is None or own[slot] <= 0:
+            return True
+        track = self.slots[slot]
+        stale = track.looks is None or track.hits_since_looks >= REFRESH_HITS
+        rivals = (value for (s, r), value in gains.items() if (s == slot) != (r == row))
+        contested = max(rivals, default=-np.inf) > own[slot] - CONTEST_MARGIN
+        return track.id == NONE or track.lost or stale or contested
+
+    def _with_looks(self, detections, rows, gains, embeddings):
+        if callable(embeddings):
+            rows = [row for row in rows if self._needs_looks(row, gains)]
+            found = embeddings(np.array(rows)) if rows else []
+        else:
+            found = np.asarray(embeddings)[rows]
+        return {
+            row: detections[row]._replace(looks=unit(embedding))
+            for row, embedding in zip(rows, found, strict=True)
+        }
+
+    def _assign_with_looks(self, detections, gains):
+        """All matches, and those among them that were made by looks alone."""
+        distances = {
+            (slot, row): 1 - self.slots[slot].looks @ detections[row].looks
+            for slot, row in gains
+            if self.slots[slot].looks is not None and detections[row].looks is not None
+        }
+        trust = self.usual.trust
+        unlike = {pair: self.usual.unlikeness(d) for pair, d in distances.items() if trust}
+        for pair, value in unlike.items():
+            gains[pair] += trust * LOOKS_WEIGHT * (NEUTRAL_UNLIKENESS - min(value, MOST_UNLIKENESS))
+        rows = assign(gains)
+
+        known = {slot: track for slot, track in self.slots.items() if track.id != NONE}
+        taken = {row for slot, row in rows.items() if slot in known}
+        recovered = assign(
+            {
+                (slot, row): trust * RECOVERY_UNLIKENESS - value
+                for (slot, row), value in unlike.items()
+                if slot in known and slot not in rows and row not in taken
+                if detections[row].label in (known[slot].label, known[slot].last_label)
+            }
+        )
+        rows = {
+            slot: row for slot, row in rows.items() if row not in recovered.values()
+        } | recovered
+
+        steady = {
+            row: slot
+            for slot, row in rows.items()
+            if slot in known and not known[slot].lost and (slot, row) in distances
+        }
+        self.usual.learn(
+            [distances[slot, row] for row, slot in steady.items()],
+            [d for (s, row), d in distances.items() if s in known and steady.get(row, s) != s],
+        )
+        return rows, recovered
+
+    def _newborn_motion(self, detection):
+        return {
+            "mean": detection.measured,
+            "velocity": np.zeros(5),
+            "mean_variance": MEASUREMENT_NOISE**2,
+            "covariance": np.zeros(5),
+            "velocity_variance": (BIRTH_SPEED * np.where(IS_PLACE, self.settings.agility, 1)) ** 2,
+            "residual": np.zeros(5),
+            "extent": detection.box[2:].copy(),
+        }
+
     def _observe(self, matched, expected, birth_strength, dt):
         steady = [
             (detection, track, expected[slot])
@@ -381,6 +531,7 @@ class Generalist:
             if slot in matched:
                 track.count_hit(matched[slot], birth_strength)
                 track.correct(matched[slot], expected[slot], dt)
+                track.remember_looks(matched[slot].looks)
             else:
                 track.count_miss()
             if track.id == NONE and track.evidence < -DROP_DEBT:
@@ -400,20 +551,15 @@ class Generalist:
             overlap = max((iou(detection.box, box) for _, box in others), default=0)
             strength = detection.strength - DOUBLE_EVIDENCE * overlap
             slot = min(set(range(len(self.slots) + 1)) - self.slots.keys())
-            rows[slot] = row
+            rows[slot], velocity = row, neighbours_velocity(detection.box, others)
             self.slots[slot] = Track(
-                mean=detection.measured,
-                velocity=neighbours_velocity(detection.box, others),
-                mean_variance=MEASUREMENT_NOISE**2,
-                covariance=np.zeros(5),
-                velocity_variance=(BIRTH_SPEED * np.where(IS_PLACE, self.settings.agility, 1)) ** 2,
-                residual=np.zeros(5),
-                extent=detection.box[2:].copy(),
+                **self._newborn_motion(detection) | {"velocity": velocity},
                 strength=detection.strength,
                 evidence=strength - birth_strength,
                 label=detection.label,
                 last_label=detection.label,
             )
+            self.slots[slot].remember_looks(detection.looks)
             if strength > (FIRST_SURE_STRENGTH if self.first_frame else SURE_STRENGTH):
                 sure.add(slot)
         return sure
@@ -423,7 +569,7 @@ def gain(detection, track, expected, strength_precision, caution):
     """What matching this pair is worth. Only positive gains are taken."""
     residual, overlap = detection.measured - track.mean, iou(detection.box, track.box)
     if overlap == 0 and np.hypot(*residual[:2]) >= expected.reach:
-        return 0.0
+        return -np.inf
     factors = 1 + residual**2 * expected.precision / TAILS
     strength_factor = 1 + (detection.strength - track.strength) ** 2 * strength_precision
     weakness = STRENGTH_WEIGHT + STALE_STRENGTH_WEIGHT * (1 - expected.freshness)
@@ -464,6 +610,12 @@ def assign(gains):
         matrix[pair] = value
     pairs = np.transpose(linear_sum_assignment(matrix, maximize=True)).tolist()
     return {slot: row for slot, row in pairs if matrix[slot, row] > 0}
+
+
+def unit(embedding):
+    """None for an embedding that is zero or not finite."""
+    length = np.linalg.norm(embedding := np.asarray(embedding, float))
+    return embedding / length if 0 < length < np.inf else None
 
 
 def vote(condition):

@@ -126,7 +126,8 @@ def _scores():
     four = enumerate((0.47, 0.6, 0.65, 0.9))
     rows = [_row(CENTRE + 200 * who * LEFT, (60, 120), score, who=who) for who, score in four]
     yield "modest score", "four objects", [rows] * 60, {}
-    yield "modest score", "after a stray 1", _scored([1.0] + [0.47] * 60), {}
+    stray = _row(CENTRE / 2, (60, 120), 1.0, who=1)
+    yield "modest score", "after a stray 1", [[stray], *_scored([0.35] * 60)], {}
     for speed in (0, 3):
         step = speed * RIGHT
         yield "weak return", f"{speed} px", _scored([0.9] * 10 + [0] + [0.5] * 20, step=step), {}
