@@ -4,7 +4,6 @@ python -m benchmarks.counting --data FOLDER   # holds MOT15/train and MOT17/trai
 python -m benchmarks.counting                 # the CPU time for generated tracks
 """
 
-import itertools
 import logging
 import time
 from pathlib import Path
@@ -76,9 +75,9 @@ def _their_totals(tracks: Table, sequence: SequenceFolder, *, foot: bool) -> np.
     import supervision as sv
 
     assert sequence.frame_size
-    options = {"triggering_anchors": [sv.Position.BOTTOM_CENTER]} if foot else {}
+    options: dict = {"triggering_anchors": [sv.Position.BOTTOM_CENTER]} if foot else {}
     zones = [
-        sv.LineZone(*itertools.starmap(sv.Point, line.points.tolist()), **options)
+        sv.LineZone(sv.Point(*line.points[0]), sv.Point(*line.points[1]), **options)
         for line in grid(*sequence.frame_size)
     ]
     for rows in tracks.by_frame(np.arange(1, sequence.frames + 1)):
@@ -95,7 +94,7 @@ def _roboflow_tracks(detections: Table, sequence: SequenceFolder) -> Table:
     tracker, tables = trackers.ByteTrackTracker(frame_rate=sequence.fps), []
     for frame, rows in enumerate(detections.by_frame(np.arange(1, sequence.frames + 1)), start=1):
         found = tracker.update(sv.Detections(rows.boxes.copy(), confidence=rows.scores))
-        tables.append(Table(found.xyxy, frames=frame, ids=found.tracker_id))
+        tables.append(Table(found.xyxy, frames=frame, ids=np.asarray(found.tracker_id)))
     tracks = Table.concatenate(tables)
     return tracks[tracks.ids >= 0]
 

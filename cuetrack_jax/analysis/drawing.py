@@ -27,7 +27,8 @@ def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None
                 ends = place.points.mean(axis=0) + np.outer([0, 14 * thickness], place.forward)
                 tail, tip = ends.round().astype(int).tolist()
                 cv2.arrowedLine(canvas, tail, tip, colour, width, cv2.LINE_AA, tipLength=0.35)
-        draw_label(canvas, printable(place.name), *corners[corners[:, 1].argmin()].tolist(), _WHITE)
+        left, top = corners[corners[:, 1].argmin()].tolist()
+        draw_label(canvas, printable(place.name), left, top, _WHITE)
         totals.append(f"{printable(place.name)}: {', '.join(figures)}")
     height = 0
     for line, text in enumerate(totals, start=1):  # in the corner, where they cannot collide

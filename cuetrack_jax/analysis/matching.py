@@ -27,8 +27,8 @@ class Matching(NamedTuple):
 
 def match(case: Case, protocol: ScoringRules) -> Matching:
     truth, results = (table[np.lexsort((table.frames, table.ids))] for table in case)
-    unjudged = (np.full(len(table), IGNORED) for table in (truth, results))
-    matching = Matching(truth, results, *unjudged, np.full(len(truth), -1))
+    found_by, found = (np.full(len(table), IGNORED) for table in (truth, results))
+    matching = Matching(truth, results, found_by, found, np.full(len(truth), -1))
     numbered = Case(*(one.replace(detection_rows=np.arange(len(one))) for one in (truth, results)))
     for label, part in scored_parts({"": numbered}, protocol).items():
         # TrackEval drops rows without saying which, so each box carries its row along.

@@ -39,8 +39,8 @@ def write_video(
 
 def write_heat_map(folder: Path, points: np.ndarray, size: tuple[int, int]) -> None:
     cells = [max(round(_HEAT_CELLS * side / max(size)), 1) for side in size]
-    inside = points.clip(0, size)
-    heat = np.histogram2d(*inside.T, cells, [(0, side) for side in size])[0].T
+    x, y = points.clip(0, size).T
+    heat = np.histogram2d(x, y, cells, [(0, side) for side in size])[0].T
     # The root keeps a path visible beside a place where somebody stood for long.
     heat = np.sqrt(gaussian_filter(heat, _HEAT_BLUR))
     heat /= heat.max() or 1

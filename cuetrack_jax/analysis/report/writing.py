@@ -85,7 +85,7 @@ def write_report(
             "events": data.describe_events(counts),
         }
         data.write_script(files / "data.js", "const report = {};", content)
-    return [one["scores"] for one in described if one["scores"]]
+    return [one["scores"] for one in described if truth is not None]
 
 
 def write_overview(folder: Path, lines: Mapping[str, Scores]) -> None:
@@ -122,7 +122,7 @@ def _judge(
 ) -> tuple[dict[str, Any], tuple[data.Layer, data.Layer]]:
     """A result's description, and its own boxes and the true ones as they fared against it."""
     tracks = data.describe_tracks(result.tracks, result.fps, point)
-    described = {"name": printable(result.name), "tracks": tracks, "scores": None, "mistakes": []}
+    described: dict[str, Any] = {"name": printable(result.name), "tracks": tracks, "mistakes": []}
     if truth is None or protocol is None:
         own = data.Layer(result.tracks, np.zeros(len(result.tracks), int))
         return described, (own, data.Layer(Table(), np.empty(0, int)))

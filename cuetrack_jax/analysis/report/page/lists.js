@@ -14,8 +14,8 @@ const CAUSES = {
   "new track": "One track ended, and another took over at once.",
 };
 const VERBS = {
-  forward: "forward over",
-  backward: "backward over",
+  forward: "goes forward over",
+  backward: "goes backward over",
   enter: "enters",
   exit: "leaves",
 };
