@@ -23,10 +23,10 @@ class FunctionDetector(Detector):
 
     def __init__(self, function: Callable[[np.ndarray], Any], classes: Sequence[str] = ()) -> None:
         self._function, self._classes = function, tuple(classes)
-        declared = getattr(function, "class_names", None) or getattr(function, "names", ())
-        self._names = ClassNames(declared)
+        declared = getattr(function, "class_names", getattr(function, "names", None))
+        self._names = ClassNames(() if declared is None else declared)
         self.class_names = self._names.listed()
-        if declared:
+        if self.class_names:
             class_indices(classes, self.class_names)
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
@@ -65,7 +65,10 @@ def _call(function: Callable[..., Any], frame: np.ndarray) -> Any:
 
 def _columns(result: Any) -> Columns:
     if is_foreign(result):
-        return foreign_columns(result)
+        columns = foreign_columns(result)
+        if columns.boxes.shape[1] != 4:
+            raise InputError("the detector gives oriented boxes; only a LiveTracker takes those")
+        return columns
     result = ((), ()) if result is None else result
     if not isinstance(result, tuple | list) or len(result) not in (2, 3):
         raise InputError(

@@ -34,10 +34,11 @@ class Snapshot(NamedTuple):
     fps: float  # for cameras that join
     rows: int  # that there was room for in a frame
     max_streams: int | None = None  # None for a `LiveTracker`
+    class_names: tuple[str, ...] = ()  # by number, where classes were given by name
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
-    tracker, streams, fps, rows, max_streams = snapshot
+    tracker, streams, fps, rows, max_streams, class_names = snapshot
     header = {
         "version": VERSION,
         "tracker": tracker.name,
@@ -46,6 +47,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
         "fps": fps,
         "rows": rows,
         "max_streams": max_streams,
+        "class_names": class_names,
         "streams": [stream._replace(state=None)._asdict() for stream in streams],  # type: ignore[arg-type]
     }
     arrays = {
@@ -79,7 +81,8 @@ def read_snapshot(path: Path, tracker: Tracker | None, *, batch: bool) -> Snapsh
             )
             for index, stream in enumerate(header["streams"])
         ]
-        return Snapshot(tracker, streams, header["fps"], header["rows"], header["max_streams"])
+        sizes, names = (header["rows"], header["max_streams"]), header.get("class_names", ())
+        return Snapshot(tracker, streams, header["fps"], *sizes, tuple(names))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:

@@ -13,7 +13,7 @@ from huggingface_hub import constants as hub_settings
 
 from cuetrack_jax.errors import InputError
 
-_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 5, 30
+_SECONDS_TO_CONNECT, _SECONDS_OF_SILENCE = 3, 30
 _REMEDY = "fetch it another way and give its path"
 # The prefix is required: a mistyped path must not fetch a stranger's model.
 _HUB_NAME = re.compile(

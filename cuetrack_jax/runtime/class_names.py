@@ -29,6 +29,11 @@ class ClassNames:
                 self.names[known[name]] = name
         return np.array([known[name] for name in given], np.int32).reshape(classes.shape)
 
+    def named(self, numbers: np.ndarray) -> np.ndarray:
+        """The reverse of `numbers`. No class, -1, has the empty name."""
+        names = self.names | {-1: ""}
+        return np.array([names.get(number, str(number)) for number in numbers.tolist()], str)
+
     def listed(self) -> tuple[str, ...]:
         """A name for every number up to the highest. One without a name is called by its number."""
         count = max(self.names, default=-1) + 1

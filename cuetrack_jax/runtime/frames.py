@@ -7,6 +7,7 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_CLASS, MAX_DETECTIONS, check_detection_count
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.wire import Inputs
 
 STILL = np.eye(2, 3, dtype=np.float32)
@@ -17,7 +18,7 @@ class Frame(NamedTuple):
 
     boxes: Any = None  # [N, 4] x1, y1, x2, y2, or rows of the tracker's shape; None for none
     scores: Any = None  # [N] in 0..1
-    classes: Any = None  # [N] whole numbers
+    classes: Any = None  # [N] whole numbers or names
     embeddings: Any = None  # [N, E]
     timestamp: float | None = None  # seconds; without it, 1 / fps after the last frame
     warp: Any = None  # the 2x3 affine map from the last frame to this one
@@ -62,8 +63,8 @@ def as_warp(warp: Any) -> np.ndarray:
     return warp
 
 
-def as_arrays(frame: tuple, columns: int) -> Frame:
-    """The fields of a `Frame` in NumPy arrays whose shapes agree."""
+def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
+    """The fields of a `Frame` in NumPy arrays whose shapes agree, with classes numbered."""
     boxes, scores, classes, embeddings, timestamp, warp, frame_size = frame
     warp = STILL if warp is None else as_warp(warp)
     frame_size = None if frame_size is None else as_frame_size(frame_size)
@@ -81,9 +82,9 @@ def as_arrays(frame: tuple, columns: int) -> Frame:
     if count > MAX_DETECTIONS:
         check_detection_count(count, "the frame")
     if classes is not None:
-        classes = np.asarray(classes)
+        classes = names.numbers(classes)
         if classes.shape != (count,) or classes.dtype.kind not in "biuf":
-            raise InputError(f"expected {count} class numbers; got {classes.dtype} {classes.shape}")
+            raise InputError(f"expected {count} classes; got {classes.dtype} {classes.shape}")
         if classes.dtype.itemsize > 2 and np.abs(classes).max() > MAX_CLASS:
             raise InputError(f"class numbers must be at most {MAX_CLASS:,}")
     if embeddings is not None:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from cuetrack_jax.core.state import State
 from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
 from cuetrack_jax.runtime import frames, results
 from cuetrack_jax.runtime.capacity import starting_capacity
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.devices import own_cpu
 from cuetrack_jax.runtime.engine import Engine
+from cuetrack_jax.runtime.foreign import Foreign, foreign_frame, is_foreign, with_ids
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.watch import Watch
@@ -42,6 +44,7 @@ class LiveTracker:
         self._clock: float | None = None
         self._engine = Engine([tracker], starting_capacity(capacity), own_cpu())
         self._watch = Watch(tracker, self._fps)
+        self._names = ClassNames()
         self._lock = threading.RLock()
 
     @property
@@ -54,6 +57,12 @@ class LiveTracker:
         with self._lock:
             return self._engine.state(0)
 
+    @overload
+    def update(
+        self, boxes: Foreign, *, embeddings: Any = None, timestamp: Any = None, warp: Any = None
+    ) -> Foreign: ...
+
+    @overload
     def update(
         self,
         boxes: Any,
@@ -63,17 +72,38 @@ class LiveTracker:
         timestamp: float | None = None,
         warp: Any = None,
         frame_size: Any = None,
-    ) -> Result:
+    ) -> Result: ...
+
+    def update(
+        self,
+        boxes: Any,
+        scores: Any = None,
+        classes: Any = None,
+        embeddings: Any = None,
+        timestamp: float | None = None,
+        warp: Any = None,
+        frame_size: Any = None,
+    ) -> Any:
         """Tracks one frame, which may be empty. See `Frame` for the arguments.
 
         `embeddings` may also be a function from row numbers to those rows' embeddings. It is asked
         only for the rows whose appearance can matter.
+
+        A `supervision.Detections` or an Ultralytics result stands for boxes, scores and classes.
+        It comes back as a copy of its tracked rows, with their IDs.
         """
+        if scores is None and is_foreign(boxes):
+            own = foreign_frame(boxes)
+            size = own.frame_size if frame_size is None else frame_size
+            result = self.update(
+                own.boxes, own.scores, own.classes, embeddings, timestamp, warp, size
+            )
+            return with_ids(boxes, result.ids)
         embed, embeddings = (embeddings, None) if callable(embeddings) else (None, embeddings)
         given = boxes, scores, classes, embeddings, timestamp, warp, frame_size
         with self._lock:
             engine = self._engine
-            frame = frames.as_arrays(given, engine.columns)
+            frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             vector, summary = self._attempt(frame, dt)
             wanted = None if embed is None else self._embed_wanted(vector, len(frame.scores), embed)
@@ -84,7 +114,8 @@ class LiveTracker:
             count, rows = len(frame.scores), engine.capacity.detections
             self._watch.note(summary, frame.scores, dt)
             engine.anticipate(count, summary.alive)
-            return results.read_result(vector, summary, rows, engine.columns, slice(count))
+            result = results.read_result(vector, summary, rows, engine.columns, slice(count))
+            return result.named(self._names)
 
     def predict(
         self, timestamp: float | None = None, warp: Any = None, frame_size: Any = None
@@ -93,13 +124,14 @@ class LiveTracker:
         with self._lock:
             engine = self._engine
             given = Frame(timestamp=timestamp, warp=warp, frame_size=frame_size)
-            frame = frames.as_arrays(given, engine.columns)
+            frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
             (vector,) = engine.predict()
             engine.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
-            return results.read_prediction(vector, engine.capacity.tracks, engine.columns)
+            result = results.read_prediction(vector, engine.capacity.tracks, engine.columns)
+            return result.named(self._names)
 
     def end_tracks(self) -> np.ndarray:
         """For a cut to another scene: ends all tracks and returns their IDs. New IDs count on."""
@@ -125,13 +157,14 @@ class LiveTracker:
     def __getstate__(self) -> Snapshot:
         with self._lock:
             stream = SavedStream(None, self.state, self._fps, self._clock, self._frame_size)
-            return Snapshot(self._tracker, [stream], self._fps, self._engine.capacity.detections)
+            rows = self._engine.capacity.detections
+            return Snapshot(self._tracker, [stream], self._fps, rows, None, self._names.listed())
 
     def __setstate__(self, saved: Snapshot) -> None:
         ((_, state, fps, clock, frame_size),) = saved.streams
         LiveTracker.__init__(self, saved.tracker, fps, frame_size=frame_size, capacity=saved.rows)
         self._engine.restore({0: state})
-        self._clock = clock
+        self._clock, self._names = clock, ClassNames(saved.class_names)
 
     def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
         engine = self._engine

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import frames, results
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
+from cuetrack_jax.runtime.foreign import foreign_frame, is_foreign
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.roster import Roster
@@ -20,16 +22,24 @@ class _Entry(NamedTuple):
     dt: float
 
 
+def _as_frame(given: Any) -> Frame:
+    return (
+        Frame(*given) if isinstance(given, tuple) or not is_foreign(given) else foreign_frame(given)
+    )
+
+
 class NamedRound:
-    def __init__(self, engine: Engine, roster: Roster, by_camera: Mapping[Any, tuple]) -> None:
-        self._engine, self._roster = engine, roster
+    def __init__(
+        self, engine: Engine, roster: Roster, names: ClassNames, by_camera: Mapping[Any, tuple]
+    ) -> None:
+        self._engine, self._roster, self._names = engine, roster, names
         self._lanes = {camera: roster.lane(camera) for camera in by_camera}
         self._entries: dict[Hashable, _Entry] = {}
         self.errors: dict[Hashable, InputError] = {}
         size = 0
         for camera, lane in self._lanes.items():
             try:
-                frame = frames.as_arrays(Frame(*by_camera[camera]), engine.columns)
+                frame = frames.as_arrays(_as_frame(by_camera[camera]), engine.columns, names)
                 tick = frames.tick(roster.clock(lane), frame.timestamp, roster.fps[lane])
                 own_size = frames.embedding_size(frame)
                 if own_size and size not in (0, own_size):
@@ -97,4 +107,4 @@ class NamedRound:
                 self._roster.frame_sizes[lane] = frame.frame_size
         for camera, error in self.errors.items():
             found[camera] = Result.refusal(error, self._engine.columns)
-        return {camera: found[camera] for camera in self._lanes}
+        return {camera: found[camera].named(self._names) for camera in self._lanes}

@@ -10,6 +10,7 @@ from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import arrays, frames, results
 from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.roster import Roster
@@ -106,5 +107,5 @@ def _check_camera(given: PaddedFrames, camera: int, shape: Shape, summary: Summa
         raise InputError(f"its count is {count}, but the arrays have {len(scores)} rows")
     used = slice(int(count))
     frame = Frame(boxes[used], scores[used], None if classes is None else classes[used], warp=warp)
-    frames.as_arrays(frame, shape.columns)
+    frames.as_arrays(frame, shape.columns, ClassNames())
     results.check_form(summary, shape, frame.boxes, frame.scores)

@@ -7,6 +7,7 @@ import numpy as np
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.frames import odd_scores_error
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
 
@@ -23,6 +24,10 @@ class Result(NamedTuple):
     began: np.ndarray = NO_IDS  # the IDs that were given out in this frame
     ended: np.ndarray = NO_IDS  # those that were given up, and will not come again
     error: InputError | None = None  # from a `StreamBatch`: why this camera's frame was refused
+
+    def named(self, names: ClassNames) -> "Result":
+        """Once classes have been given by name, they come back by name."""
+        return self._replace(classes=names.named(self.classes)) if names.names else self
 
     @staticmethod
     def refusal(error: InputError, columns: int) -> "Result":

@@ -15,8 +15,10 @@ from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write
 from cuetrack_jax.runtime import frames
 from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults, check_sizes
 from cuetrack_jax.runtime.capacity import starting_capacity
+from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.devices import stream_mesh
 from cuetrack_jax.runtime.engine import Engine
+from cuetrack_jax.runtime.foreign import is_foreign, with_ids
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.named_round import NamedRound
 from cuetrack_jax.runtime.padded_round import as_padded_frames, track_padded
@@ -64,6 +66,7 @@ class StreamBatch:
         self._roster = Roster(max_streams)
         self._watches: dict[Hashable, Watch] = {}
         self._refused: set[Hashable] = set()
+        self._names = ClassNames()
         self._lock = threading.RLock()
 
     @property
@@ -100,13 +103,19 @@ class StreamBatch:
         with self._lock:
             return self._engine.end_tracks(self._roster.lane(camera))
 
-    def update(self, by_camera: Mapping[Any, Frame | tuple]) -> dict[Hashable, Result]:
-        """Tracks a `Frame` or a (boxes, scores) pair for each camera. One left out just waits."""
+    def update(self, by_camera: Mapping[Any, Any]) -> dict[Hashable, Any]:
+        """Tracks a `Frame` or a (boxes, scores) pair for each camera. One left out just waits.
+
+        Each gets a `Result`, or other libraries' detections back as from `LiveTracker.update`.
+        """
         with self._lock:
-            turn = NamedRound(self._engine, self._roster, by_camera)
+            turn = NamedRound(self._engine, self._roster, self._names, by_camera)
             results = turn.track(self._tracker.shape, self._watches)
             self._tell(turn.errors)
-            return results
+        for camera, given in by_camera.items():
+            if not isinstance(given, tuple) and is_foreign(given):
+                results[camera] = with_ids(given, results[camera].ids)
+        return results
 
     def predict(
         self, cameras: Mapping[Any, Frame] | Sequence[Hashable] | None = None
@@ -118,7 +127,7 @@ class StreamBatch:
         with self._lock:
             chosen = self.cameras if cameras is None else cameras
             given = chosen if isinstance(chosen, Mapping) else dict.fromkeys(chosen, Frame())
-            turn = NamedRound(self._engine, self._roster, given)
+            turn = NamedRound(self._engine, self._roster, self._names, given)
             results = turn.predict()
             self._tell(turn.errors)
             return results
@@ -190,11 +199,13 @@ class StreamBatch:
                 for camera, lane in roster.lanes.items()
             ]
             rows = self._engine.capacity.detections
-            return Snapshot(self._tracker, streams, self._default_fps, rows, roster.max_streams)
+            sizes, names = (rows, roster.max_streams), self._names.listed()
+            return Snapshot(self._tracker, streams, self._default_fps, *sizes, names)
 
     def __setstate__(self, saved: Snapshot, devices: Sequence[jax.Device] | None = None) -> None:
-        tracker, streams, fps, rows, max_streams = saved
+        tracker, streams, fps, rows, max_streams, class_names = saved
         StreamBatch.__init__(self, tracker, max_streams or 1, fps, capacity=rows, devices=devices)
+        self._names = ClassNames(class_names)
         for stream in streams:
             self.join(stream.camera, stream.fps, stream.frame_size)
             self._roster.clocks[self._roster.lane(stream.camera)] = stream.clock

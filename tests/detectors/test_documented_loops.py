@@ -25,7 +25,7 @@ def test_supervision_detections_get_their_tracker_ids():
         boxes = np.vstack([frame[::-1] if frame is WALKERS[-1] else frame, [[400, 0, 420, 40]]])
         return sv.Detections(boxes, confidence=np.array([0.9, 0.9, 0.2]), class_id=np.zeros(3, int))
 
-    done = run_example("tracker_id", frames=WALKERS, detect=detect)
+    done = run_example("live.update", frames=WALKERS, detect=detect)
     assert done["detections"].tracker_id.tolist() == [2, 1]
 
 

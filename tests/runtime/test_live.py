@@ -59,7 +59,7 @@ def test_a_bad_box_is_counted_and_harms_no_other_row(tracker, bad):
         ({"scores": [87.0]}, "must lie in 0..1"),
         ({"scores": [-1.0]}, "pass ones"),
         ({"scores": [0.9, 0.8]}, r"boxes \[N, 4\] and scores \[N\]"),
-        ({"classes": ["car"]}, "class numbers"),
+        ({"classes": ["car", "bus"]}, "expected 1 classes"),
         ({"embeddings": np.ones((2, 8))}, r"embeddings \[1, E\]"),
         ({"timestamp": 9.0}, "time runs backwards"),
         ({"timestamp": np.nan}, "finite"),
