@@ -21,6 +21,7 @@ from cuetrack_jax.core.augment import Market, augment
 from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns, Candidates
 from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, put, take
+from cuetrack_jax.core.precision import as_floats
 
 GAIN_BITS = 28  # leaves room in int32 for the sums of a path search
 
@@ -48,11 +49,11 @@ def auction(
     A pair is forbidden if its cost is inf, NaN or not below `limit`, or if a mask is false for
     its row or column. With `limit=inf`, it is the cheapest of the largest matchings.
     """
-    cost = jnp.asarray(cost, jnp.float32)
+    cost = as_floats(cost)
     chex.assert_rank(cost, 2)
     if cost.size == 0:
         return Match.empty(*cost.shape)
-    limit = jnp.asarray(limit, jnp.float32)
+    limit = jnp.asarray(limit, cost.dtype)
     allowed = jnp.isfinite(cost) & (cost < limit)
     if row_mask is not None:
         allowed &= jnp.asarray(row_mask, bool)[:, None]
@@ -134,7 +135,7 @@ def _integer_gains(cost: Array, limit: Array, allowed: Array) -> Array:
     # Past this margin one more pair outweighs any change of costs, so a larger limit decides
     # nothing and would only cost precision.
     most_pairs = jnp.minimum(allowed.any(axis=0).sum(), allowed.any(axis=1).sum())
-    margin = jnp.minimum(limit - high, most_pairs.astype(jnp.float32) * spread)
+    margin = jnp.minimum(limit - high, most_pairs.astype(cost.dtype) * spread)
     scale = 0.999 * 2**GAIN_BITS / (high - low + margin)
     gain = sum(jnp.round(part * scale).astype(jnp.int32) for part in (high - cost, margin))
     return jnp.where(allowed, jnp.maximum(gain, 1), 0)

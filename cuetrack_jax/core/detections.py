@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.boxes3d import Boxes3D
@@ -46,6 +47,9 @@ class Detections(NamedTuple):
         # NumPy spares callers outside `jit` a compilation for every new N.
         given = jax.tree.leaves((boxes, scores, classes, embeddings))
         xp: Any = jnp if any(isinstance(leaf, jax.core.Tracer) for leaf in given) else np
+        if xp is np:
+            parts = boxes, scores, classes, embeddings
+            boxes, scores, classes, embeddings = (p if p is None else on_host(p) for p in parts)
         boxes, scores = xp.asarray(boxes, np.float32), xp.asarray(scores, np.float32)
         count = scores.size
         width = shape.columns if shape else boxes.shape[1] if boxes.ndim == 2 else BOXES.columns

@@ -14,6 +14,7 @@ from jaxtyping import Float
 
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import indices, stack
+from cuetrack_jax.core.precision import in_common
 
 # ByteTrack's standard deviations, as shares of the box's size, for one frame.
 _POSITION_NOISE = 1 / 20
@@ -67,7 +68,7 @@ def predict(
     x' = F x and P' = F P F^T + Q, with F = [[1, dt], [0, 1]] and Q the noise of one frame.
     `warp` is the 2x3 affine map from the previous frame to this one; it moves means only.
     """
-    dt = jnp.asarray(dt, jnp.float32)
+    dt = jnp.asarray(dt, motion.mean.dtype)
     collapses = _is_size(motion) & (motion.mean + dt * motion.velocity <= 0)
     velocity = jnp.where(collapses, 0, motion.velocity)
     frame_seconds = jnp.maximum(dt, _SHORTEST_FRAME)
@@ -85,7 +86,7 @@ def predict(
         covariance,
         motion.velocity_variance + (swerve / frame_seconds) ** 2 * noise,
     )
-    return motion if warp is None else _follow_camera(motion, jnp.asarray(warp, jnp.float32))
+    return motion if warp is None else _follow_camera(motion, jnp.asarray(warp, dt.dtype))
 
 
 def diffuse(motion: Motion, dt: Array, drift: Array, swerve: Array) -> Motion:
@@ -103,8 +104,10 @@ def diffuse(motion: Motion, dt: Array, drift: Array, swerve: Array) -> Motion:
 
 def update(motion: Motion, boxes: ArrayLike | Corners) -> Motion:
     """Conditions each filter on its measured box."""
+    measured, *fields = in_common(_measure(boxes), *motion)
+    motion = Motion(*fields)
     noise = (_POSITION_NOISE * _noise_scale(motion.mean)) ** 2
-    return condition(motion, _measure(boxes) - motion.mean, noise)
+    return condition(motion, measured - motion.mean, noise)
 
 
 def condition(motion: Motion, surprise: Array, noise: Array) -> Motion:

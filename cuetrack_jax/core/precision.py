@@ -2,8 +2,25 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+_BFLOAT16 = np.dtype(jnp.bfloat16).type
+
+
+def on_host(values: Any) -> np.ndarray:
+    """Any library's array as NumPy's.
+
+    NumPy cannot read a torch tensor that is on a GPU, has a gradient or is bfloat16.
+    """
+    if type(values) is not np.ndarray:
+        if hasattr(values, "detach"):
+            values = values.detach().cpu()
+            values = values.float() if "bfloat16" in str(values.dtype) else values
+        values = np.asarray(jax.device_get(values) if isinstance(values, jax.Array) else values)
+    return values.astype(np.float32) if values.dtype.type is _BFLOAT16 else values
 
 
 def as_floats(values: Any) -> Array:

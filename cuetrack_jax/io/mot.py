@@ -12,6 +12,7 @@ from cuetrack_jax.table import Table
 
 _LAYOUT = "frame, id, left, top, width, height, score and up to three more numbers"
 _BOX = slice(2, 6)
+_MOST_PIXELS = 1e5
 
 
 def read_mot_text(text: str, path: Path, hints: Hints, *, tracks: bool) -> tuple[Table, Origin]:
@@ -55,7 +56,11 @@ def from_mot_file(
     return from_mot(rows).replace(boxes=boxes), origin
 
 
+def digits(table: Table) -> int:
+    """Significant ones for its boxes: all that float32 holds, and more for places on a map."""
+    return 12 if (abs(table.boxes) > _MOST_PIXELS).any() else 7
+
+
 def format_rows(table: Table) -> str:
-    """Seven significant digits: all that float32 holds, in pixels or in normalised units."""
-    template = "%d,%d," + ",".join(["%.7g"] * 5 + ["%.10g"] * 3) + "\n"
+    template = "%d,%d," + ",".join([f"%.{digits(table)}g"] * 4 + ["%.7g"] + ["%.10g"] * 3) + "\n"
     return "".join(template % tuple(row) for row in to_mot(table).tolist())

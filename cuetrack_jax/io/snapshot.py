@@ -26,6 +26,7 @@ class SavedStream(NamedTuple):
     fps: float
     clock: float | None
     frame_size: tuple[float, float]
+    origin: list[float] | float  # from which the state's positions count
 
 
 class Snapshot(NamedTuple):
@@ -78,6 +79,7 @@ def read_snapshot(path: Path, tracker: Tracker | None, *, batch: bool) -> Snapsh
                 stream["fps"],
                 stream["clock"],
                 tuple(stream["frame_size"]),
+                stream.get("origin", 0),
             )
             for index, stream in enumerate(header["streams"])
         ]

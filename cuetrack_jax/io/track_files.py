@@ -16,7 +16,7 @@ from cuetrack_jax.io.class_lists import write_class_names
 from cuetrack_jax.io.cvat import format_cvat
 from cuetrack_jax.io.files import claim_partial, replacing
 from cuetrack_jax.io.headings import FIELDS, VERSION
-from cuetrack_jax.io.mot import format_rows
+from cuetrack_jax.io.mot import digits, format_rows
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
 from cuetrack_jax.io.oriented import ORIENTED_FIELDS, is_oriented, upright
 from cuetrack_jax.io.spreadsheets import guarded
@@ -164,10 +164,9 @@ def _records(table: Table, fields: Sequence[str]) -> Iterator[dict[str, Any]]:
     """A class goes by its name, or by its number if it has none."""
     columns = (table.frames, table.times, table.ids, table.classes, table.scores)
     boxes = np.c_[upright(table).boxes, table.boxes] if is_oriented(table) else table.boxes
-    for frame, time, track, label, score, box in zip(
-        *(c.tolist() for c in (*columns, boxes)), strict=True
-    ):
-        measures = [float(f"{value:.7g}") for value in (score, *box)]
+    rows, places = zip(*(c.tolist() for c in (*columns, boxes)), strict=True), digits(table)
+    for frame, time, track, label, score, box in rows:
+        measures = [float(f"{score:.7g}"), *(float(f"{value:.{places}g}") for value in box)]
         time = None if math.isnan(time) else round(time, 6)
         values = (frame, time, track, table.class_name(label), *measures[:5], VERSION, label)
         turned = zip(ORIENTED_FIELDS, measures[5:], strict=False)

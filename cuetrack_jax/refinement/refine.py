@@ -110,7 +110,7 @@ def _clock(detections: Table, found: Survey, fps: float, times: Any) -> tuple[np
 
 def _footage(detections: Table, found: Survey, times: np.ndarray, warps: Any) -> Footage:
     first, counts = found.first_frame, np.diff(found.rows_before)
-    by_number = np.tile(np.eye(2, 3, dtype=np.float32), (first + len(counts), 1, 1))
+    by_number = np.tile(np.eye(2, 3), (first + len(counts), 1, 1))
     if warps is not None:
         by_number[first:] = as_warps(warps, len(counts))
     return Footage(

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from cuetrack_jax.core import kalman
 from cuetrack_jax.core.kalman import Motion
-from cuetrack_jax.refinement.footage import Footage
+from cuetrack_jax.refinement.footage import Footage, moved
 from cuetrack_jax.refinement.pairing import spans
 
 # Two passes smooth twice, so each follows the boxes more closely than an online filter.
@@ -40,13 +40,17 @@ def smooth(footage: Footage, ids: np.ndarray) -> Paths:
     measured = path_frames == frames[latest]
     starts = measured & ~np.roll(goes_on, 1)[latest]
     dts = np.diff(footage.times, prepend=footage.times[0])[path_frames]
-    measures = (boxes[latest], footage.warps[path_frames], dts)
+    # Each part is smoothed about its first corner, so that float32 serves anywhere on a map.
+    origins, warps = boxes[latest[starts], :2][starts.cumsum() - 1], footage.warps[path_frames]
+    warps[:, :, 2] = moved(origins, warps) - origins
+    measures = (boxes[latest] - np.tile(origins, 2), warps, dts)
     steps = (*(measure.astype(np.float32) for measure in measures), measured, starts)
     # Padded with one-row tracks to a power of two, so that few sizes are compiled.
     count = len(latest)
     padding = max(2 ** (count - 1).bit_length(), 4096) - count
     padded = [np.concatenate([step, step[:1].repeat(padding, axis=0)]) for step in steps]
     boxes, velocities = (np.asarray(part)[:count] for part in _smooth(*padded))
+    boxes = boxes + np.tile(origins, 2)
     gaps = np.where(measured, 0, pause[latest])
     return Paths(ids[seen[latest]], path_frames, seen[latest], measured, gaps, boxes, velocities)
 

@@ -13,7 +13,9 @@ from cuetrack_jax.core.state import State
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import programs, steps, wire
 from cuetrack_jax.runtime.capacity import Capacity
+from cuetrack_jax.runtime.compiler import runs_streams_in_turn
 from cuetrack_jax.runtime.devices import check_not_forked, sharding_of
+from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.packing import Layout, pack
 from cuetrack_jax.runtime.programs import Program
 from cuetrack_jax.trackers.tracker import Tracker
@@ -44,7 +46,10 @@ class Engine:
         self._settings = np.stack([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
         self._kind = jax.tree.structure(trackers[0])
         self._mesh, self.sharding = mesh, sharding_of(mesh)
+        # `device_get` is slow, but off the CPU a transfer guard allows nothing else.
+        self.fetch: Callable = np.asarray if runs_streams_in_turn(mesh) else jax.device_get
         self.columns = trackers[0].shape.columns
+        self.origins = Origins(trackers[0].shape, len(trackers))
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
         self._has_predicted, self._last_filling = False, -np.inf
         self._allocate(capacity, [None] * len(trackers))
@@ -67,7 +72,7 @@ class Engine:
     def run(self) -> np.ndarray:
         """[streams, ...] output vectors; see `wire`."""
         while True:
-            outputs = np.asarray(self.dispatch())
+            outputs = self.fetch(self.dispatch())
             dropped = outputs[0, 0] if len(outputs) == 1 else outputs[:, 0].max()
             if not dropped:
                 return outputs
@@ -89,7 +94,7 @@ class Engine:
         self._has_predicted = True
         predict = programs.compiled(self.program._replace(function=steps.predict_frame))
         self._pending, outputs = predict(self._packed, self._on_device())
-        return np.asarray(outputs)
+        return self.fetch(outputs)
 
     def commit(self) -> None:
         self._packed = self._pending
@@ -126,6 +131,8 @@ class Engine:
         vectors = np.array(jax.device_get(self._packed))
         for stream, state in states.items():
             vectors[stream] = self._vector(stream, state)
+            if state is None:
+                self.origins.set(stream, 0)
         self._packed = jax.device_put(vectors, self.sharding)
 
     def restore(self, states: Mapping[int, State]) -> None:
@@ -134,6 +141,15 @@ class Engine:
             slots, embedding = state.embeddings.shape
             self.reserve(0, embedding, slots)
         self.set_states(states)
+
+    def recentre(self, stream: int, rows: np.ndarray) -> bool:
+        """Moves the stream's origin if these rows, already written, need it. Then write again."""
+        is_picture = self.lanes[stream].frame_size.any()
+        if is_picture or not self.origins.has_far(stream, rows):
+            return False
+        if state := self.origins.recentred(stream, rows, self.state(stream)):
+            self.set_states({stream: state})
+        return state is not None
 
     def end_tracks(self, stream: int) -> np.ndarray:
         """Empties a state but for its count of IDs, and returns the IDs that it held."""

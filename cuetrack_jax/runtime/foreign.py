@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime.frames import Frame
 
@@ -62,11 +63,6 @@ def with_ids(detections: Any, ids: np.ndarray) -> Any:
         table[:, -3] = ids[rows]
     setattr(tracked, kind, type(found)(table, found.orig_shape))
     return tracked
-
-
-def on_host(values: Any) -> np.ndarray:
-    """NumPy cannot read a torch tensor that is on a GPU or has a gradient."""
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def _supervision_columns(detections: Any) -> Columns:

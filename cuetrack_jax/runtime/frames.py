@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_CLASS, MAX_DETECTIONS, check_detection_count
 from cuetrack_jax.runtime.class_names import ClassNames
@@ -14,7 +15,7 @@ STILL = np.eye(2, 3, dtype=np.float32)
 
 
 class Frame(NamedTuple):
-    """One camera's detections. Arrays may be NumPy's, JAX's, CPU torch tensors or lists."""
+    """One camera's detections. Arrays may be NumPy's, JAX's, torch tensors or lists."""
 
     boxes: Any = None  # [N, 4] x1, y1, x2, y2, or rows of the tracker's shape; None for none
     scores: Any = None  # [N] in 0..1
@@ -55,7 +56,7 @@ def tick(clock: float | None, timestamp: float | None, fps: float) -> tuple[floa
 
 
 def as_warp(warp: Any) -> np.ndarray:
-    warp = np.asarray(warp)
+    warp = on_host(warp)
     if warp.shape == (3, 3) and np.allclose(warp[2], [0, 0, 1]):
         warp = warp[:2]
     if warp.shape != (2, 3) or not np.isfinite(warp).all():
@@ -68,8 +69,8 @@ def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
     boxes, scores, classes, embeddings, timestamp, warp, frame_size = frame
     warp = STILL if warp is None else as_warp(warp)
     frame_size = None if frame_size is None else as_frame_size(frame_size)
-    boxes = np.asarray(() if boxes is None else boxes)
-    scores = np.asarray(() if scores is None else scores)
+    boxes = on_host(() if boxes is None else boxes)
+    scores = on_host(() if scores is None else scores)
     count = scores.size
     if not (count or boxes.size):
         return Frame(np.empty((0, columns)), np.empty(0), None, None, timestamp, warp, frame_size)
@@ -82,7 +83,7 @@ def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
     if count > MAX_DETECTIONS:
         check_detection_count(count, "the frame")
     if classes is not None:
-        classes = names.numbers(classes)
+        classes = names.numbers(on_host(classes))
         if classes.shape != (count,) or classes.dtype.kind not in "biuf":
             raise InputError(f"expected {count} classes; got {classes.dtype} {classes.shape}")
         if classes.dtype.itemsize > 2 and np.abs(classes).max() > MAX_CLASS:
@@ -93,7 +94,7 @@ def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
 
 
 def as_embeddings(embeddings: Any, count: int) -> np.ndarray:
-    embeddings = np.asarray(embeddings)
+    embeddings = on_host(embeddings)
     if embeddings.shape[:-1] != (count,):
         raise InputError(f"expected embeddings [{count}, E]; got {embeddings.shape}")
     return embeddings

@@ -57,6 +57,12 @@ class LiveTracker:
         with self._lock:
             return self._engine.state(0)
 
+    @property
+    def origin(self) -> np.ndarray:
+        """What the positions in `state` count from: zeros, unless rows have been very far out."""
+        with self._lock:
+            return self._engine.origins.points[0].copy()
+
     @overload
     def update(
         self, boxes: Foreign, *, embeddings: Any = None, timestamp: Any = None, warp: Any = None
@@ -106,6 +112,8 @@ class LiveTracker:
             frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             vector, summary = self._attempt(frame, dt)
+            if summary.far and engine.recentre(0, frame.boxes):
+                vector, summary = self._attempt(frame, dt)
             wanted = None if embed is None else self._embed_wanted(vector, len(frame.scores), embed)
             if wanted is not None:
                 vector, summary = self._attempt(frame._replace(embeddings=wanted), dt)
@@ -115,6 +123,8 @@ class LiveTracker:
             self._watch.note(summary, frame.scores, dt)
             engine.anticipate(count, summary.alive)
             result = results.read_result(vector, summary, rows, engine.columns, slice(count))
+            if engine.origins.in_use:
+                result = results.restored(result, engine.origins, 0)
             return result.named(self._names)
 
     def predict(
@@ -127,11 +137,12 @@ class LiveTracker:
             frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
+            engine.origins.write(engine.lanes[0], 0, frame.boxes, frame.warp)
             (vector,) = engine.predict()
             engine.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
             result = results.read_prediction(vector, engine.capacity.tracks, engine.columns)
-            return result.named(self._names)
+            return results.restored(result, engine.origins, 0).named(self._names)
 
     def end_tracks(self) -> np.ndarray:
         """For a cut to another scene: ends all tracks and returns their IDs. New IDs count on."""
@@ -156,20 +167,24 @@ class LiveTracker:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            stream = SavedStream(None, self.state, self._fps, self._clock, self._frame_size)
+            origin = self.origin.tolist()
+            stream = SavedStream(None, self.state, self._fps, self._clock, self._frame_size, origin)
             rows = self._engine.capacity.detections
             return Snapshot(self._tracker, [stream], self._fps, rows, None, self._names.listed())
 
     def __setstate__(self, saved: Snapshot) -> None:
-        ((_, state, fps, clock, frame_size),) = saved.streams
+        ((_, state, fps, clock, frame_size, origin),) = saved.streams
         LiveTracker.__init__(self, saved.tracker, fps, frame_size=frame_size, capacity=saved.rows)
         self._engine.restore({0: state})
+        self._engine.origins.set(0, origin)
         self._clock, self._names = clock, ClassNames(saved.class_names)
 
     def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
         engine = self._engine
         engine.reserve(len(frame.scores), frames.embedding_size(frame))
         frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
+        if engine.origins.in_use:
+            engine.origins.write(engine.lanes[0], 0, frame.boxes, frame.warp)
         vector = engine.run()[0]
         summary = results.read_summary(vector)
         if summary.odd_scores or summary.invalid:

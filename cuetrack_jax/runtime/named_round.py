@@ -60,7 +60,9 @@ class NamedRound:
                     results.check_form(summary, shape, frame.boxes, frame.scores)
                 except InputError as error:
                     self._refuse(camera, error)
-            if len(summaries) == len(self._entries):
+            far = [entry for camera, entry in self._entries.items() if summaries[camera].far]
+            moved = [engine.recentre(entry.lane, entry.frame.boxes) for entry in far]
+            if len(summaries) == len(self._entries) and not any(moved):
                 break
         found, rows, most, alive = {}, engine.capacity.detections, 0, 0
         for camera, (lane, frame, _, dt) in self._entries.items():
@@ -93,10 +95,12 @@ class NamedRound:
     def _write(self) -> None:
         if self.errors and not self._entries:
             raise next(iter(self.errors.values()))
-        self._engine.inputs.length[:] = 0
+        self._engine.inputs.length[:], origins = 0, self._engine.origins
         for lane, frame, _, dt in self._entries.values():
             frame_size = frame.frame_size or self._roster.frame_sizes[lane].tolist()
             frames.write_frame(self._engine.lanes[lane], frame, dt, frame_size)
+            if origins.in_use:
+                origins.write(self._engine.lanes[lane], lane, frame.boxes, frame.warp)
 
     def _finish(self, found: dict[Hashable, Result]) -> dict[Hashable, Result]:
         if self._entries:
@@ -105,6 +109,8 @@ class NamedRound:
             self._roster.clocks[lane] = clock
             if frame.frame_size:
                 self._roster.frame_sizes[lane] = frame.frame_size
+        if (origins := self._engine.origins).in_use:
+            found = {c: results.restored(one, origins, self._lanes[c]) for c, one in found.items()}
         for camera, error in self.errors.items():
             found[camera] = Result.refusal(error, self._engine.columns)
         return {camera: found[camera].named(self._names) for camera in self._lanes}

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import arrays, frames, results
@@ -24,7 +25,7 @@ def as_padded_frames(given: PaddedFrames, on_device: bool) -> PaddedFrames:
         *(
             array
             if array is None or (on_device and isinstance(array, jax.Array))
-            else np.asarray(array)
+            else on_host(array)
             for array in given
         )
     )
@@ -69,12 +70,23 @@ def _on_host(
 ) -> tuple[PaddedResults, Summary, np.ndarray]:
     cameras, rows = given.scores.shape
     counts = np.where(arrays.is_misshapen(given, np), _MISSHAPEN, np.maximum(given.counts, -1))
+    counts = counts.astype(np.int64, copy=False)
     engine.reserve(int(counts.max()), _embedding_size(given))
-    arrays.write_on_host(engine.inputs, given, allowed & (counts >= 0))
+    active, origins = allowed & (counts >= 0), engine.origins
+    arrays.write_on_host(engine.inputs, given, active)
     engine.inputs.dts[:cameras, 0], engine.inputs.frame_size[:cameras] = dts, sizes
-    outputs = np.asarray(engine.dispatch())
+    for camera in np.flatnonzero(active).tolist() if origins.in_use else ():
+        warp = None if given.warps is None else given.warps[camera]
+        origins.write(engine.lanes[camera], camera, given.boxes[camera, : counts[camera]], warp)
+    outputs = engine.fetch(engine.dispatch())
+    summary = arrays.summaries(outputs[:cameras])
+    far = summary.far.nonzero()[0].tolist()
+    if sum(engine.recentre(camera, given.boxes[camera, : counts[camera]]) for camera in far):
+        return _on_host(engine, given, allowed, dts, sizes)
     found = arrays.read(engine.program, outputs, cameras, rows)
-    return found, arrays.summaries(outputs[:cameras]), counts
+    if origins.in_use:
+        found = found._replace(boxes=origins.restored(slice(cameras), found.boxes))
+    return found, summary, counts
 
 
 def _on_device(

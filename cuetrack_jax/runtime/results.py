@@ -9,6 +9,7 @@ from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.frames import odd_scores_error
+from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
 
 NO_IDS = np.frombuffer(b"", np.int32)
@@ -65,6 +66,10 @@ def read_result(
         ended = np.sort(split_planes(vector, rows, columns).ended_ids)[-summary.ended :]
     boxes = planes[2:].view(np.float32).T
     return Result(planes[0], boxes, planes[1], summary.invalid, began, ended)
+
+
+def restored(result: Result, origins: Origins, stream: int) -> Result:
+    return result._replace(boxes=origins.restored(stream, result.boxes))
 
 
 def read_prediction(vector: np.ndarray, slots: int, columns: int) -> Result:

@@ -127,9 +127,9 @@ def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[Table |
     capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
     engine = Engine([recording.tracker for recording in recordings], capacity, mesh)
     while not all(recording.finished for recording in recordings):
-        for recording, inputs in zip(recordings, engine.lanes, strict=True):
-            recording.write_chunk(inputs, capacity)
-        for recording, outputs in zip(recordings, engine.run(), strict=True):
-            recording.read_chunk(outputs)
+        for stream, recording in enumerate(recordings):
+            recording.write_chunk(engine, stream)
+        for stream, outputs in enumerate(engine.run()):
+            recordings[stream].read_chunk(outputs, engine.origins, stream)
         engine.commit()
     return [recording.tracks() for recording in recordings]

@@ -11,6 +11,7 @@ from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.limits import SCORE_TOLERANCE
 from cuetrack_jax.runtime.capacity import Capacity
+from cuetrack_jax.runtime.origins import is_near
 from cuetrack_jax.runtime.wire import Inputs, Planes, Summary
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -26,6 +27,7 @@ def track_frame(
     )
     summary = _summary(state, after, tracks)._replace(
         odd_scores=_odd_scores(tracker, detections),
+        far=_is_far(tracker, detections),
         heeded=_count(detections.valid & (detections.scores >= tracker.low_score)),
     )
     planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
@@ -101,6 +103,7 @@ def _summary(before: State, after: State, tracks: Tracks) -> Summary:
         invalid=tracks.invalid_detections,
         odd_scores=jnp.int32(0),
         heeded=jnp.int32(0),
+        far=jnp.int32(0),
         tracked=_count(tracks.detection_ids != NONE),
         alive=_count(after.status != FREE),
         first_new_id=before.next_id,
@@ -112,6 +115,11 @@ def _summary(before: State, after: State, tracks: Tracks) -> Summary:
 def _odd_scores(tracker: Tracker, detections: Detections) -> Array:
     no_probability = jnp.abs(detections.scores - 0.5) > 0.5 + SCORE_TOLERANCE
     return _count(no_probability & detections.sound(tracker.shape))
+
+
+def _is_far(tracker: Tracker, detections: Detections) -> Array:
+    votes = jnp.where(is_near(tracker.shape, detections.boxes), -1, 1)
+    return jnp.where(detections.valid, votes, 0).sum(dtype=jnp.int32).clip(0, 1)
 
 
 def _count(mask: Array) -> Array:

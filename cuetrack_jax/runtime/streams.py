@@ -157,14 +157,17 @@ class StreamBatch:
         """
         given = PaddedFrames(boxes, scores, counts, classes, embeddings, warps)
         from_jax, shape = isinstance(boxes, jax.Array), self._tracker.shape
-        given = as_padded_frames(given, on_device=from_jax and self._is_jaxs)
+        # Origins are kept on the host.
+        on_device = from_jax and self._is_jaxs and boxes.dtype != np.float64
+        on_device = on_device and not self._engine.origins.in_use
+        given = as_padded_frames(given, on_device)
         check_sizes(given, shape.columns, self._roster.max_streams)
         with self._lock:
             for camera in self._roster.missing_numbers(len(given.scores)):
                 self.join(camera)
             results = track_padded(self._engine, self._roster, shape, given, timestamps)
             self._tell(results.errors)
-        if from_jax and not self._is_jaxs:
+        if from_jax and not on_device:
             return jax.device_put(results._replace(errors={}))._replace(errors=results.errors)
         return results
 
@@ -195,6 +198,7 @@ class StreamBatch:
                     float(roster.fps[lane]),
                     roster.clock(lane),
                     tuple(roster.frame_sizes[lane].tolist()),
+                    self._engine.origins.points[lane].tolist(),
                 )
                 for camera, lane in roster.lanes.items()
             ]
@@ -209,6 +213,7 @@ class StreamBatch:
         for stream in streams:
             self.join(stream.camera, stream.fps, stream.frame_size)
             self._roster.clocks[self._roster.lane(stream.camera)] = stream.clock
+            self._engine.origins.set(self._roster.lane(stream.camera), stream.origin)
         self._engine.restore({self._roster.lane(one.camera): one.state for one in streams})
 
     def _tell(self, errors: Mapping[Any, InputError]) -> None:

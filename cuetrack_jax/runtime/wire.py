@@ -58,6 +58,7 @@ class Summary(NamedTuple):
     first_new_id: Any = 0
     next_id: Any = 0
     ended: Any = 0  # tracks
+    far: Any = 0  # 1 if most rows are too far from the origin for float32, or not finite
 
 
 SUMMARY_SIZE = len(Summary._fields)

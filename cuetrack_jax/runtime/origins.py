@@ -1,0 +1,78 @@
+"""Tracking far from 0, such as on a map, where float32 cannot tell neighbours apart.
+
+Such a stream gets an origin of its own, in float64. Its state and its programs see only the rest.
+"""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.state import FREE, State
+from cuetrack_jax.runtime.wire import Inputs
+from cuetrack_jax.trackers.adaptive.components import axes
+
+_FAR_SIZES = 2.0**14  # up to here, float32 resolves a thousandth of an object
+_LEAST_GAIN = 4  # a new origin must be this many times nearer to most objects
+
+
+def is_near(shape: Shape, rows: Any) -> Any:
+    """Which of these [N, K] rows float32 holds well. Takes NumPy's arrays and JAX's."""
+    geometry = shape.split(rows)
+    extent = shape.extent(geometry)
+    distance = functools.reduce(operator.add, map(abs, shape.measure(geometry)[: len(extent)]))
+    return distance < _FAR_SIZES * functools.reduce(operator.add, extent)
+
+
+class Origins:
+    """Of each stream. While none is `in_use`, rows need not pass through here."""
+
+    def __init__(self, shape: Shape, streams: int) -> None:
+        self._shape, self.in_use = shape, False
+        self.points = np.zeros((streams, axes(shape)))
+        # [A, K]: what a step along each axis adds to a row
+        self._steps = np.equal.outer(range(axes(shape)), shape.column_axes).astype(np.float64)
+
+    def set(self, stream: int, point: Any) -> None:
+        self.points[stream] = point
+        self.in_use = bool(self.points.any())
+
+    def write(self, inputs: Inputs, stream: int, rows: np.ndarray, warps: Any) -> None:
+        """Puts right what was written from these rows and warps (or None) as they came."""
+        if (origin := self.points[stream]).any():
+            inputs.boxes[:, : len(rows)] = (rows - origin @ self._steps).T
+            inputs.frame_size[:] = 0
+            if warps is not None:
+                warps = np.reshape(warps, (-1, 2, 3))
+                moved = warps[..., :2] @ origin[:2] + warps[..., 2]
+                inputs.warps[: len(warps), :, 2] = moved - origin[:2]
+
+    def restored(self, stream: int | slice, rows: np.ndarray) -> np.ndarray:
+        """A program's [N, K] rows, or several streams' [S, N, K], in the caller's coordinates."""
+        points = self.points[stream]
+        return rows + (points @ self._steps)[..., None, :] if points.any() else rows
+
+    def has_far(self, stream: int, rows: np.ndarray) -> bool:
+        """Whether most of the proper rows are far from the stream's origin."""
+        near = is_near(self._shape, self._proper(stream, rows))
+        return 2 * np.count_nonzero(near) < len(near)
+
+    def recentred(self, stream: int, rows: np.ndarray, state: State) -> State | None:
+        """Moves the origin among these rows and tracks if that helps; then gives the new state."""
+        shape, count = self._shape, self.points.shape[1]
+        found = np.array(shape.measure(shape.split(self._proper(stream, rows)))[:count])
+        centres = np.hstack([found, np.asarray(state.motion.mean)[:count, state.status != FREE]])
+        step = np.median(centres, axis=1)
+        if abs(step).max() < _LEAST_GAIN * np.median(abs(centres.T - step).max(axis=1)):
+            return None
+        self.set(stream, self.points[stream] + step)
+        means = np.array(state.motion.mean)
+        for mean, (kind, axis) in zip(means, shape.components, strict=False):
+            mean -= step[axis] if kind in ("centre", "edge") else 0
+        return state._replace(motion=state.motion._replace(mean=means))  # type: ignore[arg-type]
+
+    def _proper(self, stream: int, rows: np.ndarray) -> np.ndarray:
+        rows = rows[np.isfinite(rows).all(axis=1)] - self.points[stream] @ self._steps
+        return rows[self._shape.split(rows).is_proper]

@@ -1,0 +1,145 @@
+"""Map coordinates, x64 and half precision."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import cuetrack_jax as ct
+from cuetrack_jax.io.mot_arrays import from_mot
+from tests import reference
+from tests.scenes import BOX, scene_table
+
+FAR = np.array([691_234.5, 5_335_678.25])
+CORNERS = np.tile(FAR, 2)
+METRES = 1 / 50  # a pixel of the generated scenes, so that people are under a metre wide
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """Detections in metres and their warps, at 0 and on a map."""
+    rows, warps = scene_table(0, frames=40, people=8)
+    near, warps = from_mot(rows), warps * np.array([1, 1, METRES])
+    near, far_warps = near.replace(boxes=near.boxes * METRES), warps.copy()
+    far_warps[:, :, 2] += FAR - warps[:, :, :2] @ FAR
+    return (near, warps), (near.replace(boxes=near.boxes + CORNERS), far_warps)
+
+
+def frames_of(table, warps):
+    rows = table.by_frame(np.arange(1, len(warps) + 1))
+    return [ct.Frame(one.boxes, one.scores, warp=w) for one, w in zip(rows, warps, strict=True)]
+
+
+def assert_same_place(far, near):
+    np.testing.assert_array_equal(far.ids, near.ids)
+    np.testing.assert_allclose(far.boxes - CORNERS, near.boxes, atol=1e-3)
+
+
+@pytest.mark.parametrize("tracker", [ct.generalist(), ct.bytetrack()])
+def test_live_tracks_are_the_same_on_a_map(scene, tracker, tmp_path):
+    near, far = ct.LiveTracker(tracker), ct.LiveTracker(tracker)
+    for number, (here, there) in enumerate(zip(*(frames_of(*one) for one in scene), strict=True)):
+        if number == 20:
+            far.save(tmp_path / "far.npz")
+            far = ct.LiveTracker.load(tmp_path / "far.npz")
+        assert_same_place(far.update(*there), last := near.update(*here))
+    assert (last.ids > 0).sum() > 3 and last.boxes.dtype == np.float32
+    np.testing.assert_allclose(far.origin, FAR, atol=20)
+    far.reset()
+    assert not far.origin.any() and not near.origin.any()
+
+
+def test_the_origin_follows_a_long_journey_but_no_stray_row():
+    live, origins = ct.LiveTracker(ct.generalist(), fps=1), set()
+    for second in range(60):  # the camera pans by 3,000 boxes a second
+        box = np.array([0, 0, 0.4, 0.4]) + 1234.56 * second + CORNERS
+        warp = [[1, 0, 1234.56], [0, 1, 1234.56]]
+        if second == 30:
+            live.update([[9e7, 9e7, 9e7 + 1, 9e7 + 1]], [0.2], warp=warp)
+            continue
+        result = live.update([box], [0.9], warp=warp)
+        assert result.ids.tolist() == [1]
+        np.testing.assert_allclose(result.boxes[0], box, rtol=0, atol=2e-3)
+        origins.add(live.origin[0])
+    assert 3 < len(origins) < 20 and max(origins) < 1e6
+
+
+def test_each_camera_of_a_batch_has_its_own_origin(scene):
+    batch = ct.StreamBatch(ct.generalist(), 2)
+    for number, pair in enumerate(zip(*(frames_of(*one) for one in scene), strict=True)):
+        if number % 2:
+            near, far = batch.update(dict(enumerate(pair))).values()
+        else:
+            boxes, scores, *_, warps, _ = map(np.array, zip(*pair, strict=True))
+            found = batch.update_arrays(boxes, scores, [scores.shape[1]] * 2, warps=warps)
+            near, far = (ct.Result(found.ids[at], found.boxes[at], None, 0) for at in range(2))
+        assert_same_place(far, near)
+        batch = pickle.loads(pickle.dumps(batch)) if number == 20 else batch
+    assert (near.ids > 0).sum() > 3
+
+
+def test_recordings_their_refinement_and_their_files_are_the_same_on_a_map(scene, tmp_path):
+    tables, warps = zip(*scene, strict=True)
+    near, far = tracks = ct.track_sequences(ct.generalist(), tables, warps=warps)
+    assert len(near) > 100
+    assert_same_place(far, near)
+    near, far = (
+        ct.refine(*one[:2], warps=one[2]) for one in zip(tracks, tables, warps, strict=True)
+    )
+    assert_same_place(far, near)
+    for name in ("tracks.txt", "tracks.csv"):
+        ct.write_table(tmp_path / name, far)
+        assert_same_place(ct.read_table(tmp_path / name, tracks=True), near)
+
+
+@pytest.mark.parametrize("name", ["iou", "giou", "diou", "hmsiou"])
+def test_overlaps_follow_their_inputs_precision(name):
+    a, b = np.array([0.1, 0.1, 0.9, 1.8]), np.array([0.3, 0.3, 1.1, 2.0])
+    measure = jax.jit(getattr(ct, name))
+    with jax.enable_x64():
+        found = measure(a[None] + CORNERS, b[None] + CORNERS)
+        assert found.dtype == np.float64
+        assert found.item() == pytest.approx(getattr(reference, name)(a, b), abs=1e-8)
+        for dtype in (np.float32, jnp.bfloat16, np.int64):
+            assert measure.eval_shape(*[BOX[None].astype(dtype)] * 2).dtype == np.float32
+
+
+def test_the_filter_the_auction_and_rotated_iou_follow_it_too():
+    @jax.jit
+    def filtered(box):
+        motion = ct.kalman.predict(ct.kalman.initiate(box), 0.04, np.eye(2, 3))
+        return ct.kalman.update(motion, box + 0.05).boxes
+
+    with jax.enable_x64():
+        box = BOX * METRES
+        np.testing.assert_allclose(filtered(box + CORNERS) - CORNERS, filtered(box), atol=1e-7)
+        assert filtered.eval_shape(box.astype(np.float32)).dtype == np.float32
+        cost = 1e9 + np.array([[0.2, 0.1], [0.1, 0.2]])
+        assert jax.jit(ct.auction)(cost, np.inf).columns.tolist() == [1, 0]
+        a, b = np.array([[[*FAR, 0.4, 0.2, 0]], [[FAR[0], FAR[1] + 0.1, 0.4, 0.2, 0]]])
+        assert ct.rotated_iou(a, b).item() == pytest.approx(1 / 3, abs=1e-7)
+
+
+class Bfloat16Tensor:
+    """What NumPy meets in torch's."""
+
+    dtype = "torch.bfloat16"
+
+    def __init__(self, values):
+        self.detach = self.cpu = lambda: self
+        self.float = lambda: np.array(values, np.float32)
+
+    def __array__(self, *_, **__):
+        raise TypeError("Got unsupported ScalarType BFloat16")
+
+
+@pytest.mark.parametrize("half", [Bfloat16Tensor, lambda x: np.array(x, jnp.bfloat16)])
+def test_bfloat16_is_read(half):
+    frame = half([BOX]), half([0.875]), half([3])
+    result = ct.LiveTracker(ct.generalist()).update(*frame, warp=half(np.eye(2, 3)))
+    assert (result.ids.tolist(), result.classes.tolist()) == ([1], [3])
+    np.testing.assert_array_equal(ct.Detections.pad(*frame[:2], 1).boxes, [BOX])
+    batch = ct.StreamBatch(ct.generalist(), 2)
+    assert batch.update_arrays(half([[BOX]]), half([[0.875]]), [1]).ids.tolist() == [[1]]
