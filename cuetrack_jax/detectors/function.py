@@ -24,6 +24,7 @@ class FunctionDetector(Detector):
 
     def __init__(self, function: Callable[[np.ndarray], Any], classes: Sequence[str] = ()) -> None:
         self._function, self._classes = function, tuple(classes)
+        self.oriented = getattr(function, "task", None) == "obb"  # as Ultralytics' models tell
         declared = getattr(function, "class_names", getattr(function, "names", None))
         self._names = ClassNames(() if declared is None else declared)
         self.class_names = self._names.listed()
@@ -35,6 +36,8 @@ class FunctionDetector(Detector):
 
     def _detect(self, frame: np.ndarray) -> FrameDetections:
         boxes, scores, classes, names = _columns(_call(self._function, frame))
+        if boxes.shape[1] == 5 and not self.oriented:
+            raise InputError("the function gives oriented boxes; pass the Ultralytics model itself")
         self._names.learn(names)
         numbers = self._numbers(np.zeros(len(scores)) if classes is None else classes)
         found = FrameDetections(boxes, scores, numbers)
@@ -66,10 +69,7 @@ def _call(function: Callable[..., Any], frame: np.ndarray) -> Any:
 
 def _columns(result: Any) -> Columns:
     if is_foreign(result):
-        columns = foreign_columns(result)
-        if columns.boxes.shape[1] != 4:
-            raise InputError("the detector gives oriented boxes; only a LiveTracker takes those")
-        return columns
+        return foreign_columns(result)
     result = ((), ()) if result is None else result
     if not isinstance(result, tuple | list) or len(result) not in (2, 3):
         raise InputError(

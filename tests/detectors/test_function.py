@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import supervision as sv
@@ -62,3 +64,15 @@ def test_a_loaded_detector_can_be_narrowed_to_the_classes_that_it_declares():
 def test_an_answer_that_cannot_be_read_is_refused(result, complaint):
     with pytest.raises(InputError, match=complaint):
         answering(result, classes=["person"])([FRAME])
+
+
+def test_oriented_boxes_need_a_model_that_says_so():
+    def model(image):
+        turned = SimpleNamespace(xywhr=np.c_[BOXES, [0.5, 1]], conf=SCORES, cls=np.zeros(2))
+        return SimpleNamespace(orig_shape=(48, 64), boxes=None, obb=turned, names={0: "ship"})
+
+    with pytest.raises(InputError, match="oriented boxes"):
+        load_detector(model)([FRAME])
+    model.task = "obb"
+    detector = load_detector(model)
+    assert detector.oriented and detector([FRAME])[0].boxes[:, 4].tolist() == [0.5, 1]
