@@ -39,8 +39,12 @@ class Band(NamedTuple):
     def by_row(self, reduced: Array) -> Array:
         return take(reduced, self.places)
 
-    def narrow(self, full: Array) -> Array:
-        return full[self.rows[:, None], self.of_columns(indices(self.size))]
+    def products(self, rows: Array, columns: Array) -> Array:
+        blocks = take(rows, self.rows).reshape(len(self.columns), self._block, -1)
+        products = jnp.einsum(
+            "bne,bke->bnk", blocks, take(columns, self.columns), precision="highest"
+        )
+        return products.reshape(len(rows), -1)
 
     def full_row(self, matrix: Array, row: Array) -> Array:
         place = take(self.places, row)

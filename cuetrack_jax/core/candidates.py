@@ -2,8 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
+import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from cuetrack_jax.core.indexing import take
 
@@ -27,8 +28,10 @@ class Candidates(Protocol):
     def by_row(self, reduced: Shaped[Array, " N"]) -> Shaped[Array, " N"]:
         """Puts a reduction along the matrix's rows into the caller's order."""
 
-    def narrow(self, full: Shaped[Array, "N M"]) -> Shaped[Array, "N K"]:
-        """Lays out the candidates' entries of a full matrix."""
+    def products(
+        self, rows: Float[Array, "N E"], columns: Float[Array, "M E"]
+    ) -> Float[Array, "N K"]:
+        """Each pair's dot product, at full precision: a GPU's default would round to TF32."""
 
     def full_row(self, matrix: Shaped[Array, "N K"], row: Array) -> Shaped[Array, " M"]:
         """One row over all columns; zero where a column is no candidate."""
@@ -49,8 +52,8 @@ class AllColumns(NamedTuple):
     def by_row(self, reduced: Array) -> Array:
         return reduced
 
-    def narrow(self, full: Array) -> Array:
-        return full
+    def products(self, rows: Array, columns: Array) -> Array:
+        return jnp.matmul(rows, columns.T, precision="highest")
 
     def full_row(self, matrix: Array, row: Array) -> Array:
         return take(matrix, row)

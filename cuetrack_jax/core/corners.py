@@ -29,6 +29,10 @@ class Corners(NamedTuple):
     def around(x: Array, y: Array, width: Array, height: Array) -> "Corners":
         return Corners(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
+    def touches(self, other: "Corners") -> Array:
+        across = (self.x1 <= other.x2) & (other.x1 <= self.x2)
+        return across & (self.y1 <= other.y2) & (other.y1 <= self.y2)
+
     def hull(self, other: "Corners") -> "Corners":
         low, high = map(jnp.minimum, self[:2], other[:2]), map(jnp.maximum, self[2:], other[2:])
         return Corners(*low, *high)

@@ -26,7 +26,9 @@ class Sighting(NamedTuple):
     rows: Int[Array, " T"]
     born: Bool[Array, " T"]  # the detection starts a track here
     was_missing: Bool[Array, " T"]  # the track had no detection in the frame before
+    recovered: Bool[Array, " T"]  # found by its appearance alone, which may be anywhere
     confident: Bool[Array, " T"]
+    embedded: Bool[Array, " T"]
     geometry: Any
     overlaps: Float[Array, " T"]  # with the prediction
     scores: Float[Array, " T"]
@@ -43,7 +45,12 @@ class Sighting(NamedTuple):
 
     def is_steady(self, state: State) -> Bool[Array, " T"]:
         """A match that is very likely right."""
-        return self.is_confirmed(state) & (state.hits > 1) & self.confident & ~self.was_missing
+        return (
+            self.is_confirmed(state)
+            & (state.hits > 1)
+            & self.confident
+            & ~(self.was_missing | self.recovered)
+        )
 
 
 def age(state: State, dt: Array, memory: ArrayLike, dormancy: ArrayLike | None) -> State:

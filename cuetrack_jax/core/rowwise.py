@@ -14,6 +14,7 @@ from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.auction import Match, settle
 from cuetrack_jax.core.augment import Market
+from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns
 from cuetrack_jax.core.indexing import NONE, indices, set_at, take
 
@@ -44,7 +45,9 @@ def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry
     return lax.while_loop(lambda loop: loop[0] < count, take_step, (places.min(), start))[1]
 
 
-def map_rows(function: Callable[[Any], Any], values: Any, chosen: Bool[Array, " N"]) -> Any:
+def map_rows(
+    function: Callable[[Any], Any], values: Any, chosen: Bool[Array, " N"], are_many: bool = False
+) -> Any:
     """`vmap(function)(values)` for the chosen rows, and zeros for the others."""
 
     def all_at_once() -> Any:
@@ -60,7 +63,25 @@ def map_rows(function: Callable[[Any], Any], values: Any, chosen: Bool[Array, " 
     def in_turn() -> Any:
         return fold_rows(write, chosen, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_at_once)))
 
+    if are_many and len(chosen) > MOST_COLUMNS:  # a crowd's step schedules each turn of a loop
+        return all_at_once()
     return lax.platform_dependent(cpu=in_turn, default=all_at_once)
+
+
+def change_rows(
+    function: Callable[[Array, Any], Array], table: Array, values: Any, chosen: Bool[Array, " N"]
+) -> Array:
+    """`table`, with each chosen row replaced by `function` of it and of its `values`."""
+
+    def all_at_once() -> Array:
+        return jnp.where(chosen[:, None], jax.vmap(function)(table, values), table)
+
+    def change(row: Array, table: Array) -> Array:
+        return set_at(table, row, computed_once(function(take(table, row), row_of(values, row))))
+
+    if len(chosen) > MOST_COLUMNS:
+        return all_at_once()
+    return lax.platform_dependent(cpu=lambda: fold_rows(change, chosen, table), default=all_at_once)
 
 
 def row_of(values: Any, row: Array) -> Any:
@@ -69,9 +90,13 @@ def row_of(values: Any, row: Array) -> Any:
 
 def best_of(gains: Int[Array, " M"], columns: Int[Array, " M"]) -> tuple[Array, Array, Array]:
     """A row's best gain, the first column that has it, and its best gain in any other column."""
-    top = (gains * MOST_COLUMNS + (MOST_COLUMNS - 1 - columns)).max()
-    choice = MOST_COLUMNS - 1 - (top & (MOST_COLUMNS - 1))
-    return top >> COLUMN_BITS, choice, jnp.where(columns == choice, 0, gains).max()
+    if len(gains) > MOST_COLUMNS:
+        best = gains.max()
+        choice = jnp.where(gains == best, columns, len(gains)).min()
+    else:
+        top = (gains * MOST_COLUMNS + (MOST_COLUMNS - 1 - columns)).max()
+        best, choice = top >> COLUMN_BITS, MOST_COLUMNS - 1 - (top & (MOST_COLUMNS - 1))
+    return best, choice, jnp.where(columns == choice, 0, gains).max()
 
 
 class _Bidding(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.kalman import Motion
@@ -97,4 +97,3 @@ class Tracks(NamedTuple):
     invalid_detections: Int[Array, ""]  # rows with an empty, inverted or non-finite box or score
     rounds: Int[Array, ""]  # of the longest assignment
     ended_ids: Int[Array, " T"]  # of the tracks that were given up in this frame; -1 elsewhere
-    wants_embedding: Bool[Array, " D"]  # the rows whose appearance can matter

@@ -34,6 +34,7 @@ class Engine:
     _packed: Any  # each stream's (tracker, state)
     _shared: jax.Array | None  # `_vectors`, if the device reads them in place
     _track: Callable | None  # compiled when first needed
+    _others: dict[Callable, Callable]  # likewise
     _roomy: tuple[float, float]  # the detections and tracks up to which growth is far off
     _paced: int  # calls in a row that came at a live pace and were not roomy
     _is_prepared: bool  # whether the next capacity has been ordered
@@ -51,7 +52,8 @@ class Engine:
         self.columns = trackers[0].shape.columns
         self.origins = Origins(trackers[0].shape, len(trackers))
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
-        self._has_predicted, self._last_filling = False, -np.inf
+        self._functions: dict[Callable, None] = {self._step: None}  # all that were ever run
+        self._last_filling = -np.inf
         self._allocate(capacity, [None] * len(trackers))
 
     def reserve(self, detections: int, embedding: int, tracks: int = 0) -> None:
@@ -88,12 +90,13 @@ class Engine:
         self._pending, outputs = self._track(self._packed, vectors)
         return outputs
 
-    def predict(self) -> np.ndarray:
-        """As `run`, for frames on which the detector did not run."""
+    def run_other(self, function: Callable) -> np.ndarray:
+        """As `run`, with another function of `steps`, which starts no track."""
         check_not_forked()
-        self._has_predicted = True
-        predict = programs.compiled(self.program._replace(function=steps.predict_frame))
-        self._pending, outputs = predict(self._packed, self._on_device())
+        if function not in self._others:
+            self._others[function] = programs.compiled(self.program._replace(function=function))
+        self._pending, outputs = self._others[function](self._packed, self._on_device())
+        self._functions[function] = None
         return self.fetch(outputs)
 
     def commit(self) -> None:
@@ -115,9 +118,8 @@ class Engine:
         if self._paced >= 3:
             self._is_prepared = True
             program = self._program_for(self.capacity.doubled())
-            programs.compile_ahead(program)
-            if self._has_predicted:
-                programs.compile_ahead(program._replace(function=steps.predict_frame))
+            for function in self._functions:
+                programs.compile_ahead(program._replace(function=function))
 
     def states(self) -> list[State]:
         return [self.program.layout.unpack(vector)[1] for vector in jax.device_get(self._packed)]
@@ -171,7 +173,7 @@ class Engine:
     def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
         self.capacity, self.program = capacity, self._program_for(capacity)
         self._blank = _blank(self._kind, capacity.tracks, capacity.embedding)
-        self._track = None
+        self._track, self._others = None, {}
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
         vectors = np.stack([self._vector(*stream) for stream in enumerate(states)])

@@ -10,7 +10,7 @@ import numpy as np
 
 from cuetrack_jax.core.state import State
 from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
-from cuetrack_jax.runtime import frames, results
+from cuetrack_jax.runtime import frames, results, steps
 from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.devices import own_cpu
@@ -19,7 +19,7 @@ from cuetrack_jax.runtime.foreign import Foreign, foreign_frame, is_foreign, wit
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.watch import Watch
-from cuetrack_jax.runtime.wire import Summary, split_planes
+from cuetrack_jax.runtime.wire import Summary
 from cuetrack_jax.trackers.tracker import Tracker
 
 
@@ -111,12 +111,11 @@ class LiveTracker:
             engine = self._engine
             frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
+            if embed is not None:
+                frame = frame._replace(embeddings=self._embed_wanted(frame, dt, embed))
             vector, summary = self._attempt(frame, dt)
             if summary.far and engine.recentre(0, frame.boxes):
                 vector, summary = self._attempt(frame, dt)
-            wanted = None if embed is None else self._embed_wanted(vector, len(frame.scores), embed)
-            if wanted is not None:
-                vector, summary = self._attempt(frame._replace(embeddings=wanted), dt)
             engine.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
             count, rows = len(frame.scores), engine.capacity.detections
@@ -136,9 +135,8 @@ class LiveTracker:
             given = Frame(timestamp=timestamp, warp=warp, frame_size=frame_size)
             frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
-            frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
-            engine.origins.write(engine.lanes[0], 0, frame.boxes, frame.warp)
-            (vector,) = engine.predict()
+            self._write(frame, dt)
+            (vector,) = engine.run_other(steps.predict_frame)
             engine.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
             result = results.read_prediction(vector, engine.capacity.tracks, engine.columns)
@@ -179,22 +177,26 @@ class LiveTracker:
         self._engine.origins.set(0, origin)
         self._clock, self._names = clock, ClassNames(saved.class_names)
 
-    def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
+    def _write(self, frame: Frame, dt: float) -> None:
         engine = self._engine
         engine.reserve(len(frame.scores), frames.embedding_size(frame))
         frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
         if engine.origins.in_use:
             engine.origins.write(engine.lanes[0], 0, frame.boxes, frame.warp)
-        vector = engine.run()[0]
+
+    def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
+        self._write(frame, dt)
+        vector = self._engine.run()[0]
         summary = results.read_summary(vector)
         if summary.odd_scores or summary.invalid:
             results.check_form(summary, self._tracker.shape, frame.boxes, frame.scores)
         return vector, summary
 
-    def _embed_wanted(self, vector: np.ndarray, count: int, embed: Callable) -> np.ndarray | None:
+    def _embed_wanted(self, frame: Frame, dt: float, embed: Callable) -> np.ndarray | None:
         """A row for each detection, with zeros where none is wanted; None if that is everywhere."""
-        planes = split_planes(vector, self._engine.capacity.detections, self._engine.columns)
-        rows = np.flatnonzero(planes.wants_embedding[:count])
+        self._write(frame, dt)
+        count = len(frame.scores)
+        rows = np.flatnonzero(self._engine.run_other(steps.choose_rows_to_embed)[0, :count])
         if not len(rows):
             return None
         found = frames.as_embeddings(embed(rows), len(rows))

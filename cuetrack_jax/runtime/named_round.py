@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.runtime import frames, results
+from cuetrack_jax.runtime import frames, results, steps
 from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.foreign import foreign_frame, is_foreign
@@ -78,7 +78,7 @@ class NamedRound:
     def predict(self) -> dict[Hashable, Result]:
         self._write()
         outputs, sizes = (
-            self._engine.predict(),
+            self._engine.run_other(steps.predict_frame),
             (self._engine.capacity.tracks, self._engine.columns),
         )
         return self._finish(

@@ -31,17 +31,23 @@ def track_frame(
         heeded=_count(detections.valid & (detections.scores >= tracker.low_score)),
     )
     planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
-    wanted = tracks.wants_embedding.astype(jnp.int32)
-    return after, (summary, Planes(*planes, wanted, tracks.ended_ids))
+    return after, (summary, Planes(*planes, tracks.ended_ids))
 
 
 def predict_frame(
     tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
 ) -> tuple[State, Outputs]:
     after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
-    nothing = jnp.zeros_like(tracks.ids)
-    planes = Planes(tracks.ids, tracks.classes, tracks.boxes.T, nothing, tracks.ended_ids)
+    planes = Planes(tracks.ids, tracks.classes, tracks.boxes.T, tracks.ended_ids)
     return after, (_summary(state, after, tracks), planes)
+
+
+def choose_rows_to_embed(
+    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+) -> tuple[State, Array]:
+    """A flag for each row is all the output."""
+    frame = inputs.detections(0, 0, capacity.detections), inputs.dts[0], inputs.warps[0]
+    return state, tracker.wants_embeddings(state, *frame, inputs.frame_size).astype(jnp.int32)
 
 
 class _Loop(NamedTuple):
@@ -90,7 +96,7 @@ def track_frames(
         default=lambda loop: lax.fori_loop(0, capacity.frames, track_or_idle, loop),
     )
     summary = Summary(*end.faults, *[zero] * (len(Summary._fields) - len(end.faults)))
-    return end.state, (summary, Planes(*end.planes, plane[:0], plane[:0]))  # type: ignore[call-arg]
+    return end.state, (summary, Planes(*end.planes, plane[:0]))  # type: ignore[call-arg]
 
 
 def either(condition: Array, chosen: Any, other: Any) -> Any:

@@ -70,8 +70,7 @@ class Planes(NamedTuple):
     ids: Any  # [N]
     classes: Any  # [N]
     boxes: Any  # [K, N] float32
-    wants_embedding: Any  # [N]; [0] for a recording
-    ended_ids: Any  # [T]; likewise
+    ended_ids: Any  # [T]; [0] for a recording
 
 
 def row_capacity(capacity: Capacity) -> int:
@@ -103,11 +102,10 @@ def input_layout(capacity: Capacity, columns: int) -> Layout:
 def split_planes(vectors: Any, rows: int, columns: int) -> Planes:
     """Of output vectors with any leading axes."""
     ids, classes, boxes = (SUMMARY_SIZE + plane * rows for plane in range(3))
-    wants = boxes + columns * rows
+    ended = boxes + columns * rows
     return Planes(
         vectors[..., ids:classes],
         vectors[..., classes:boxes],
-        vectors[..., boxes:wants].view(np.float32).reshape((*vectors.shape[:-1], columns, rows)),
-        vectors[..., wants : wants + rows],
-        vectors[..., wants + rows :],
+        vectors[..., boxes:ended].view(np.float32).reshape((*vectors.shape[:-1], columns, rows)),
+        vectors[..., ended:],
     )

@@ -11,7 +11,7 @@ from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import LOST, TRACKED, State
-from cuetrack_jax.trackers.association import Comparison
+from cuetrack_jax.trackers.sides import Comparison
 
 
 def find_duplicates(

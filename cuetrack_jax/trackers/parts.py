@@ -1,4 +1,4 @@
-"""The two parts of a tracker that have a memory: its motion model and its life cycle."""
+"""The parts of a tracker that have a memory: of motion, of appearance and of a track's life."""
 
 from typing import Any, NamedTuple
 
@@ -12,8 +12,8 @@ from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import TRACKED, State
-from cuetrack_jax.trackers.association import Comparison
 from cuetrack_jax.trackers.settings import Settings
+from cuetrack_jax.trackers.sides import Comparison
 
 
 class Camera(NamedTuple):
@@ -62,6 +62,17 @@ class MotionModel(Part):
         return geometry
 
 
+class AppearanceModel(Part):
+    """What a track keeps of its detections' embeddings."""
+
+    def is_known(self, state: State) -> Bool[Array, " T"]:
+        """The live tracks that have an embedding."""
+        raise NotImplementedError
+
+    def remember(self, state: State, sighting: Sighting, embeddings: Float[Array, "D E"]) -> State:
+        raise NotImplementedError
+
+
 class LifeCycle(Part):
     """Which detections count, and when a track begins, gets its ID and ends."""
 
@@ -90,7 +101,9 @@ class LifeCycle(Part):
         """The detections that start a track unless they are matched."""
         raise NotImplementedError
 
-    def judge(self, shape: Shape, state: State, sighting: Sighting, findings: Any) -> State:
+    def judge(
+        self, shape: Shape, state: State, sighting: Sighting, findings: Any, dt: Array
+    ) -> State:
         """Confirms or removes tracks, once all have had their detections."""
         raise NotImplementedError
 

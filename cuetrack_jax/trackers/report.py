@@ -38,5 +38,4 @@ def report(
         invalid_detections=(detections.valid & ~detections.sound(shape)).sum(dtype=jnp.int32),
         rounds=jnp.int32(0),
         ended_ids=jnp.where(before.ids != state.ids, before.ids, NONE),
-        wants_embedding=jnp.zeros_like(detections.valid),
     )

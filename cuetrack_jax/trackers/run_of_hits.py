@@ -11,10 +11,10 @@ from cuetrack_jax.core.auction import Match
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import LOST, TENTATIVE, State
-from cuetrack_jax.trackers.association import Comparison
 from cuetrack_jax.trackers.duplicates import find_duplicates
 from cuetrack_jax.trackers.parts import Camera, LifeCycle
 from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.sides import Comparison
 from cuetrack_jax.trackers.stages import HIGH, LOW
 
 
@@ -58,7 +58,9 @@ class RunOfHits(LifeCycle):
     def may_start(self, state: State, strengths: Array, levels: Array) -> Array:
         return (levels == HIGH) & (strengths >= self.birth_score)
 
-    def judge(self, shape: Shape, state: State, sighting: Sighting, findings: Array) -> State:
+    def judge(
+        self, shape: Shape, state: State, sighting: Sighting, findings: Array, dt: Array
+    ) -> State:
         state = lifecycle.remove(state, findings)
         at_once = (state.last_dt < 0) & self.confirm_first_frame
         return lifecycle.confirm(state, (state.hits >= self.confirm_hits) | at_once)

@@ -22,9 +22,11 @@ class Pairs(NamedTuple):
 
 
 class Cost(Protocol):
-    """Any function of `Pairs`, in any unit. Two optional attributes make it faster.
+    """Any function of `Pairs`, in any unit. Optional attributes make it faster.
 
-    `span` is the least and the most that it can be, which spares a search for them.
+    `span` is the least and the most that it can be, which spares a search for them. It also
+    promises that a pair's cost depends on that pair alone, so that pairs can come in any shape.
+    With embeddings, that takes `reads_appearance_singly` too.
     `least_apart(has_embeddings)` is the least for shapes whose bounds do not touch; if that is
     not below the stage's limit, crowds skip those pairs.
     """
@@ -39,9 +41,15 @@ class Stage(NamedTuple):
     tracks: int  # any of TENTATIVE, TRACKED, LOST and DORMANT, joined by |
     cost: Cost
     limit: ArrayLike  # a pair must cost less
-    needs_embeddings: bool = False  # if so, a state without embeddings skips the stage
+    needs_embeddings: bool = False  # if so, only what has an embedding takes part
     dormancy: ArrayLike | None = None  # seconds for which it wants lost tracks kept as DORMANT
     across_classes: bool = False  # if so, the cost decides about pairs of different classes
+    overrules: int = 0  # detections that went to tracks of these statuses take part again
+
+
+def is_pairwise(cost: Cost, has_embeddings: bool) -> bool:
+    singly = not has_embeddings or getattr(cost, "reads_appearance_singly", False)
+    return singly and getattr(cost, "span", None) is not None
 
 
 def least_apart(cost: Cost, has_embeddings: bool) -> ArrayLike:

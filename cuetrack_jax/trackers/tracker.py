@@ -20,14 +20,17 @@ from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.names import as_shape, describe
-from cuetrack_jax.core.state import FREE, State, Tracks
+from cuetrack_jax.core.state import State, Tracks
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.trackers.association import Side, Solver, associate
+from cuetrack_jax.trackers.association import Association, associate
 from cuetrack_jax.trackers.frame_noise import FrameNoise
-from cuetrack_jax.trackers.parts import Camera, LifeCycle, MotionModel
+from cuetrack_jax.trackers.parts import AppearanceModel, Camera, LifeCycle, MotionModel
 from cuetrack_jax.trackers.report import report
 from cuetrack_jax.trackers.run_of_hits import RunOfHits
+from cuetrack_jax.trackers.running_average import RunningAverage
 from cuetrack_jax.trackers.settings import Settings, fraction
+from cuetrack_jax.trackers.sides import Side
+from cuetrack_jax.trackers.solvers import Solver
 from cuetrack_jax.trackers.stages import HIGH, Stage
 
 logger = logging.getLogger(__name__)
@@ -41,9 +44,9 @@ class Tracker(Settings):
     Attributes:
         shape: What is tracked.
         motion: Where tracks are expected.
+        appearance: What they keep of embeddings.
         life: When tracks begin, get their IDs and end.
         detection_share: A reported box is this much the detection, and the rest the filter's.
-        embedding_momentum: The old average's share in a track's new embedding.
         match_classes: Whether classes matter to matching.
         class_groups: Classes that count as one, such as `[[2, 7]]` for COCO's cars and trucks.
     """
@@ -53,9 +56,9 @@ class Tracker(Settings):
 
     shape: Shape = BOXES
     motion: MotionModel = FrameNoise()
+    appearance: AppearanceModel = RunningAverage()
     life: LifeCycle = RunOfHits()
     detection_share: float = fraction(0.0)
-    embedding_momentum: float = fraction(0.9)
     match_classes: bool = True
     class_groups: Sequence[Sequence[int]] = ()
 
@@ -96,6 +99,10 @@ class Tracker(Settings):
         """The two sides, with the `cues` that the stages' costs read and the `reach` they need."""
         return detections, tracks
 
+    def is_in_doubt(self, state: State, detections: Side, tracks: Side) -> Array:
+        """The detections for which geometry alone is not enough."""
+        return jnp.ones_like(detections.embedded)
+
     def init(self, max_tracks: int = 128, embedding_size: int = 0) -> State:
         """A state with no tracks. Lost and tentative tracks take up slots too."""
         return jax.device_put(self.empty_state(max_tracks, embedding_size))
@@ -103,7 +110,9 @@ class Tracker(Settings):
     def empty_state(self, max_tracks: int, embedding_size: int) -> State:
         """As `init`, in NumPy arrays."""
         state = State.empty(max_tracks, embedding_size)
-        return self.life.prepare(self.shape, self.motion.prepare(self.shape, state))
+        for part in self.motion, self.appearance, self.life:
+            state = part.prepare(self.shape, state)
+        return state
 
     @jax.jit
     def step(
@@ -129,22 +138,19 @@ class Tracker(Settings):
         state, found, expected = self._sides(state, detections)
 
         review = functools.partial(life.review, self.shape, state)
-        # The kernel has been run on a GPU with boxes only.
-        solver = "auction" if self.solver == "auto" and self.shape != BOXES else self.solver
-        match, findings = associate(stages, found, expected, review, solver)
+        match = associate(stages, found, expected, review, self._solver)
         predicted, state = state, life.miss(state, match.rows != NONE)
 
-        newborn = (match.columns == NONE) & life.may_start(state, found.weights, found.kinds)
+        newborn = (match.slots == NONE) & life.may_start(state, found.weights, found.kinds)
         new_slots, dropped = lifecycle.find_slots(state, newborn, found.weights)
-        sighting = self._sight(predicted, detections, found, match.rows, new_slots)
+        sighting = self._sight(predicted, detections, found, match, new_slots)
         state = self._observe(state, sighting, found.embeddings, camera.dt)
-        state = life.judge(self.shape, state, sighting, findings)._replace(last_dt=camera.dt)
+        state = life.judge(self.shape, state, sighting, match.findings, camera.dt)
 
-        slots = jnp.maximum(match.columns, new_slots)
+        slots = jnp.maximum(match.slots, new_slots)
         tracks = self._report(before, state, detections, slots, self._blend(state, sighting))
-        return state, tracks._replace(
-            dropped_tracks=dropped, rounds=match.rounds, wants_embedding=found.kinds == HIGH
-        )
+        tracks = tracks._replace(dropped_tracks=dropped, rounds=match.rounds)
+        return state._replace(last_dt=camera.dt), tracks
 
     @jax.jit
     def predict(
@@ -159,6 +165,25 @@ class Tracker(Settings):
         nothing = Detections.pad([], [], capacity=0, shape=self.shape)
         geometry = self.shape.geometry(state.motion.mean)
         return state, self._report(before, state, nothing, jnp.zeros(0, jnp.int32), geometry)
+
+    @jax.jit
+    def wants_embeddings(
+        self,
+        state: State,
+        detections: Detections,
+        dt: ArrayLike = 1 / 30,
+        warp: ArrayLike | None = None,
+        frame_size: Any = None,
+    ) -> Array:
+        """Before such a `step`, [D] flags for the rows whose appearance could matter to it."""
+        state = self._advance(state, Camera.of(dt, warp, frame_size))
+        state, found, expected = self._sides(state, detections)
+        return (found.kinds == HIGH) & self.is_in_doubt(state, found, expected)
+
+    @property
+    def _solver(self) -> Solver:
+        """The kernel has been run on a GPU with boxes only."""
+        return "auction" if self.solver == "auto" and self.shape != BOXES else self.solver
 
     def _stages_for(self, state: State) -> list[Stage]:
         return [s for s in self.stages() if state.embeddings.size or not s.needs_embeddings]
@@ -182,14 +207,13 @@ class Tracker(Settings):
         scores = jnp.where(detections.sound(self.shape), detections.scores, -1)
         state, levels, strengths = self.life.grade(state, scores)
         # A weak detection is mostly a hidden object, whose crop shows what hides it.
-        looks = appearance.of_rows(detections.embeddings, levels == HIGH, state.embeddings.shape[1])
-        found = side(
-            self.shape.split(detections.boxes), levels, detections.classes, strengths, looks
-        )
-        # A free slot's old embedding must not pose as a rival.
-        looks = jnp.where((state.status != FREE)[:, None], state.embeddings, 0)
-        predicted = self.shape.geometry(state.motion.mean)
-        expected = side(predicted, state.status, state.classes, self.trust(state), looks)
+        size = state.embeddings.shape[1]
+        embedded = appearance.of_detections(detections.embeddings, levels == HIGH, size)
+        geometry = self.shape.split(detections.boxes)
+        found = side(geometry, levels, detections.classes, strengths, *embedded)
+        embedded = state.embeddings, self.appearance.is_known(state)
+        geometry = self.shape.geometry(state.motion.mean)
+        expected = side(geometry, state.status, state.classes, self.trust(state), *embedded)
         return state, *self.cues(state, found, expected)
 
     @phase
@@ -198,16 +222,18 @@ class Tracker(Settings):
         predicted: State,
         detections: Detections,
         found: Side,
-        matched: Array,
+        match: Association,
         new_slots: Array,
     ) -> Sighting:
-        rows = jnp.maximum(matched, invert(new_slots, len(matched)))
+        rows = jnp.maximum(match.rows, invert(new_slots, len(match.rows)))
         geometry = row_of(self.shape.split(detections.boxes), rows)
         return Sighting(
             rows,
-            born=rows != matched,
+            born=rows != match.rows,
             was_missing=lifecycle.is_missing(predicted),
+            recovered=match.recovered,
             confident=take(found.kinds, rows) == HIGH,
+            embedded=take(found.embedded, rows),
             geometry=geometry,
             overlaps=self.shape.overlap(geometry, self.shape.geometry(predicted.motion.mean)),
             scores=take(detections.scores, rows),
@@ -219,10 +245,9 @@ class Tracker(Settings):
     def _observe(self, state: State, sighting: Sighting, embeddings: Array, dt: Array) -> State:
         may_jump = self._dormancy(state) is not None
         state = self.motion.update(self.shape, state, sighting, dt, may_jump=may_jump)
-        averages = appearance.remember(
-            state.embeddings, embeddings, sighting.rows, sighting.born, self.embedding_momentum
-        )
-        return lifecycle.record_hits(state._replace(embeddings=averages), sighting)
+        if embeddings.size:
+            state = self.appearance.remember(state, sighting, embeddings)
+        return lifecycle.record_hits(state, sighting)
 
     def _blend(self, state: State, sighting: Sighting) -> Any:
         def between(filtered: Array, detected: Array) -> Array:

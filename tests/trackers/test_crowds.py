@@ -8,6 +8,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.core import band
 from cuetrack_jax.core.band import find_band
 from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.trackers.sides import laid_out
 from tests import mot
 from tests.scenes import frames_of, padded, scan, scene_table, unpadded_ids
 
@@ -68,7 +69,7 @@ def test_band_knows_whether_it_holds_every_touching_pair(name):
     @jax.jit
     def held_pairs():
         band, complete = find_band(boxes, frame.valid, boxes, frame.valid)
-        return (band.narrow(ct.iou(frame.boxes, frame.boxes)) > 0).sum(), complete
+        return (ct.iou(*laid_out(band, boxes, boxes)) > 0).sum(), complete
 
     held, complete = held_pairs()
     assert complete == (name in ("spread", "dense", "tied"))

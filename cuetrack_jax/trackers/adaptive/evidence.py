@@ -91,7 +91,9 @@ class Evidence(LifeCycle):
     def may_start(self, state: State, strengths: Array, levels: Array) -> Array:
         return levels == HIGH
 
-    def judge(self, shape: Shape, state: State, sighting: Sighting, findings: Any) -> State:
+    def judge(
+        self, shape: Shape, state: State, sighting: Sighting, findings: Any, dt: Array
+    ) -> State:
         seen, born, held = sighting.seen, sighting.born, state.per_track["evidence"]
         known = sighting.is_confirmed(state)
 

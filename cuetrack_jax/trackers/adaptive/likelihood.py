@@ -5,6 +5,7 @@ import functools
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -14,10 +15,10 @@ from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.lifecycle import is_missing
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import State
-from cuetrack_jax.trackers.adaptive import components, motion, noise
+from cuetrack_jax.trackers.adaptive import appearance, components, motion, noise
 from cuetrack_jax.trackers.adaptive.components import ByKind
 from cuetrack_jax.trackers.adaptive.evidence import MOST_EVIDENCE
-from cuetrack_jax.trackers.association import Side
+from cuetrack_jax.trackers.sides import Side
 from cuetrack_jax.trackers.stages import Pairs
 
 # How far from a track a detection that does not touch it may lie.
@@ -42,6 +43,9 @@ _TAILS = ByKind(centre=6.0, size=0.7, edge=1.4)  # Student-t: variances at which
 _CENTRE_WEIGHT = 2.0  # of the logarithm of the centre's factors
 _DETAIL_WEIGHT = 0.7  # and of all the others'
 _CLASS_PENALTY = 30.0  # for another class; less as far as a fresh track overlaps the detection
+_APPEARANCE_WEIGHT = 10.0  # for each unit of unlikeness below the neutral
+_NEUTRAL_UNLIKENESS = 0.4
+_MOST_UNLIKENESS = 0.8  # more costs no more
 
 # A last resort after a sudden move: a track in sight takes a strong detection of its own size.
 _RESCUE_STRENGTH = 0.8
@@ -67,6 +71,8 @@ class _Expected(NamedTuple):
     freshness: Array
     rescue_strength: Array
     last_group: Array
+    has_id: Array
+    scale: appearance.Scale | None
 
 
 def with_cues(
@@ -99,6 +105,10 @@ def with_cues(
         freshness=freshness,
         rescue_strength=jnp.where(lost, jnp.float32(jnp.inf), _RESCUE_STRENGTH),
         last_group=last_groups,
+        has_id=jnp.minimum(state.ids + 1, 1),
+        scale=jax.tree.map(lambda x: jnp.full_like(reach, x), appearance.scale(state))
+        if state.embeddings.size
+        else None,
     )
     measured = components.as_followed(shape, shape.measure(detections.geometry))
     around = Corners.around(*state.motion.mean[:2], 2 * reach, 2 * reach)
@@ -114,8 +124,10 @@ class Unlikelihood:
 
     shape: Shape
     caution: ArrayLike
+    appearance_weight: ArrayLike
 
     span = (-32.0, 0.0)
+    reads_appearance_singly = True
 
     def __call__(self, pairs: Pairs) -> Array:
         found, track, strength = pairs.detection_cues, pairs.track_cues, pairs.score
@@ -147,8 +159,30 @@ class Unlikelihood:
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2
         gain = jnp.where(rescued, jnp.maximum(gain, _RESCUE_SHARE * (gain + _RESCUE_DEPTH)), gain)
+        if track.scale is not None:
+            unlikeness = jnp.minimum(track.scale.unlikeness(pairs.appearance), _MOST_UNLIKENESS)
+            likeness = (
+                self.appearance_weight * _APPEARANCE_WEIGHT * (_NEUTRAL_UNLIKENESS - unlikeness)
+            )
+            gain += jnp.where(pairs.appearance < jnp.inf, track.scale.trust * likeness, 0)
         in_reach = (overlap > 0) | (sum(of_kind(squares, "centre")) < track.reach)
         return jnp.where(in_reach, -gain, jnp.inf)
 
     def least_apart(self, has_embeddings: bool) -> ArrayLike:
         return jnp.inf
+
+
+@dataclasses.dataclass(frozen=True)
+class Unlikeness:
+    """For recovery anywhere in the picture, at a limit of 0. It reads the cues of `with_cues`."""
+
+    limit: ArrayLike
+
+    span = (-2.0, 0.0)
+    reads_appearance_singly = True
+
+    def __call__(self, pairs: Pairs) -> Array:
+        scale, last_group = pairs.track_cues.scale, pairs.track_cues.last_group
+        same_class = pairs.same_class | (pairs.detection_cues.group == last_group)
+        cost = scale.unlikeness(pairs.appearance) - scale.trust * self.limit
+        return jnp.where(same_class & (pairs.track_cues.has_id > 0), cost, jnp.inf)

@@ -92,7 +92,8 @@ class LearntMotion(MotionModel):
         self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
     ) -> State:
         measured, residual, surprise = _compare(shape, state, sighting)
-        seen, born, held = sighting.seen, sighting.born, state.per_track
+        seen, held = sighting.seen, state.per_track
+        anew = sighting.born | sighting.recovered  # its old motion says nothing of the new place
         change = sighting.strengths - held["strength"]
         lags = residual * held["residual"] > 0
         state = noise.learn(state, sighting.is_steady(state), surprise, lags, change)
@@ -106,11 +107,11 @@ class LearntMotion(MotionModel):
         agility = jnp.log(jnp.clip(far / _USUAL_SURPRISE, *_AGILITY_RANGE)) - held["log_agility"]
 
         def choose(name: str, at_birth: Array | float, at_hit: Array) -> Array:
-            return jnp.where(born, at_birth, jnp.where(seen, at_hit, held[name]))
+            return jnp.where(anew, at_birth, jnp.where(seen, at_hit, held[name]))
 
         extent = stack(*shape.extent(sighting.geometry))
         newborn = self._initiate(shape, measured, _flow(shape, state, sighting, motion))
-        return state._replace(motion=kalman.select(born, newborn, motion)).noting(
+        return state._replace(motion=kalman.select(anew, newborn, motion)).noting(
             residual=choose("residual", 0, residual),
             extent=choose("extent", extent, jnp.maximum(filtered, shrunk)),
             log_agility=choose("log_agility", 0, held["log_agility"] + _AGILITY_RATE * agility),

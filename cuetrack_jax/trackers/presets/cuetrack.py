@@ -29,7 +29,7 @@ class CueTrack(Tracker):
 
     name = "cuetrack"
 
-    appearance: AppearanceFusion = AppearanceFusion()
+    combining: AppearanceFusion = AppearanceFusion()
     second_chance: Recovery = Recovery()
     high_limit: float = 0.9
     low_limit: float = 0.5
@@ -42,7 +42,7 @@ class CueTrack(Tracker):
     def stages(self) -> Sequence[Stage]:
         scored = OverlapCost(self._overlap, scored=True, needs_contact=True)
         return (
-            Stage(HIGH, TRACKED | LOST, self.appearance.added_to(scored), self.high_limit),
+            Stage(HIGH, TRACKED | LOST, self.combining.added_to(scored), self.high_limit),
             Stage(LOW, TRACKED, OverlapCost(self._overlap, needs_contact=True), self.low_limit),
             *self.second_chance.stages(),
             Stage(HIGH, TENTATIVE, scored, self.tentative_limit),

@@ -38,7 +38,7 @@ class CueTrackPlus(Tracker):
     name = "cuetrack_plus"
 
     life: LifeCycle = RunOfHits(memory=2.0)
-    appearance: AppearanceFusion = AppearanceFusion()
+    combining: AppearanceFusion = AppearanceFusion()
     second_chance: Recovery = Recovery()
     high_limit: float = 0.9
     low_limit: float = 0.5
@@ -52,7 +52,7 @@ class CueTrackPlus(Tracker):
     growth_agility: float = 0.2
 
     def stages(self) -> Sequence[Stage]:
-        first = self.appearance.added_to(OverlapCost(self._overlap, True, needs_contact=True))
+        first = self.combining.added_to(OverlapCost(self._overlap, True, needs_contact=True))
         return (
             Stage(HIGH, TRACKED | LOST, first, self.high_limit),
             # Lower edges jump when legs are hidden, or when a thing falls.

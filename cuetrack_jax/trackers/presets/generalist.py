@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 
+from jax import Array
+
+from cuetrack_jax.core.candidates import AllColumns
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
+from cuetrack_jax.trackers.adaptive.appearance import LearntAppearance, is_in_doubt
 from cuetrack_jax.trackers.adaptive.evidence import Evidence
-from cuetrack_jax.trackers.adaptive.likelihood import Unlikelihood, with_cues
+from cuetrack_jax.trackers.adaptive.likelihood import Unlikelihood, Unlikeness, with_cues
 from cuetrack_jax.trackers.adaptive.motion import LearntMotion
-from cuetrack_jax.trackers.association import Side, Solver
-from cuetrack_jax.trackers.parts import LifeCycle, MotionModel
+from cuetrack_jax.trackers.parts import AppearanceModel, LifeCycle, MotionModel
 from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.sides import Side, costs, entrants, laid_out
+from cuetrack_jax.trackers.solvers import Solver
 from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -18,6 +23,9 @@ class Generalist(Tracker):
 
     Attributes:
         caution: Taken from the gain of every pair: fewer wrong matches, and more new IDs.
+        appearance_weight: How much embeddings count beside geometry.
+        recovery_limit: How unlike a track may look, from 0 for itself to 1 for a stranger, and
+            still be found again anywhere in the picture. 0 switches that off.
         solver: `kernel` computes gains and assignment in one GPU program, and `auction` leaves
             them to XLA. `auto` takes the kernel on the GPUs on which it is known to be faster.
     """
@@ -25,15 +33,31 @@ class Generalist(Tracker):
     name = "generalist"
 
     motion: MotionModel = LearntMotion()
+    appearance: AppearanceModel = LearntAppearance()
     life: LifeCycle = Evidence()
     caution: float = 0.0
+    appearance_weight: float = 1.0
+    recovery_limit: float = 0.3
     detection_share: float = fraction(0.65)
     solver: Solver = "auto"  # type: ignore[misc]
 
     def stages(self) -> Sequence[Stage]:
-        cost = Unlikelihood(self.shape, self.caution)
-        return [Stage(HIGH | LOW, TENTATIVE | TRACKED | LOST, cost, 0.0, across_classes=True)]
+        cost = Unlikelihood(self.shape, self.caution, self.appearance_weight)
+        return (
+            Stage(HIGH | LOW, TENTATIVE | TRACKED | LOST, cost, 0.0, across_classes=True),
+            Stage(
+                *(HIGH, TRACKED | LOST, Unlikeness(self.recovery_limit), 0.0),
+                needs_embeddings=True,
+                across_classes=True,
+                overrules=TENTATIVE,
+            ),
+        )
 
     def cues(self, state: State, detections: Side, tracks: Side) -> tuple[Side, Side]:
         last_groups = self.groups(state.per_track["last_class"])
         return with_cues(self.shape, state, detections, tracks, last_groups)
+
+    def is_in_doubt(self, state: State, detections: Side, tracks: Side) -> Array:
+        stage = self.stages()[0]
+        sides = laid_out(AllColumns(len(tracks.kinds)), *entrants(stage, detections, tracks))
+        return is_in_doubt(state, -costs(stage, *sides))

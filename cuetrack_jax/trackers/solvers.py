@@ -1,0 +1,117 @@
+"""Three ways to run stages, which give the same match.
+
+Matrices serve any cost on any device. Where a cost looks at one pair at a time, a CPU goes row by
+row instead, and a GPU can use the kernel.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from cuetrack_jax.core import appearance, kernel, rowwise
+from cuetrack_jax.core.auction import Match, maximise_in_turn
+from cuetrack_jax.core.band import among_neighbours
+from cuetrack_jax.core.candidates import Candidates
+from cuetrack_jax.core.indexing import take
+from cuetrack_jax.trackers.sides import NO_DETECTION, Side, entrants, gains, laid_out
+from cuetrack_jax.trackers.stages import Stage, is_pairwise, least_apart
+
+Solver = Literal["auto", "auction", "kernel"]
+
+
+def solve(
+    stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match, solver: Solver
+) -> Match:
+    """`so_far`, with what the stages match of its leftovers. Rows are detections."""
+    has_embeddings = tracks.embeddings.size > 0
+    sizes = len(detections.kinds), len(tracks.kinds)
+    ways = {"default": _by_matrices}
+    if all(is_pairwise(stage.cost, has_embeddings) for stage in stages):
+        is_modest = max(sizes) <= rowwise.MOST_COLUMNS
+        # A stage that overrules takes up only a few rows, even of a crowd.
+        if is_modest or all(stage.overrules for stage in stages):
+            ways["cpu"] = _row_by_row
+        if is_modest and not has_embeddings and solver == "kernel":
+            ways = {"default": _in_kernel}
+        elif is_modest and not has_embeddings and solver == "auto" and kernel.is_confirmed_here():
+            ways["cuda"] = _in_kernel
+    problem = stages, detections, tracks, so_far
+    return lax.platform_dependent(
+        **{platform: functools.partial(way, *problem) for platform, way in ways.items()}
+    )
+
+
+def _by_matrices(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+    def among(candidates: Candidates) -> Match:
+        distances = None
+        if has_embeddings:
+            similarity = candidates.products(detections.embeddings, tracks.embeddings)
+            known = jnp.logical_and(*laid_out(candidates, detections.embedded, tracks.embedded))
+            distances = jnp.where(known, jnp.maximum(1 - similarity, 0), jnp.inf)
+
+        def of_stage(stage: Stage) -> Array:
+            sides = laid_out(candidates, *entrants(stage, detections, tracks))
+            return gains(stage, *sides, distances)
+
+        sums = [functools.reduce(jnp.add, map(of_stage, group)) for group in _independent(stages)]
+        return maximise_in_turn(sums, candidates, so_far)
+
+    has_embeddings = tracks.embeddings.size > 0
+    local = [jnp.less_equal(s.limit, least_apart(s.cost, has_embeddings)) for s in stages]
+    return among_neighbours(
+        among,
+        (detections.reach, detections.kinds != 0),
+        (tracks.reach, tracks.kinds != 0),
+        enough=functools.reduce(jnp.logical_and, local),
+    )
+
+
+def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
+    """Neighbouring stages that share neither detections nor tracks can share one solve."""
+    groups: list[list[Stage]] = []
+    for stage in stages:
+        if groups and not any(
+            stage.detections & other.detections or stage.tracks & other.tracks
+            for other in groups[-1]
+        ):
+            groups[-1].append(stage)
+        else:
+            groups.append([stage])
+    return groups
+
+
+def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+    def bidders(stage: Stage, so_far: Match) -> rowwise.Bidders:
+        def gains_of(row: Array) -> Array:
+            distances = (
+                _distances(stage, detections, tracks, row) if tracks.embeddings.size else None
+            )
+            return gains(stage, rowwise.row_of(rows, row), columns, distances)
+
+        rows, columns = entrants(stage, detections, tracks, so_far)
+        return rowwise.Bidders(rows.keys != NO_DETECTION, gains_of)
+
+    return rowwise.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
+
+
+def _distances(stage: Stage, detections: Side, tracks: Side, row: Array) -> Array:
+    """From one detection to the tracks that the stage's cost could choose; inf to the others."""
+    to_own = functools.partial(appearance.distance, take(detections.embeddings, row))
+    known = tracks.embedded & take(detections.embedded, row)
+    if least_apart(stage.cost, True) is not jnp.inf:
+        return jnp.where(known, jax.vmap(to_own)(tracks.embeddings), jnp.inf)
+    known &= tracks.reach.touches(rowwise.row_of(detections.reach, row))
+    return jnp.where(known, rowwise.map_rows(to_own, tracks.embeddings, known), jnp.inf)
+
+
+def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+    for stage in stages:
+        rows, columns = entrants(stage, detections, tracks, so_far)
+        gain, used = functools.partial(gains, stage), rows.keys != NO_DETECTION
+        match = kernel.maximise_in_kernel(gain, rows, columns, used)
+        so_far = jax.tree.map(jnp.maximum, so_far, match)
+    return so_far
