@@ -20,11 +20,11 @@ from cuetrack_jax.core.state import FREE, TRACKED, State
 from cuetrack_jax.trackers.parts import AppearanceModel
 from cuetrack_jax.trackers.settings import fraction
 
-_UNSEEN_DISTANCE = 0.5  # taken as usual for different objects until two have been compared
-_DOUBT = 0.1  # added to the spread of distances, over the root of their number
+_UNSEEN_DISTANCE = 0.3  # taken as usual for different objects until two have been compared
+_DOUBT = 0.2  # added to the spread of distances, over the root of their number
 _SAMPLES = 200  # the usual distances are averages over about this many matches
 _RIVALS = 3  # other tracks with which each match's embedding is compared
-_CONTEST_MARGIN = 5.0  # a pair is contested if a rival's gain comes this near
+_CONTEST_MARGIN = 4.0  # a pair is contested if a rival's gain comes this near
 _REFRESH_HITS = 6  # a track asks for a new embedding after this many hits without
 
 
@@ -44,7 +44,7 @@ class LearntAppearance(AppearanceModel):
         embedding_momentum: The old average's share in a track's new embedding.
     """
 
-    embedding_momentum: float = fraction(0.9)
+    embedding_momentum: float = fraction(0.8)
 
     def prepare(self, shape: Shape, state: State) -> State:
         own: Any = {

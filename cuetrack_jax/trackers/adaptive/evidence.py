@@ -22,19 +22,24 @@ from cuetrack_jax.trackers.parts import Camera, LifeCycle
 from cuetrack_jax.trackers.settings import fraction
 from cuetrack_jax.trackers.stages import HIGH, LOW
 
-MOST_EVIDENCE = 4.0
-_MISS_EVIDENCE = 0.5
+MOST_EVIDENCE = 6.0
+_MISS_EVIDENCE = 0.4
 _STRAY_EVIDENCE = 0.2  # taken from a tentative track's hit that does not touch its prediction,
 _STRAY_OVERLAP = 0.5  # and nothing from this overlap up
-_DOUBLE_EVIDENCE = 0.4  # times a newborn's overlap with another object's detection
+_DOUBLE_EVIDENCE = 0.35  # times a newborn's overlap with another object's detection
 _MOST_DEBT = 0.45  # ends a tentative track; a hit forgives any other track the rest
-_SURE_STRENGTH = 0.85  # a newborn above this gets its ID at once,
+_SURE_STRENGTH = 0.83  # a newborn above this gets its ID at once,
 _FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
+_USUAL_STEP = (
+    0.1  # seconds. Closer frames repeat each other's errors, so an ID takes more evidence,
+)
+_PACE_RANGE = (0.5, 2.0)  # by the root of the ratio
 _LEAVE_SECONDS = 0.2  # the memory for a track whose centre is outside the frame
 
 _LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
 _CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has `birth_score` scaled down
 _BEST_SCORE_RATE = 0.01  # per frame
+_STRAY_HITS = 2  # a track with no more hits says nothing about the best score
 
 
 class Evidence(LifeCycle):
@@ -44,13 +49,14 @@ class Evidence(LifeCycle):
         low_score: Detections below this score are ignored.
         birth_score: Detections above it can start a track, and add to its evidence. It is lowered
             in proportion for a detector whose best scores stay below 0.85.
-        confirmation: The evidence that earns an ID. Raising it gives fewer and later IDs.
+        confirmation: The evidence that earns an ID at ten frames a second. Raising it gives
+            fewer and later IDs.
         memory: Seconds for which a lost track can be found again.
     """
 
     low_score: float = fraction(0.1)
-    birth_score: float = fraction(0.42)
-    confirmation: float = 0.45
+    birth_score: float = fraction(0.4)
+    confirmation: float = 0.6
     memory: float = 6.0
 
     @property
@@ -110,9 +116,12 @@ class Evidence(LifeCycle):
             last_class=jnp.where(seen, sighting.classes, state.per_track["last_class"]),
         )
         sure = strengths > jnp.where(state.last_dt < 0, _FIRST_SURE_STRENGTH, _SURE_STRENGTH)
-        ready = seen & jnp.where(born, sure, evidence > self.confirmation)
+        pace = jnp.sqrt(_USUAL_STEP / jnp.where(dt > 0, dt, _USUAL_STEP)).clip(*_PACE_RANGE)
+        ready = seen & jnp.where(born, sure, evidence > self.confirmation * pace)
         state = lifecycle.confirm(_without_debtors(state), ready)
-        return _learn_scores(state, seen & self.is_shown(state), sighting.scores)
+        return _learn_scores(
+            state, seen & self.is_shown(state) & (state.hits > _STRAY_HITS), sighting.scores
+        )
 
     def is_shown(self, state: State) -> Array:
         return super().is_shown(state) & (state.per_track["evidence"] > 0)
@@ -124,10 +133,8 @@ class Evidence(LifeCycle):
         messages = []
         if birth < low:
             messages.append(f"birth_score = {birth:g} starts no track below low_score = {low:g}")
-        if needed >= MOST_EVIDENCE:
-            messages.append(
-                f"confirmation = {needed:g} is never reached; {MOST_EVIDENCE:g} is the most"
-            )
+        if needed * _PACE_RANGE[1] >= MOST_EVIDENCE:
+            messages.append(f"confirmation = {needed:g} is never reached at a high frame rate")
         return messages
 
     def why_no_tracks(self, best_score: float) -> str:
@@ -148,12 +155,10 @@ def _without_debtors(state: State) -> State:
     return lifecycle.remove(state, in_debt & (state.ids == NONE))
 
 
-def _learn_scores(state: State, reported: Array, scores: Array) -> State:
-    """Only reported boxes count, and half by their mean, so one stray score changes little."""
-    learnt, scores = state.per_stream, jnp.where(reported, scores, 0)
-    count = reported.sum(dtype=jnp.int32).astype(jnp.float32)
-    best = (scores.max() + scores.sum() / jnp.maximum(count, 1)) / 2
-    frames = learnt["scored_frames"] + jnp.minimum(count, 1)
-    rate = jnp.where(count > 0, jnp.maximum(1 / jnp.maximum(frames, 1), _BEST_SCORE_RATE), 0)
+def _learn_scores(state: State, lasting: Array, scores: Array) -> State:
+    """Only lasting tracks count, so one stray score changes nothing."""
+    learnt, best = state.per_stream, jnp.where(lasting, scores, -1).max()
+    frames = learnt["scored_frames"] + (best >= 0).astype(jnp.float32)
+    rate = jnp.where(best >= 0, jnp.maximum(1 / jnp.maximum(frames, 1), _BEST_SCORE_RATE), 0)
     best = learnt["best_score"] + rate * (best - learnt["best_score"])
     return state.noting(best_score=best, scored_frames=frames)

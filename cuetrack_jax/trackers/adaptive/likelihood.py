@@ -28,28 +28,28 @@ _YOUNG_REACH = 3.0  # or this many while its velocity is unknown,
 _YOUNG_HITS = 3  # which is for up to this many hits
 _MOST_REACH = 4.0
 
-_BASE_GAIN = 14.5
+_BASE_GAIN = 15.0
 _SURE_DEVIATION = 0.05  # in sizes; a track this exact neither gains nor loses by its variances
-_VAGUENESS = ByKind(centre=0.65, size=0.85, edge=0, angle=0)  # weights of the log deviations
+_VAGUENESS = ByKind(centre=0.75, size=1.1, edge=0, angle=0)  # weights of the log deviations
 _FRESH_SECONDS = 0.2  # freshness is 1 in sight, and 1/2 when lost for this long
-_FRESHNESS_WEIGHT = 0.4  # of its logarithm
+_FRESHNESS_WEIGHT = 0.3  # of its logarithm
 _LOST_PENALTY = 0.5
-_EVIDENCE_WEIGHT = 2.2  # lost by a track without evidence
-_TENTATIVE_PENALTY = 3.0
-_WEAKNESS_WEIGHT = 9.0  # lost by a detection of strength 0,
-_STALE_WEAKNESS_WEIGHT = 2.0  # and this much more with a track of freshness 0
-_OVERLAP_WEIGHT = 3.5
-_TAILS = ByKind(centre=6.0, size=0.7, edge=1.4)  # Student-t: variances at which a factor is 2
-_CENTRE_WEIGHT = 2.0  # of the logarithm of the centre's factors
-_DETAIL_WEIGHT = 0.7  # and of all the others'
+_EVIDENCE_WEIGHT = 2.0  # lost by a track without evidence
+_TENTATIVE_PENALTY = 4.0
+_WEAKNESS_WEIGHT = 10.0  # lost by a detection of strength 0,
+_STALE_WEAKNESS_WEIGHT = 1.5  # and this much more with a track of freshness 0
+_OVERLAP_WEIGHT = 3.3
+_TAILS = ByKind(centre=6.0, size=1.0, edge=0.6)  # Student-t: variances at which a factor is 2
+_CENTRE_WEIGHT = 2.3  # of the logarithm of the centre's factors
+_DETAIL_WEIGHT = 0.8  # and of all the others'
 _CLASS_PENALTY = 30.0  # for another class; less as far as a fresh track overlaps the detection
-_APPEARANCE_WEIGHT = 10.0  # for each unit of unlikeness below the neutral
+_APPEARANCE_WEIGHT = 15.0  # for each unit of unlikeness below the neutral
 _NEUTRAL_UNLIKENESS = 0.4
 _MOST_UNLIKENESS = 0.8  # more costs no more
 
 # A last resort after a sudden move: a track in sight takes a strong detection of its own size.
 _RESCUE_STRENGTH = 0.8
-_RESCUE_RESIZE = 0.2  # the distance between the logarithms of the sizes
+_RESCUE_RESIZE = 0.15  # the distance between the logarithms of the sizes
 _RESCUE_DEPTH = 25.0  # the gain may be this far below 0,
 _RESCUE_SHARE = 0.01  # and is scaled so that any ordinary pair outbids it
 
@@ -126,7 +126,7 @@ class Unlikelihood:
     caution: ArrayLike
     appearance_weight: ArrayLike
 
-    span = (-32.0, 0.0)
+    span = (-64.0, 0.0)
     reads_appearance_singly = True
 
     def __call__(self, pairs: Pairs) -> Array:

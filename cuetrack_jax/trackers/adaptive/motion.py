@@ -24,26 +24,27 @@ from cuetrack_jax.trackers.adaptive.components import ByKind, along_axes, by_pla
 from cuetrack_jax.trackers.parts import Camera, MotionModel
 
 # Standard deviations, in sizes.
-_MEASUREMENT_NOISE = ByKind(centre=0.043, size=0.025, edge=0.043)
-_DRIFT = ByKind(centre=0.2, size=0.07, edge=0.05)  # of the mean, after a second
-_SWERVE = ByKind(centre=0.45, size=0.05, edge=0.09)  # of the velocity, after a second
-_BIRTH_SPEED = ByKind(centre=1.7, size=0.25, edge=1.7)  # how fast a new track may be moving
+_MEASUREMENT_NOISE = ByKind(centre=0.045, size=0.03, edge=0.045)
+_DRIFT = ByKind(centre=0.17, size=0.07, edge=0.0425)  # of the mean, after a second
+_SWERVE = ByKind(centre=0.5, size=0.03, edge=0.075)  # of the velocity, after a second
+_BIRTH_SPEED = ByKind(centre=1.7, size=0.2, edge=1.7)  # how fast a new track may be moving
 _MOST_DEVIATION = 1.0  # no track counts as vaguer
 
-_FAST = 3.0  # sizes a second; up to this speed, a thing swerves more the faster it is
-_LOST_NOISE = 0.4  # the share of the process variance that a lost track gets
-_WEAK_NOISE = 2.5  # measurement noise grows by this many times itself at a strength of 0
+_SPEED_SWERVE = 1.2  # more swerve, as a share of the speed: fast things turn
+_FAST = 3.0  # sizes a second; more speed adds no more
+_LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
+_WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at a strength of 0
 _MOST_GROWTH = 1.0  # of a size's logarithm in one step
 _EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
 _HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
 _JUMP_SURPRISE = 20.0  # past this squared residual, in variances, a filter distrusts its past:
 _JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond,
 _MOST_JUMP = 100.0  # but by no larger factor
-_AGILITY_RATE = 0.4  # per hit: a track's process noise follows its recent surprise
-_USUAL_SURPRISE = 1.7  # at which that noise is the stream's
+_AGILITY_RATE = 0.6  # per hit: a track's process noise follows its recent surprise
+_USUAL_SURPRISE = 1.5  # at which that noise is the stream's
 _AGILITY_RANGE = (0.2, 20.0)
-_STRENGTH_RATE = 0.3  # per hit, of a track's average strength
-_NEIGHBOURHOOD = 3.0  # sizes: a newborn starts with the velocity of tracks about this near
+_STRENGTH_RATE = 0.25  # per hit, of a track's average strength
+_NEIGHBOURHOOD = 4.0  # sizes: a newborn starts with the velocity of tracks about this near
 _REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
 
 
@@ -80,7 +81,9 @@ class LearntMotion(MotionModel):
         speed = by_place(shape, jnp.minimum(jnp.abs(velocity) / units(shape, state), _FAST), 0)
         drift = _DRIFT.column(shape) * by_place(shape, agility.centre, agility.size)
         swerve = by_place(shape, agility.centre_velocity, agility.size_velocity)
-        swerve = factor * (swerve * _SWERVE.column(shape)) ** 2 + share * speed**2
+        swerve = (
+            factor * (swerve * _SWERVE.column(shape)) ** 2 + share * (_SPEED_SWERVE * speed) ** 2
+        )
         step = by_place(shape, dt * velocity, (dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH))
         motion = kalman.diffuse(motion, dt, factor * drift**2, swerve)._replace(
             mean=components.moved(shape, motion.mean, step), velocity=velocity

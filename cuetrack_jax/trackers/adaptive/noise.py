@@ -10,17 +10,17 @@ from jaxtyping import Bool, Float
 
 from cuetrack_jax.core.state import State
 
-_MEDIAN_SURPRISE = 0.2  # a scale settles where half of the squared residuals exceed this
-_SCALE_RANGE = (-2.2, 4.0)  # of its logarithm
+_MEDIAN_SURPRISE = 0.16  # a scale settles where half of the squared residuals exceed this
+_SCALE_RANGE = (-2.0, 4.0)  # of its logarithm
 _SAME_SIGN = 0.35  # process noise settles at this agreement of successive residuals
-_PROCESS_RATE = 0.35  # against the scales'
-_PROCESS_RANGE = (-1.0, 1.2)  # of its logarithm
+_PROCESS_RATE = 0.3  # against the scales'
+_PROCESS_RANGE = (-1.0, 1.0)  # of its logarithm
 # A vote's step is _LASTING_RATE + _EARLY_RATE / (votes so far + _PRIOR_VOTES).
-_LASTING_RATE = 0.005
-_EARLY_RATE = 1.5
+_LASTING_RATE = 0.004
+_EARLY_RATE = 1.8
 _PRIOR_VOTES = 10
 _MOST_STEP = 0.7  # of one frame's votes together
-_STRENGTH_NOISE = 0.14  # of a detection's strength about its track's average
+_STRENGTH_NOISE = 0.12  # of a detection's strength about its track's average
 
 
 def unlearnt(components: int) -> dict[str, np.ndarray]:

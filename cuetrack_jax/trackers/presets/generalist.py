@@ -37,8 +37,8 @@ class Generalist(Tracker):
     life: LifeCycle = Evidence()
     caution: float = 0.0
     appearance_weight: float = 1.0
-    recovery_limit: float = 0.3
-    detection_share: float = fraction(0.65)
+    recovery_limit: float = 0.2
+    detection_share: float = fraction(0.7)
     solver: Solver = "auto"  # type: ignore[misc]
 
     def stages(self) -> Sequence[Stage]:
