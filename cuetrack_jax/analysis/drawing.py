@@ -20,7 +20,8 @@ def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None
         corners = place.points.round().astype(np.int32)
         figures = [f"{counter.totals[place.name, event]} {event}" for event in place.events]
         if isinstance(place, Zone):
-            figures.append(f"{place.contains(points_of(boxes, counter.point)).sum()} inside")
+            inside = place.contains(points_of(boxes, counter.point)).sum()
+            figures = [f"{counter.totals[place.name, 'enter']} entered", f"{inside} inside"]
         for colour, width in ((_BLACK, thickness + 2), (_WHITE, thickness)):
             cv2.polylines(canvas, [corners], isinstance(place, Zone), colour, width, cv2.LINE_AA)
             if isinstance(place, Line):

@@ -43,6 +43,13 @@ def test_events_are_written_and_summed_up(tracks, suffix, capsys):
         ("21", "1.0", "1", "gate", "backward", ""),
         ("33", "1.6", "1", "room", "exit", "1.2"),
     ]
+    assert (
+        Path("events.csv")
+        .read_text()
+        .startswith(
+            "frame,time,id,class,place,event,how,x,y,seconds,ground_x,ground_y,speed,version\n"
+        )
+    )
     assert "gate: forward 0, backward 1\n" in capsys.readouterr().out
 
 
