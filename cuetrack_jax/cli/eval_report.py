@@ -28,7 +28,7 @@ def write_reports(
     for name, (truth, _) in cases.items():
         first, *others = (
             _recording(
-                f"{name}, {kind}" if len(versions) > 1 else name, own[name].results, known.get(name)
+                f"{kind} {name}" if len(versions) > 1 else name, own[name].results, known.get(name)
             )
             for kind, own in reversed(list(versions.items()))
         )

@@ -61,7 +61,7 @@ def test_no_path_of_the_writers_machine_is_in_a_report(tmp_path):
 
 def test_mistakes_are_named_and_leave_the_earlier_report():
     main(REPORT)
-    with pytest.raises(SystemExit, match="reaches frame 8, but the video has 3"):
+    with pytest.raises(SystemExit, match="reach frame 8, but the video has 3"):
         main([*REPORT, "--video", grey_video(3)])
     with pytest.raises(SystemExit, match="outside the picture, which is 64 x 64"):
         main([*REPORT, "--video", grey_video(8), "--line", "a=0,0,70,9"])

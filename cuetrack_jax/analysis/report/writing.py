@@ -144,4 +144,4 @@ def _extent(tables: Sequence[Table], places: Sequence[Place]) -> tuple[int, int]
 
 
 def _too_short_error(recording: Recording, last: int, length: int) -> InputError:
-    return InputError(f"{recording.name}: reaches frame {last}, but the video has {length} frames")
+    return InputError(f"{recording.name}: the boxes reach frame {last}, but the video has {length}")
