@@ -24,8 +24,9 @@ def per_filter(centre, size, lower_edge):
 MEASUREMENT_NOISE = per_filter(0.045, 0.03, 0.045)
 DRIFT = per_filter(0.17, 0.07, 0.0425)  # of the mean, after a second
 SWERVE = per_filter(0.5, 0.03, 0.075)  # of the velocity, after a second
-SPEED_SWERVE = 1.2  # more swerve, as a share of the speed: fast things turn
-FAST = 3.0  # sizes a second; more speed adds no more swerve
+TURN_SWERVE = 2.8  # more swerve, in turns: a turn is the velocity's distance from the course
+MOST_TURN = 3.0  # sizes a second
+COURSE_RATE = 1.0  # per second: how fast the course follows the velocity
 BIRTH_SPEED = per_filter(1.7, 0.2, 1.7)  # how fast a new track may be moving
 LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
 WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at strength 0
@@ -100,6 +101,10 @@ SCALE_RANGE = (-2.0, 4.0)  # of their logs
 SAME_SIGN = 0.35  # process noise settles at this agreement of residuals
 PROCESS_RATE = 0.3  # relative to the scales'
 PROCESS_RANGE = (-1.0, 1.0)  # of its log factor
+TURNING_RATE = 0.001  # per vote, once the first have been averaged
+SLOW = 0.1  # a squared speed, in sizes a second, below which a track says little about turning
+PRIOR_TURNS, PRIOR_SPEEDS = 0.005, 0.01  # outweigh the averages where nothing moves
+MOST_TURNING = 2.0
 LASTING_RATE = 0.004  # the step of a vote is LASTING_RATE + EARLY_RATE / (votes + PRIOR_VOTES)
 EARLY_RATE = 1.8
 PRIOR_VOTES = 10
@@ -107,11 +112,11 @@ MOST_STEP = 0.7  # of a frame's votes together
 
 # Looks. A pair's unlikeness is its cosine distance, rescaled so that the stream's usual distance
 # is 0 for the same object and 1 for different ones. Only rows that could start a track have looks.
-LOOKS_WEIGHT = 15.0  # gain for each unit of unlikeness below the neutral
-NEUTRAL_UNLIKENESS = 0.4
+LOOKS_WEIGHT = 25.0  # gain for each unit of unlikeness below the neutral
+NEUTRAL_UNLIKENESS = 0.35
 MOST_UNLIKENESS = 0.8  # more costs no more gain
 RECOVERY_UNLIKENESS = 0.2  # below this, a track is found again anywhere
-LOOKS_RATE = 0.2  # per embedding, of a track's average
+LOOKS_RATE = 0.15  # per embedding, of a track's average
 UNSEEN_DISTANCE = 0.3  # taken as usual for different objects until two have been compared
 DISTANCE_DOUBT = 0.2  # added to the spread of distances, over the root of the samples
 DISTANCE_SAMPLES = 200  # the usual distances are averages over about this many matches
@@ -164,6 +169,7 @@ class Report(NamedTuple):
 class Track:
     mean: np.ndarray
     velocity: np.ndarray
+    course: np.ndarray  # the velocity's recent average; only places use theirs
     mean_variance: np.ndarray
     covariance: np.ndarray
     velocity_variance: np.ndarray
@@ -193,15 +199,17 @@ class Track:
         width, height = self.extent
         return np.array([width, height, 1, 1, height])
 
-    def predict(self, dt, process_factors, agility):
+    def predict(self, dt, stream, agility):
         if self.lost:
             self.seconds_lost += dt
             self.velocity = np.where(IS_PLACE, self.velocity, 0)
-        factor = process_factors * np.where(IS_PLACE, np.exp(self.log_agility) * agility**2, 1)
-        speed = np.where(IS_PLACE, np.minimum(abs(self.velocity) / self.units, FAST), 0)
+        factor = np.exp(stream.log_process) * np.where(
+            IS_PLACE, np.exp(self.log_agility) * agility**2, 1
+        )
+        turn = IS_PLACE * np.minimum(abs(self.velocity - self.course) / self.units, MOST_TURN)
         share = LOST_NOISE if self.lost else 1
         drift = share * factor * DRIFT**2
-        swerve = share * (factor * SWERVE**2 + (SPEED_SWERVE * speed) ** 2)
+        swerve = share * (factor * SWERVE**2 + stream.turning * (TURN_SWERVE * turn) ** 2)
         step = dt * self.velocity
         self.mean += np.where(IS_PLACE, step, np.clip(step, -MOST_GROWTH, MOST_GROWTH))
         self.mean_variance += dt * (2 * self.covariance + dt * self.velocity_variance)
@@ -211,7 +219,7 @@ class Track:
 
     def follow_camera(self, warp):
         zoom = np.hypot(warp[:, 0], warp[:, 1])
-        for values, shift in ((self.mean, warp[:, 2]), (self.velocity, 0)):
+        for values, shift in ((self.mean, warp[:, 2]), (self.velocity, 0), (self.course, 0)):
             below_centre = values[LOWER_EDGE] - values[Y]
             values[:2] = warp[:, :2] @ values[:2] + shift
             values[LOWER_EDGE] = values[Y] + zoom[1] * below_centre
@@ -257,6 +265,8 @@ class Track:
         self.velocity_variance = np.maximum(
             jump * self.velocity_variance - covariance**2 / total, 0
         )
+        rate = min(max(COURSE_RATE * dt, 1 / (self.hits - 1)), 1)  # this hit is already counted
+        self.course += rate * (self.velocity - self.course)
         size = self.box[2:]
         self.extent = np.maximum(
             size, self.extent + min(EXTENT_RATE * dt, 1) * (size - self.extent)
@@ -296,6 +306,8 @@ class Stream:
     log_scales: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(5))
     log_process: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(5))
     log_strength_scale: float = 0.0
+    turns: float = 0.0
+    speeds: float = 0.0
     votes: int = 0
     best_score: float = 0.0
     scored_frames: int = 0
@@ -304,19 +316,31 @@ class Stream:
     def strength_precision(self):
         return 1 / (STRENGTH_NOISE**2 * np.exp(self.log_strength_scale))
 
+    @property
+    def turning(self):
+        """Near 0 where things keep their course, as walkers do, and near 1 for fish or dancers."""
+        return min((self.turns + PRIOR_TURNS) / (self.speeds + PRIOR_SPEEDS), MOST_TURNING)
+
     def learn_noise(self, steady):
         """From (detection, track, expectation) triples, before the tracks are corrected."""
         if not steady:
             return
         self.votes += len(steady)
         step = min(LASTING_RATE + EARLY_RATE / (self.votes + PRIOR_VOTES), MOST_STEP / len(steady))
-        scales = process = strength = 0
+        scales = process = strength = turns = speeds = 0
         for detection, track, expected in steady:
             residual, change = detection.measured - track.mean, detection.strength - track.strength
             scales += vote(residual**2 * expected.precision > MEDIAN_SURPRISE)
             strength += vote(change**2 * self.strength_precision > MEDIAN_SURPRISE)
             # A filter that lags errs to the same side twice running.
             process += PROCESS_RATE * (vote(residual * track.residual > 0) - SAME_SIGN)
+            turn = ((track.velocity - track.course)[:2] ** 2).sum()
+            speed = (track.velocity[:2] ** 2).sum()
+            whole = turn + speed + SLOW * track.extent.prod()
+            turns, speeds = turns + turn / whole, speeds + speed / whole
+        rate = min(len(steady) * max(1 / (self.votes + PRIOR_VOTES), TURNING_RATE), 1)
+        self.turns += rate * (turns / len(steady) - self.turns)
+        self.speeds += rate * (speeds / len(steady) - self.speeds)
         self.log_scales = np.clip(self.log_scales + step * scales, *SCALE_RANGE)
         self.log_strength_scale = np.clip(self.log_strength_scale + step * strength, *SCALE_RANGE)
         self.log_process = np.clip(self.log_process + step * process, *PROCESS_RANGE)
@@ -378,7 +402,7 @@ class Generalist:
             self.slots = {}
         self.last_dt = dt or self.last_dt
         for slot, track in list(self.slots.items()):
-            track.predict(dt, np.exp(self.stream.log_process), self.settings.agility)
+            track.predict(dt, self.stream, self.settings.agility)
             if warp is not None:
                 track.follow_camera(np.asarray(warp, float))
             has_left = track.seconds_lost > LEAVE_SECONDS * CLOCK_TOLERANCE and self._outside(track)
@@ -512,6 +536,7 @@ class Generalist:
         return {
             "mean": detection.measured,
             "velocity": np.zeros(5),
+            "course": np.zeros(5),
             "mean_variance": MEASUREMENT_NOISE**2,
             "covariance": np.zeros(5),
             "velocity_variance": (BIRTH_SPEED * np.where(IS_PLACE, self.settings.agility, 1)) ** 2,
@@ -553,7 +578,8 @@ class Generalist:
             slot = min(set(range(len(self.slots) + 1)) - self.slots.keys())
             rows[slot], velocity = row, neighbours_velocity(detection.box, others)
             self.slots[slot] = Track(
-                **self._newborn_motion(detection) | {"velocity": velocity},
+                **self._newborn_motion(detection)
+                | {"velocity": velocity, "course": velocity.copy()},
                 strength=detection.strength,
                 evidence=strength - birth_strength,
                 label=detection.label,
