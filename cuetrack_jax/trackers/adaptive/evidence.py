@@ -86,7 +86,7 @@ class Evidence(LifeCycle):
         best = jnp.where(learnt["scored_frames"] > 0, learnt["best_score"], scores.max(initial=0))
         state = state.noting(best_score=best)
         strengths = jnp.minimum(scores / jnp.maximum(best, _LEAST_BEST_SCORE), 1)
-        levels = jnp.where(strengths > self._birth_strength(state), HIGH, LOW)
+        levels = jnp.where(scores > self._needed_score(best), HIGH, LOW)
         return state, jnp.where(scores < 0, 0, levels).astype(jnp.int32), strengths
 
     def miss(self, state: State, matched: Array) -> State:
@@ -138,13 +138,17 @@ class Evidence(LifeCycle):
         return messages
 
     def why_no_tracks(self, best_score: float) -> str:
-        needed = self.birth_score * min(max(best_score, _LEAST_BEST_SCORE) / _CONFIDENT_SCORE, 1)
+        needed = float(self._needed_score(best_score))
         if best_score < self.low_score or best_score < 1.5 * needed:
             return (
                 f"the best score is {best_score:.3g} and a track starts from "
                 f"{max(needed, self.low_score):.2g}; lower birth_score, and low_score with it"
             )
         return "few boxes were matched twice; check their format, their scores and the frame rate"
+
+    def _needed_score(self, best: Any) -> Array:
+        timidity = jnp.maximum(best, _LEAST_BEST_SCORE) / _CONFIDENT_SCORE
+        return self.birth_score * jnp.minimum(timidity, 1)
 
     def _birth_strength(self, state: State) -> Array:
         return self.birth_score / jnp.maximum(state.per_stream["best_score"], _CONFIDENT_SCORE)
