@@ -32,6 +32,7 @@ class Engine:
     lanes: list[wire.Inputs]  # the same for each stream
     _vectors: np.ndarray
     _packed: Any  # each stream's (tracker, state)
+    _pending: Any  # the same after the last call, until it is committed
     _shared: jax.Array | None  # `_vectors`, if the device reads them in place
     _track: Callable | None  # compiled when first needed
     _others: dict[Callable, Callable]  # likewise

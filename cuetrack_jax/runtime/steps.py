@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.indexing import NONE, stack
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.limits import SCORE_TOLERANCE
 from cuetrack_jax.runtime.capacity import Capacity
@@ -25,10 +25,16 @@ def track_frame(
     after, tracks = tracker.step(
         state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
     )
+    # Counted together, because each reduction costs every call some allocations.
+    odd_scores, heeded, tracked, far, valid = stack(
+        _has_odd_score(tracker, detections),
+        detections.valid & (detections.scores >= tracker.low_score),
+        tracks.detection_ids != NONE,
+        detections.valid & ~is_near(tracker.shape, detections.boxes),
+        detections.valid,
+    ).sum(axis=1, dtype=jnp.int32)
     summary = _summary(state, after, tracks)._replace(
-        odd_scores=_odd_scores(tracker, detections),
-        far=_is_far(tracker, detections),
-        heeded=_count(detections.valid & (detections.scores >= tracker.low_score)),
+        odd_scores=odd_scores, heeded=heeded, tracked=tracked, far=(2 * far > valid).astype("i4")
     )
     planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
     return after, (summary, Planes(*planes, tracks.ended_ids))
@@ -72,7 +78,7 @@ def track_frames(
         faults = (
             jnp.maximum(dropped, tracks.dropped_tracks),
             invalid + tracks.invalid_detections,
-            odd_scores + _odd_scores(tracker, detections),
+            odd_scores + _has_odd_score(tracker, detections).sum(dtype=jnp.int32),
         )
         # What is written past this frame's rows, the next frame overwrites.
         results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
@@ -104,29 +110,17 @@ def either(condition: Array, chosen: Any, other: Any) -> Any:
 
 
 def _summary(before: State, after: State, tracks: Tracks) -> Summary:
-    return Summary(
+    alive, ended = stack(after.status != FREE, tracks.ended_ids != NONE).sum(1, dtype=jnp.int32)
+    return Summary(*[jnp.int32(0)] * len(Summary._fields))._replace(
         dropped=tracks.dropped_tracks,
         invalid=tracks.invalid_detections,
-        odd_scores=jnp.int32(0),
-        heeded=jnp.int32(0),
-        far=jnp.int32(0),
-        tracked=_count(tracks.detection_ids != NONE),
-        alive=_count(after.status != FREE),
+        alive=alive,
         first_new_id=before.next_id,
         next_id=after.next_id,
-        ended=_count(tracks.ended_ids != NONE),
+        ended=ended,
     )
 
 
-def _odd_scores(tracker: Tracker, detections: Detections) -> Array:
+def _has_odd_score(tracker: Tracker, detections: Detections) -> Array:
     no_probability = jnp.abs(detections.scores - 0.5) > 0.5 + SCORE_TOLERANCE
-    return _count(no_probability & detections.sound(tracker.shape))
-
-
-def _is_far(tracker: Tracker, detections: Detections) -> Array:
-    votes = jnp.where(is_near(tracker.shape, detections.boxes), -1, 1)
-    return jnp.where(detections.valid, votes, 0).sum(dtype=jnp.int32).clip(0, 1)
-
-
-def _count(mask: Array) -> Array:
-    return mask.sum(dtype=jnp.int32)
+    return no_probability & detections.sound(tracker.shape)

@@ -121,6 +121,7 @@ UNSEEN_DISTANCE = 0.3  # taken as usual for different objects until two have bee
 DISTANCE_DOUBT = 0.2  # added to the spread of distances, over the root of the samples
 DISTANCE_SAMPLES = 200  # the usual distances are averages over about this many matches
 CONTEST_MARGIN = 4.0  # a pair is contested if a rival's gain comes this near
+RIVALS = 3  # other tracks with which each match is compared, to learn those distances
 REFRESH_HITS = 6  # a track asks for new looks after this many hits without
 
 
@@ -130,7 +131,9 @@ class Settings:
     birth_score: float = 0.4  # detections above may start a track, and add to its evidence
     confirmation: float = 0.6  # the evidence that earns an ID, at ten frames a second
     memory: float = 6.0  # seconds for which a lost track is kept
-    agility: float = 1.0  # factor on the deviations of a place's drift, swerve and birth speed
+    centre_agility: float = (
+        1.0  # factor on the deviations of a place's drift, swerve and birth speed
+    )
     caution: float = 0.0  # taken from every gain: fewer wrong matches, and more new IDs
     detection_share: float = 0.7  # a reported box lies this far from the filter to the detection
 
@@ -375,7 +378,7 @@ class UsualDistances:
         return max(distance - self.same, 0) / (self.different - self.same)
 
     def learn(self, same, different):
-        """From some rows' distances to their own tracks, and the same rows' to all others."""
+        """From some rows' distances to their own tracks, and the same rows' to some others."""
         if same:
             self.same_samples = min(self.same_samples + len(same), DISTANCE_SAMPLES)
             self.same += min(len(same) / self.same_samples, 1) * (np.mean(same) - self.same)
@@ -400,9 +403,8 @@ class Generalist:
         memory = self.settings.memory * CLOCK_TOLERANCE
         if dt > memory and dt > STALL_STEPS * self.last_dt:
             self.slots = {}
-        self.last_dt = dt or self.last_dt
         for slot, track in list(self.slots.items()):
-            track.predict(dt, self.stream, self.settings.agility)
+            track.predict(dt, self.stream, self.settings.centre_agility)
             if warp is not None:
                 track.follow_camera(np.asarray(warp, float))
             has_left = track.seconds_lost > LEAVE_SECONDS * CLOCK_TOLERANCE and self._outside(track)
@@ -415,6 +417,7 @@ class Generalist:
         `embeddings` is [N, E], or a function from the rows that need one to [len(rows), E].
         """
         self.predict(dt, warp)
+        self.last_dt = dt
         boxes, scores = np.array(boxes, float).reshape(-1, 4), np.array(scores, float)
         classes = np.zeros(len(boxes), int) if classes is None else np.array(classes, int)
         best = self.stream.best_score if self.stream.scored_frames else scores.max(initial=0)
@@ -434,14 +437,12 @@ class Generalist:
             strong = [row for row, found in detections.items() if found.strength > birth_strength]
             detections |= self._with_looks(detections, strong, gains, embeddings)
             rows, recovered = self._assign_with_looks(detections, gains)
-        for slot, row in recovered.items():  # its old motion says nothing about the new place
-            restarted = self._newborn_motion(detections[row])
-            self.slots[slot] = dataclasses.replace(self.slots[slot], lost=True, **restarted)
-        self._observe(
-            {slot: detections[row] for slot, row in rows.items()}, expected, birth_strength, dt
-        )
+        matched = {slot: detections[row] for slot, row in rows.items()}
+        self._observe(matched, recovered, expected, birth_strength, dt)
         sure = self._give_births(detections, rows, birth_strength)
-        pace = np.clip(USUAL_STEP / self.last_dt, *PACE_RANGE)
+        self._drop_debtors()
+        rows = {slot: row for slot, row in rows.items() if slot in self.slots}
+        pace = np.clip(USUAL_STEP / (dt or USUAL_STEP), *PACE_RANGE)
         for slot in sorted(rows):
             track = self.slots[slot]
             earned = track.hits > 1 and track.evidence > self.settings.confirmation * pace**0.5
@@ -521,14 +522,11 @@ class Generalist:
             slot: row for slot, row in rows.items() if row not in recovered.values()
         } | recovered
 
-        steady = {
-            row: slot
-            for slot, row in rows.items()
-            if slot in known and not known[slot].lost and (slot, row) in distances
-        }
+        steady = [pair for pair in rows.items() if pair in distances and pair[0] in known]
+        steady = [(slot, row) for slot, row in steady if not known[slot].lost]
         self.usual.learn(
-            [distances[slot, row] for row, slot in steady.items()],
-            [d for (s, row), d in distances.items() if s in known and steady.get(row, s) != s],
+            [distances[pair] for pair in steady],
+            [distances[rival, row] for slot, row in steady for rival in rivals(known, slot)],
         )
         return rows, recovered
 
@@ -539,34 +537,40 @@ class Generalist:
             "course": np.zeros(5),
             "mean_variance": MEASUREMENT_NOISE**2,
             "covariance": np.zeros(5),
-            "velocity_variance": (BIRTH_SPEED * np.where(IS_PLACE, self.settings.agility, 1)) ** 2,
+            "velocity_variance": (BIRTH_SPEED * np.where(IS_PLACE, self.settings.centre_agility, 1))
+            ** 2,
             "residual": np.zeros(5),
             "extent": detection.box[2:].copy(),
         }
 
-    def _observe(self, matched, expected, birth_strength, dt):
+    def _observe(self, matched, recovered, expected, birth_strength, dt):
         steady = [
             (detection, track, expected[slot])
             for slot, detection in matched.items()
-            if (track := self.slots[slot]).id != NONE
+            if (track := self.slots[slot]).id != NONE and slot not in recovered
             if track.hits > 1 and not track.lost and detection.strength > birth_strength
         ]
         self.stream.learn_noise(steady)
+        for slot in self.slots.keys() - matched.keys():
+            self.slots[slot].count_miss()
+        self._drop_debtors()
+        for slot, detection in matched.items():
+            track = self.slots[slot]
+            track.count_hit(detection, birth_strength)
+            track.correct(detection, expected[slot], dt)
+            track.remember_looks(detection.looks)
+            if slot in recovered:  # its old motion says nothing about the new place
+                anew = {"strength": detection.strength, "log_agility": 0}
+                vars(track).update(self._newborn_motion(detection), **anew)
+
+    def _drop_debtors(self):
         for slot, track in list(self.slots.items()):
-            if slot in matched:
-                track.count_hit(matched[slot], birth_strength)
-                track.correct(matched[slot], expected[slot], dt)
-                track.remember_looks(matched[slot].looks)
-            else:
-                track.count_miss()
             if track.id == NONE and track.evidence < -DROP_DEBT:
                 del self.slots[slot]
 
     def _give_births(self, detections, rows, birth_strength):
         """Adds the newborns to `rows`, and returns the slots of those that get an ID at once."""
         taken = set(rows.values())
-        for slot in rows.keys() - self.slots.keys():
-            del rows[slot]
         others = [(self.slots[slot], detections[row].box) for slot, row in rows.items()]
         others = [(track, box) for track, box in others if track.id != NONE]
         sure = set()
@@ -608,11 +612,19 @@ def gain(detection, track, expected, strength_precision, caution):
         - DETAIL_WEIGHT * np.log(factors[2:].prod() * strength_factor)
     )
     if detection.label not in (track.label, track.last_label):
-        value -= CLASS_PENALTY * (1 - overlap * expected.freshness)
+        value -= CLASS_PENALTY * (1 - overlap * expected.freshness**2)
     same_size = np.hypot(*residual[2:4]) < RESCUE_RESIZE
     if not track.lost and same_size and detection.strength > RESCUE_STRENGTH:
         value = max(value, RESCUE_SHARE * (value + RESCUE_GAIN))
     return value
+
+
+def rivals(known, slot):
+    """Some other tracks that have looks, taken in turn."""
+    slots = sorted(other for other, track in known.items() if track.looks is not None)
+    others = slots[slots.index(slot) + 1 :] + slots[: slots.index(slot)]
+    turns = range(known[slot].hits * RIVALS, (known[slot].hits + 1) * RIVALS)
+    return [others[turn % len(others)] for turn in turns if others]
 
 
 def neighbours_velocity(box, others):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.io.mot_arrays import to_mot
+from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.io.sequences import open_sequence
 from tests.generalist import reference
 from tests.generalist.stories import all_stories, faults
@@ -64,7 +64,30 @@ def test_it_agrees_with_the_reference_on_field_sets(name, real_data):
     assert_agrees(frames, sequence.fps, [None] * 200, sequence.frame_size)
 
 
-def test_the_kernel_and_matrices_give_the_ids_of_the_live_step(monkeypatch):
+@pytest.mark.parametrize("lazily", [False, True])
+def test_it_agrees_with_the_reference_on_appearance(lazily):
+    """Halfway, everybody reappears elsewhere, and only recovery can follow."""
+    table, _ = scene_table(7, frames=70, people=10)
+    (plain_tracks,) = ct.track_sequences(TRACKER, [from_mot(table)])
+    who, rng = np.zeros(len(table), int), np.random.default_rng(0)
+    who[plain_tracks.detection_rows] = plain_tracks.ids
+    looks = rng.normal(size=(who.max() + 1, 128))[who] + rng.normal(0, 0.4, (len(who), 128))
+    table[table[:, 0] > 35, 2] += 3000
+    ours, plain, asked = ct.LiveTracker(TRACKER), reference.Generalist(), 0
+    for boxes, scores, embeddings in frames_of(np.hstack([table, looks])):
+
+        def embed(rows, embeddings=embeddings):
+            nonlocal asked
+            asked += len(rows) / 2
+            return embeddings[rows]
+
+        given = embed if lazily else embeddings
+        found, expected = (one.update(boxes, scores, embeddings=given) for one in (ours, plain))
+        assert found.ids.tolist() == expected.ids.tolist()
+    assert plain.next_id <= who.max() + 3 and asked < len(table) / 3
+
+
+def test_the_kernel_and_matrices_give_the_ids_of_the_live_step():
     frames = frames_of(scene_table(4, frames=60, people=16)[0])
     expected = live_ids(TRACKER, frames)
     in_kernel = TRACKER.replace(solver="kernel")

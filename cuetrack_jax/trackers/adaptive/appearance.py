@@ -44,7 +44,7 @@ class LearntAppearance(AppearanceModel):
         embedding_momentum: The old average's share in a track's new embedding.
     """
 
-    embedding_momentum: float = fraction(0.8)
+    embedding_momentum: float = fraction(0.85)
 
     def prepare(self, shape: Shape, state: State) -> State:
         own: Any = {

@@ -43,8 +43,8 @@ _TAILS = ByKind(centre=6.0, size=1.0, edge=0.6)  # Student-t: variances at which
 _CENTRE_WEIGHT = 2.3  # of the logarithm of the centre's factors
 _DETAIL_WEIGHT = 0.8  # and of all the others'
 _CLASS_PENALTY = 30.0  # for another class; less as far as a fresh track overlaps the detection
-_APPEARANCE_WEIGHT = 15.0  # for each unit of unlikeness below the neutral
-_NEUTRAL_UNLIKENESS = 0.4
+_APPEARANCE_WEIGHT = 25.0  # for each unit of unlikeness below the neutral
+_NEUTRAL_UNLIKENESS = 0.35
 _MOST_UNLIKENESS = 0.8  # more costs no more
 
 # A last resort after a sudden move: a track in sight takes a strong detection of its own size.
@@ -154,7 +154,7 @@ class Unlikelihood:
             - weakness * (1 - strength)
             - _CENTRE_WEIGHT * jnp.log(math.prod(of_kind(factors, "centre")))
             - _DETAIL_WEIGHT * jnp.log(details)
-            - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness))
+            - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**2))
         )
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2

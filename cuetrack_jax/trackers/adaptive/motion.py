@@ -30,8 +30,9 @@ _SWERVE = ByKind(centre=0.5, size=0.03, edge=0.075)  # of the velocity, after a 
 _BIRTH_SPEED = ByKind(centre=1.7, size=0.2, edge=1.7)  # how fast a new track may be moving
 _MOST_DEVIATION = 1.0  # no track counts as vaguer
 
-_SPEED_SWERVE = 1.2  # more swerve, as a share of the speed: fast things turn
-_FAST = 3.0  # sizes a second; more speed adds no more
+_TURN_SWERVE = 2.8  # more swerve, in turns: a turn is the velocity's distance from the course
+_MOST_TURN = 3.0  # sizes a second
+_COURSE_RATE = 1.0  # per second: how fast the course, an average, follows the velocity
 _LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
 _WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at a strength of 0
 _MOST_GROWTH = 1.0  # of a size's logarithm in one step
@@ -62,6 +63,7 @@ class LearntMotion(MotionModel):
         count, slots = len(shape.components), len(state.status)
         own: dict[str, Any] = {
             "residual": np.zeros((count, slots), np.float32),  # at the last hit
+            "course": np.zeros((count, slots), np.float32),
             "extent": np.ones((components.axes(shape), slots), np.float32),
             "log_agility": np.zeros(slots, np.float32),
             "strength": np.zeros(slots, np.float32),
@@ -78,11 +80,12 @@ class LearntMotion(MotionModel):
         own = jnp.exp(state.per_track["log_agility"])[None] * self.centre_agility**2
         share = jnp.where(lost, _LOST_NOISE, 1)
         factor = share * noise.process_factors(state) * by_place(shape, own, 1)
-        speed = by_place(shape, jnp.minimum(jnp.abs(velocity) / units(shape, state), _FAST), 0)
+        turn = jnp.abs(velocity - state.per_track["course"]) / units(shape, state)
+        turn = by_place(shape, _TURN_SWERVE * jnp.minimum(turn, _MOST_TURN), 0)
         drift = _DRIFT.column(shape) * by_place(shape, agility.centre, agility.size)
         swerve = by_place(shape, agility.centre_velocity, agility.size_velocity)
         swerve = (
-            factor * (swerve * _SWERVE.column(shape)) ** 2 + share * (_SPEED_SWERVE * speed) ** 2
+            factor * (swerve * _SWERVE.column(shape)) ** 2 + share * noise.turning(state) * turn**2
         )
         step = by_place(shape, dt * velocity, (dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH))
         motion = kalman.diffuse(motion, dt, factor * drift**2, swerve)._replace(
@@ -99,7 +102,7 @@ class LearntMotion(MotionModel):
         anew = sighting.born | sighting.recovered  # its old motion says nothing of the new place
         change = sighting.strengths - held["strength"]
         lags = residual * held["residual"] > 0
-        state = noise.learn(state, sighting.is_steady(state), surprise, lags, change)
+        state = noise.learn(shape, state, sighting.is_steady(state), surprise, lags, change)
 
         far = sum(surprise[axis] for axis in range(components.axes(shape)))
         motion = kalman.select(
@@ -113,8 +116,11 @@ class LearntMotion(MotionModel):
             return jnp.where(anew, at_birth, jnp.where(seen, at_hit, held[name]))
 
         extent = stack(*shape.extent(sighting.geometry))
+        rate = jnp.clip(_COURSE_RATE * dt, 1 / state.hits.clip(1).astype(jnp.float32), 1)[None]
+        off_course = motion.velocity - held["course"]
         newborn = self._initiate(shape, measured, _flow(shape, state, sighting, motion))
         return state._replace(motion=kalman.select(anew, newborn, motion)).noting(
+            course=choose("course", newborn.velocity, held["course"] + rate * off_course),
             residual=choose("residual", 0, residual),
             extent=choose("extent", extent, jnp.maximum(filtered, shrunk)),
             log_agility=choose("log_agility", 0, held["log_agility"] + _AGILITY_RATE * agility),
@@ -219,4 +225,7 @@ def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
     )
     live = state.status != FREE
     extent = state.per_track["extent"] * jnp.where(live[None], jnp.stack(zoom)[:, None], 1)
-    return state._replace(motion=kalman.select(live, motion, state.motion)).noting(extent=extent)
+    course = state.per_track["course"]
+    course = jnp.where(live[None], warped(course, (0, 0), [1] * len(zoom), 0), course)
+    state = state._replace(motion=kalman.select(live, motion, state.motion))
+    return state.noting(extent=extent, course=course)

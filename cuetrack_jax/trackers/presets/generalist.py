@@ -24,8 +24,8 @@ class Generalist(Tracker):
     Attributes:
         caution: Taken from the gain of every pair: fewer wrong matches, and more new IDs.
         appearance_weight: How much embeddings count beside geometry.
-        recovery_limit: How unlike a track may look, from 0 for itself to 1 for a stranger, and
-            still be found again anywhere in the picture. 0 switches that off.
+        recovery: Whether appearance alone can find a track again, anywhere in the picture,
+        recovery_limit: and how unlike it may look, from 0 for itself to 1 for a stranger.
         solver: `kernel` computes gains and assignment in one GPU program, and `auction` leaves
             them to XLA. `auto` takes the kernel on the GPUs on which it is known to be faster.
     """
@@ -37,21 +37,24 @@ class Generalist(Tracker):
     life: LifeCycle = Evidence()
     caution: float = 0.0
     appearance_weight: float = 1.0
+    recovery: bool = True
     recovery_limit: float = 0.2
     detection_share: float = fraction(0.7)
     solver: Solver = "auto"  # type: ignore[misc]
 
     def stages(self) -> Sequence[Stage]:
         cost = Unlikelihood(self.shape, self.caution, self.appearance_weight)
-        return (
-            Stage(HIGH | LOW, TENTATIVE | TRACKED | LOST, cost, 0.0, across_classes=True),
-            Stage(
-                *(HIGH, TRACKED | LOST, Unlikeness(self.recovery_limit), 0.0),
-                needs_embeddings=True,
-                across_classes=True,
-                overrules=TENTATIVE,
-            ),
+        everybody = Stage(HIGH | LOW, TENTATIVE | TRACKED | LOST, cost, 0.0, across_classes=True)
+        recovery = Stage(
+            HIGH,
+            TRACKED | LOST,
+            Unlikeness(self.recovery_limit),
+            limit=0.0,
+            needs_embeddings=True,
+            across_classes=True,
+            overrules=TENTATIVE,
         )
+        return [everybody, recovery] if self.recovery else [everybody]
 
     def cues(self, state: State, detections: Side, tracks: Side) -> tuple[Side, Side]:
         last_groups = self.groups(state.per_track["last_class"])
