@@ -1,7 +1,8 @@
 """Multi-object tracking on JAX. Boxes are x1, y1, x2, y2; times are seconds; -1 means none."""
 
-from cuetrack_jax.core import kalman
+from cuetrack_jax.core import kalman, serialising  # noqa: F401 (it registers our types)
 from cuetrack_jax.core.auction import Match, auction
+from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.shape import Component, Shape
 from cuetrack_jax.core.shapes.boxes import Boxes
@@ -20,6 +21,7 @@ from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.runtime.streams import StreamBatch
 from cuetrack_jax.table import Table
+from cuetrack_jax.trackers.adaptive.motion import LearntMotion
 from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.presets.bytetrack import ByteTrack as bytetrack
 from cuetrack_jax.trackers.presets.cuetrack import CueTrack as cuetrack
@@ -40,9 +42,11 @@ __all__ = [
     "Boxes",
     "Boxes3D",
     "Component",
+    "Corners",
     "Detections",
     "Frame",
     "InputError",
+    "LearntMotion",
     "LiveTracker",
     "Match",
     "OrientedBoxes",

@@ -7,7 +7,8 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/api.md", "docs/architecture.md", "docs/formats.md"]
+    "page",
+    ["README.md", "docs/api.md", "docs/architecture.md", "docs/formats.md", "docs/shapes.md"],
 )
 def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -22,6 +22,7 @@ from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns, Candidates
 from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, put, take
 from cuetrack_jax.core.precision import as_floats
+from cuetrack_jax.core.varying import varying_like
 
 GAIN_BITS = 28  # leaves room in int32 for the sums of a path search
 
@@ -78,7 +79,7 @@ def maximise_in_turn(
     if len(gains) == 1:
         gains = [computed_once(gains[0])]
     # A loop, so that the solver is compiled once.
-    return lax.fori_loop(0, len(gains), solve, so_far)
+    return lax.fori_loop(0, len(gains), solve, varying_like(so_far, gains))
 
 
 def maximise(
@@ -107,7 +108,7 @@ def settle(market: Market, tempted: Array, gain: Array, candidates: Candidates) 
         return augment(market, row, gain, candidates), put(waiting, row, False), rounds + 1
 
     start = (market, tempted & (market.columns == NONE), jnp.int32(1))
-    market, _, rounds = lax.while_loop(lambda loop: loop[1].any(), settle_next, start)
+    market, _, rounds = lax.while_loop(lambda loop: loop[1].any(), settle_next, varying_like(start))
     return Match(market.columns, market.rows, rounds)
 
 

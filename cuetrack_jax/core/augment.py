@@ -8,6 +8,7 @@ from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.indexing import NONE, first, put, take
+from cuetrack_jax.core.varying import varying_like
 
 
 class Market(NamedTuple):
@@ -60,7 +61,7 @@ def augment(market: Market, root: Array, gain: Array, candidates: Candidates) ->
 
     zeros, zero = jnp.zeros(size, jnp.int32), jnp.int32(0)
     start = _Search(zeros, zeros, zeros != 0, root, jnp.int32(NONE), zero, root, zero)
-    search = lax.while_loop(lambda search: search.row != NONE, visit, start)
+    search = lax.while_loop(lambda search: search.row != NONE, visit, varying_like(start))
     prices = market.prices + jnp.where(search.visited, search.loss - search.losses, 0)
     return _follow_path(market._replace(prices=prices), search)
 

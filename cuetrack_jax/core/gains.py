@@ -12,8 +12,8 @@ _LEAST_WEIGHT = 2.0**-10  # leaves 13 bits to tell apart the pairs of the least 
 
 
 def integer_gains(
-    cost: Float[Array, "N K"], limit: ArrayLike, weights: Array, span: Span | None
-) -> Int[Array, "N K"]:
+    cost: Float[Array, " *pairs"], limit: ArrayLike, weights: Array, span: Span | None
+) -> Int[Array, " *pairs"]:
     """`(limit - cost) * weights` from 1 to below 2**23 for a cost below the limit, and otherwise 0.
 
     Without a `span`, the costs are searched for theirs.

@@ -4,6 +4,7 @@ This suits a CPU, where most of a padded matrix would be computed for nothing. A
 wait for the host after every row.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from cuetrack_jax.core.augment import Market
 from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns
 from cuetrack_jax.core.indexing import NONE, indices, set_at, take
+from cuetrack_jax.core.varying import varying_like
 
 Carry = TypeVar("Carry")
 
@@ -42,7 +44,8 @@ def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry
     count = len(chosen)
     chosen = jnp.pad(chosen, (0, max(_SHORTEST_VECTORISED - count, 0)))
     places = jnp.where(chosen, indices(len(chosen)), count)
-    return lax.while_loop(lambda loop: loop[0] < count, take_step, (places.min(), start))[1]
+    first = varying_like((places.min(), start))
+    return lax.while_loop(lambda loop: loop[0] < count, take_step, first)[1]
 
 
 def map_rows(
@@ -65,7 +68,8 @@ def map_rows(
 
     if are_many and len(chosen) > MOST_COLUMNS:  # a crowd's step schedules each turn of a loop
         return all_at_once()
-    return lax.platform_dependent(cpu=in_turn, default=all_at_once)
+    # A loop of unknown length cannot be differentiated in reverse.
+    return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
 
 
 def change_rows(
@@ -81,7 +85,8 @@ def change_rows(
 
     if len(chosen) > MOST_COLUMNS:
         return all_at_once()
-    return lax.platform_dependent(cpu=lambda: fold_rows(change, chosen, table), default=all_at_once)
+    in_turn = functools.partial(fold_rows, change, chosen, table)
+    return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
 
 
 def row_of(values: Any, row: Array) -> Any:

@@ -1,7 +1,7 @@
 """What is tracked. A shape says how its rows are split, measured, bounded and compared."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from jax import Array
 from jaxtyping import Float
@@ -30,7 +30,6 @@ class Geometry(Protocol):
         """As rows."""
 
 
-@runtime_checkable
 class Shape(Protocol):
     """A frozen dataclass. A row has K numbers, a filter C components, and space A axes.
 

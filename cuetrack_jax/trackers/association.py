@@ -13,6 +13,7 @@ from cuetrack_jax.core.band import among_neighbours
 from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.indexing import NONE, invert, take
+from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.trackers.sides import Comparison, Side, laid_out, pairs_of
 from cuetrack_jax.trackers.solvers import Solver, solve
 from cuetrack_jax.trackers.stages import Stage
@@ -35,7 +36,7 @@ def associate(
     solver: Solver,
 ) -> Association:
     """`review` then looks at the match, and at least at all the pairs that touch."""
-    match = Match.empty(len(detections.kinds), len(tracks.kinds))
+    match = varying_like(Match.empty(len(detections.kinds), len(tracks.kinds)), tracks)
     recovered = jnp.zeros_like(tracks.embedded)
     for overruled, run in itertools.groupby(stages, lambda stage: stage.overrules):
         if not overruled:

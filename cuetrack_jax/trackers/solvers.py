@@ -17,6 +17,7 @@ from cuetrack_jax.core.auction import Match, maximise_in_turn
 from cuetrack_jax.core.band import among_neighbours
 from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.indexing import take
+from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.trackers.sides import NO_DETECTION, Side, entrants, gains, laid_out
 from cuetrack_jax.trackers.stages import Stage, is_pairwise, least_apart
 
@@ -35,9 +36,12 @@ def solve(
         # A stage that overrules takes up only a few rows, even of a crowd.
         if is_modest or all(stage.overrules for stage in stages):
             ways["cpu"] = _row_by_row
-        if is_modest and not has_embeddings and solver == "kernel":
+        # It passes settings as 32 bits, and has no types for `shard_map`.
+        is_plain = not (jax.config.values["jax_enable_x64"] or varying_axes(so_far))
+        suits_kernel = is_modest and is_plain and not has_embeddings
+        if suits_kernel and solver == "kernel":
             ways = {"default": _in_kernel}
-        elif is_modest and not has_embeddings and solver == "auto" and kernel.is_confirmed_here():
+        elif suits_kernel and solver == "auto" and kernel.is_confirmed_here():
             ways["cuda"] = _in_kernel
     problem = stages, detections, tracks, so_far
     return lax.platform_dependent(

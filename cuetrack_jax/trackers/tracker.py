@@ -21,6 +21,7 @@ from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.names import as_shape, describe
 from cuetrack_jax.core.state import State, Tracks
+from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.association import Association, associate
 from cuetrack_jax.trackers.frame_noise import FrameNoise
@@ -132,9 +133,10 @@ class Tracker(Settings):
             warp: The camera's motion, as a 2x3 affine map from the last frame to this one.
             frame_size: The picture's width and height, by which a tracker knows who has left.
         """
-        before, camera = state, Camera.of(dt, warp, frame_size)
-        stages, life = self._stages_for(state), self.life
-        state = self._advance(state, camera)
+        camera = Camera.of(dt, warp, frame_size)
+        before, detections, camera = varying_like((state, detections, camera), self)
+        stages, life = self._stages_for(before), self.life
+        state = self._advance(before, camera)
         state, found, expected = self._sides(state, detections)
 
         review = functools.partial(life.review, self.shape, state)
@@ -161,7 +163,8 @@ class Tracker(Settings):
         frame_size: Any = None,
     ) -> tuple[State, Tracks]:
         """Passes a frame on which the detector did not run. No track counts it as a miss."""
-        before, state = state, self._advance(state, Camera.of(dt, warp, frame_size))
+        before, camera = varying_like((state, Camera.of(dt, warp, frame_size)), self)
+        state = self._advance(before, camera)
         nothing = Detections.pad([], [], capacity=0, shape=self.shape)
         geometry = self.shape.geometry(state.motion.mean)
         return state, self._report(before, state, nothing, jnp.zeros(0, jnp.int32), geometry)
@@ -176,8 +179,9 @@ class Tracker(Settings):
         frame_size: Any = None,
     ) -> Array:
         """Before such a `step`, [D] flags for the rows whose appearance could matter to it."""
-        state = self._advance(state, Camera.of(dt, warp, frame_size))
-        state, found, expected = self._sides(state, detections)
+        camera = Camera.of(dt, warp, frame_size)
+        state, detections, camera = varying_like((state, detections, camera), self)
+        state, found, expected = self._sides(self._advance(state, camera), detections)
         return (found.kinds == HIGH) & self.is_in_doubt(state, found, expected)
 
     @property

@@ -138,3 +138,20 @@ def test_a_tracker_file_holds_the_shape(shape, tmp_path):
 def test_a_wrong_shape_is_explained(make, message):
     with pytest.raises(ct.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("real_score", "is_saturated"), [(0.999, True), (0.9, False)])
+def test_flickering_clutter_is_passed_over_if_real_scores_saturate(real_score, is_saturated):
+    live, rng = ct.LiveTracker(ct.generalist(shape=POINTS)), np.random.default_rng(0)
+    for rows in scene(POINTS):
+        clutter = rng.uniform(100, 1000, (2, 3))
+        ids = live.update(np.vstack([rows, clutter]), [real_score] * 4 + [0.88] * 2).ids
+    assert ids[:4].tolist() == [1, 2, 3, 4]
+    assert (ids[4:] == -1).tolist() == [is_saturated] * 2
+
+
+def test_a_faint_object_is_kept_beside_saturated_ones_if_there_is_no_clutter():
+    live = ct.LiveTracker(ct.generalist(shape=POINTS))
+    for number, rows in enumerate(scene(POINTS)):
+        ids = live.update(rows, [1, 1, 1, 0.6 * (number > 20)]).ids
+    assert ids.tolist() == [1, 2, 3, 4]

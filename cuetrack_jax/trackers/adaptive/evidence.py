@@ -17,7 +17,9 @@ from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.lifecycle import CLOCK_TOLERANCE, Sighting
 from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.state import State
+from cuetrack_jax.trackers.adaptive import saturation
 from cuetrack_jax.trackers.parts import Camera, LifeCycle
 from cuetrack_jax.trackers.settings import fraction
 from cuetrack_jax.trackers.stages import HIGH, LOW
@@ -66,6 +68,7 @@ class Evidence(LifeCycle):
 
     def prepare(self, shape: Shape, state: State) -> State:
         slots = len(state.status)
+        state = state if shape == BOXES else saturation.prepare(state)
         own: Any = {"evidence": np.zeros(slots, "f4"), "last_class": np.zeros(slots, "i4")}
         learnt: Any = {name: np.zeros((), "f4") for name in ("best_score", "scored_frames")}
         return state._replace(per_track=state.per_track | own, per_stream=state.per_stream | learnt)
@@ -85,6 +88,8 @@ class Evidence(LifeCycle):
         scores, learnt = jnp.where(scores >= self.low_score, scores, -1), state.per_stream
         best = jnp.where(learnt["scored_frames"] > 0, learnt["best_score"], scores.max(initial=0))
         state = state.noting(best_score=best)
+        if saturation.is_watched(state):
+            state, scores = saturation.sharpened(state, scores)
         strengths = jnp.minimum(scores / jnp.maximum(best, _LEAST_BEST_SCORE), 1)
         levels = jnp.where(scores > self._needed_score(best), HIGH, LOW)
         return state, jnp.where(scores < 0, 0, levels).astype(jnp.int32), strengths
@@ -119,9 +124,10 @@ class Evidence(LifeCycle):
         pace = jnp.sqrt(_USUAL_STEP / jnp.where(dt > 0, dt, _USUAL_STEP)).clip(*_PACE_RANGE)
         ready = seen & jnp.where(born, sure, evidence > self.confirmation * pace)
         state = lifecycle.confirm(_without_debtors(state), ready)
-        return _learn_scores(
-            state, seen & self.is_shown(state) & (state.hits > _STRAY_HITS), sighting.scores
-        )
+        lasting = seen & self.is_shown(state) & (state.hits > _STRAY_HITS)
+        if saturation.is_watched(state):
+            state = saturation.learn(state, sighting, lasting)
+        return _learn_scores(state, lasting, sighting.scores)
 
     def is_shown(self, state: State) -> Array:
         return super().is_shown(state) & (state.per_track["evidence"] > 0)
