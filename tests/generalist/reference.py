@@ -22,7 +22,7 @@ def per_filter(centre, size, lower_edge):
 
 # Motion. Standard deviations in sizes.
 MEASUREMENT_NOISE = per_filter(0.045, 0.03, 0.045)
-DRIFT = per_filter(0.17, 0.07, 0.0425)  # of the mean, after a second
+DRIFT = per_filter(0.17, 0.09, 0.0425)  # of the mean, after a second
 SWERVE = per_filter(0.5, 0.03, 0.075)  # of the velocity, after a second
 TURN_SWERVE = 2.8  # more swerve, in turns: a turn is the velocity's distance from the course
 MOST_TURN = 3.0  # sizes a second
@@ -32,7 +32,7 @@ LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
 WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at strength 0
 MOST_GROWTH = 1.0  # of a log size in one step
 EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
-HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
+HIDDEN_VARIANCE = 0.2  # a lost track may be off by the part of its extent that was hidden
 MOST_DEVIATION = 1.0  # no track counts as vaguer than this
 JUMP_SURPRISE = 20.0  # past this squared residual, in variances, the filter distrusts its past
 JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond

@@ -25,7 +25,7 @@ from cuetrack_jax.trackers.parts import Camera, MotionModel
 
 # Standard deviations, in sizes.
 _MEASUREMENT_NOISE = ByKind(centre=0.045, size=0.03, edge=0.045)
-_DRIFT = ByKind(centre=0.17, size=0.07, edge=0.0425)  # of the mean, after a second
+_DRIFT = ByKind(centre=0.17, size=0.09, edge=0.0425)  # of the mean, after a second
 _SWERVE = ByKind(centre=0.5, size=0.03, edge=0.075)  # of the velocity, after a second
 _BIRTH_SPEED = ByKind(centre=1.7, size=0.2, edge=1.7)  # how fast a new track may be moving
 _MOST_DEVIATION = 1.0  # no track counts as vaguer
@@ -37,7 +37,7 @@ _LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
 _WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at a strength of 0
 _MOST_GROWTH = 1.0  # of a size's logarithm in one step
 _EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
-_HIDDEN_VARIANCE = 0.3  # a lost track may be off by the part of its extent that was hidden
+_HIDDEN_VARIANCE = 0.2  # a lost track may be off by the part of its extent that was hidden
 _JUMP_SURPRISE = 20.0  # past this squared residual, in variances, a filter distrusts its past:
 _JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond,
 _MOST_JUMP = 100.0  # but by no larger factor
