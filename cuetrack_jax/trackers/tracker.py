@@ -230,7 +230,10 @@ class Tracker(Settings):
         new_slots: Array,
     ) -> Sighting:
         rows = jnp.maximum(match.rows, invert(new_slots, len(match.rows)))
+        expected = self.shape.geometry(predicted.motion.mean)
         geometry = row_of(self.shape.split(detections.boxes), rows)
+        # Padding, though never read, would make gradients NaN.
+        geometry = jax.tree.map(functools.partial(jnp.where, rows != NONE), geometry, expected)
         return Sighting(
             rows,
             born=rows != match.rows,
@@ -239,7 +242,7 @@ class Tracker(Settings):
             confident=take(found.kinds, rows) == HIGH,
             embedded=take(found.embedded, rows),
             geometry=geometry,
-            overlaps=self.shape.overlap(geometry, self.shape.geometry(predicted.motion.mean)),
+            overlaps=self.shape.overlap(geometry, expected),
             scores=take(detections.scores, rows),
             strengths=take(found.weights, rows),
             classes=take(detections.classes, rows),

@@ -81,3 +81,24 @@ def test_a_batch_makes_no_implicit_transfer():
         batch = ct.StreamBatch(ct.generalist(), 2)
         assert jax.device_get(batch.update_arrays(*frames).ids).tolist() == [[1]]
         assert batch.update({0: ([BOX], [0.9])})[0].ids.tolist() == [1]
+
+
+def test_the_gradient_through_the_step_is_its_slope_across_an_empty_frame():
+    tracker, present = ct.generalist(), np.array([True, True, False, True])
+
+    def last_left_edge(boxes):
+        def step(state, frame):
+            box, is_present = frame
+            detections = ct.Detections.pad(box[None] * is_present, [0.9], 2)
+            state, tracks = tracker.step(state, detections)
+            return state, tracks.detection_boxes[0, 0]
+
+        return jax.lax.scan(step, tracker.init(2), (boxes, present))[1][-1]
+
+    both = jax.jit(jax.value_and_grad(last_left_edge))
+    boxes = np.float32(BOX + np.arange(4)[:, None] * [3, 1, 4, 2])
+    nudges = 0.25 * np.eye(16, dtype=np.float32).reshape(16, 4, 4)
+    slopes = [2 * (both(boxes + nudge)[0] - both(boxes - nudge)[0]) for nudge in nudges]
+    gradient = both(boxes)[1]
+    assert abs(gradient[1, 0]) > 0.01
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=2e-3)
