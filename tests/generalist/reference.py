@@ -432,7 +432,7 @@ class Generalist:
         expected = {slot: track.expect(scales) for slot, track in self.slots.items()}
         gains = self._gains(detections, expected)
         if embeddings is None:
-            rows, recovered = assign(gains), {}  # slot -> row
+            rows, recovered = self._assign(gains), {}  # slot -> row
         else:
             strong = [row for row, found in detections.items() if found.strength > birth_strength]
             detections |= self._with_looks(detections, strong, gains, embeddings)
@@ -459,6 +459,14 @@ class Generalist:
         self.stream.learn_scores([scores[row] for row in lasting if report.ids[row] != NONE])
         self.first_frame = False
         return report
+
+    def _assign(self, gains):
+        """A track that shrank out of sight has up to half its say in a contest."""
+        hidden = {
+            slot: track.lost * max(1 - (track.box[2:] / track.extent).min(), 0)
+            for slot, track in self.slots.items()
+        }
+        return assign({pair: value * (1 - hidden[pair[0]] / 2) for pair, value in gains.items()})
 
     def _outside(self, track):
         centre = track.mean[:2]
@@ -506,11 +514,11 @@ class Generalist:
         unlike = {pair: self.usual.unlikeness(d) for pair, d in distances.items() if trust}
         for pair, value in unlike.items():
             gains[pair] += trust * LOOKS_WEIGHT * (NEUTRAL_UNLIKENESS - min(value, MOST_UNLIKENESS))
-        rows = assign(gains)
+        rows = self._assign(gains)
 
         known = {slot: track for slot, track in self.slots.items() if track.id != NONE}
         taken = {row for slot, row in rows.items() if slot in known}
-        recovered = assign(
+        recovered = self._assign(
             {
                 (slot, row): trust * RECOVERY_UNLIKENESS - value
                 for (slot, row), value in unlike.items()

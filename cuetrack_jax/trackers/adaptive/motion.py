@@ -141,14 +141,19 @@ def units(shape: Shape, state: State) -> Float[Array, "C T"]:
     return along_axes(shape, state.per_track["extent"], 1)
 
 
-def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
-    """Of each predicted track's next residuals, in sizes squared."""
-    variance = state.motion.mean_variance + _MEASUREMENT_NOISE.column(shape) ** 2
+def hidden_shares(shape: Shape, state: State, lost: Array) -> list[Array]:
+    """For each axis, how much of a lost track had gone out of sight before the rest did."""
     visible = shape.extent(shape.geometry(state.motion.mean))
-    hidden = [
+    return [
         jnp.where(lost, jnp.maximum(1 - now / whole, 0), 0)
         for now, whole in zip(visible, state.per_track["extent"], strict=True)
     ]
+
+
+def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
+    """Of each predicted track's next residuals, in sizes squared."""
+    variance = state.motion.mean_variance + _MEASUREMENT_NOISE.column(shape) ** 2
+    hidden = hidden_shares(shape, state, lost)
     variance = noise.scales(state) * variance + _HIDDEN_VARIANCE * along_axes(shape, hidden, 0) ** 2
     return jnp.minimum(variance, _MOST_DEVIATION**2)
 

@@ -1,15 +1,18 @@
 """The default: one tracker for any object, frame rate and detector."""
 
+import functools
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 from jax import Array
 
 from cuetrack_jax.core.candidates import AllColumns
+from cuetrack_jax.core.lifecycle import is_missing
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
 from cuetrack_jax.trackers.adaptive.appearance import LearntAppearance, is_in_doubt
 from cuetrack_jax.trackers.adaptive.evidence import Evidence
 from cuetrack_jax.trackers.adaptive.likelihood import Unlikelihood, Unlikeness, with_cues
-from cuetrack_jax.trackers.adaptive.motion import LearntMotion
+from cuetrack_jax.trackers.adaptive.motion import LearntMotion, hidden_shares
 from cuetrack_jax.trackers.parts import AppearanceModel, LifeCycle, MotionModel
 from cuetrack_jax.trackers.settings import fraction
 from cuetrack_jax.trackers.sides import Side, costs, entrants, laid_out
@@ -55,6 +58,11 @@ class Generalist(Tracker):
             overrules=TENTATIVE,
         )
         return [everybody, recovery] if self.recovery else [everybody]
+
+    def trust(self, state: State) -> Array:
+        """What shrank away at an edge must not take the next thing that does so from its track."""
+        hidden = hidden_shares(self.shape, state, is_missing(state))
+        return 1 - functools.reduce(jnp.maximum, hidden) / 2
 
     def cues(self, state: State, detections: Side, tracks: Side) -> tuple[Side, Side]:
         last_groups = self.groups(state.per_track["last_class"])
