@@ -120,7 +120,7 @@ def _scan(tracker: ct.Tracker, clips: list[ct.Table]) -> Callable:
 def _update_arrays(tracker: ct.Tracker, clips: list[ct.Table]) -> Callable:
     frames = jax.device_put(list(zip(*workloads.padded(clips, _FRAMES, ROWS), strict=True)))
     batch = ct.StreamBatch(tracker, len(clips), capacity=ROWS)
-    batch.update_arrays(*frames[0][:2], np.full(len(clips), -1))  # joins the cameras
+    batch.update_arrays(frames[0][0], frames[0][1], np.full(len(clips), -1))  # joins the cameras
 
     def run() -> Callable:
         batch.reset()

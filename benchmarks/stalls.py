@@ -22,7 +22,7 @@ def main(
     jax.config.update("jax_enable_compilation_cache", False)
     live, rng = ct.LiveTracker(load_tracker(tracker), fps), np.random.default_rng(0)
     places = np.stack(np.divmod(np.arange(people), 13), axis=1) * [120, 200]
-    taken = []
+    taken: list[float] = []
     for count in np.linspace(1, people, seconds * fps).astype(int):
         corners = places[:count] + rng.normal(0, 1, (count, 2)) + len(taken) / 2
         start = time.perf_counter()

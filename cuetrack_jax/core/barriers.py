@@ -20,7 +20,7 @@ def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
         leaves, structure = jax.tree.flatten(function(*args, **kwargs))
         given = set(map(id, jax.tree.leaves((args, kwargs))))  # holding these would copy them
         held = iter(computed_once([leaf for leaf in leaves if id(leaf) not in given]))
-        return structure.unflatten([leaf if id(leaf) in given else next(held) for leaf in leaves])
+        return jax.tree.unflatten(structure, [x if id(x) in given else next(held) for x in leaves])
 
     return completed
 

@@ -53,6 +53,6 @@ def associate(
         sides = (side._replace(embeddings=None) for side in (detections, tracks))  # type: ignore[arg-type]
         return review(Comparison(pairs_of(*laid_out(candidates, *sides)), candidates), match)
 
-    used = ((side.reach, side.kinds != 0) for side in (detections, tracks))
-    findings = among_neighbours(reviewed, *used, enough=jnp.bool_(True))  # type: ignore[call-arg]
+    rows, columns = ((side.reach, side.kinds != 0) for side in (detections, tracks))
+    findings = among_neighbours(reviewed, rows, columns, enough=jnp.bool_(True))
     return Association(match.columns, match.rows, recovered, findings, match.rounds)

@@ -461,12 +461,12 @@ class Generalist:
         return report
 
     def _assign(self, gains):
-        """A track that shrank out of sight has up to half its say in a contest."""
+        """A track that shrank out of sight loses up to a quarter of its say in a contest."""
         hidden = {
             slot: track.lost * max(1 - (track.box[2:] / track.extent).min(), 0)
             for slot, track in self.slots.items()
         }
-        return assign({pair: value * (1 - hidden[pair[0]] / 2) for pair, value in gains.items()})
+        return assign({pair: value * (1 - hidden[pair[0]] / 4) for pair, value in gains.items()})
 
     def _outside(self, track):
         centre = track.mean[:2]

@@ -111,7 +111,7 @@ def with_cues(
         else None,
     )
     measured = components.as_followed(shape, shape.measure(detections.geometry))
-    around = Corners.around(*state.motion.mean[:2], 2 * reach, 2 * reach)
+    around = Corners.around(state.motion.mean[0], state.motion.mean[1], 2 * reach, 2 * reach)
     return (
         detections._replace(cues=_Detected(measured, detections.groups)),
         tracks._replace(cues=expected, reach=tracks.reach.hull(around)),

@@ -3,6 +3,7 @@
 Means are in the caller's units, but variances are in sizes squared, so no constant has a unit.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -104,7 +105,7 @@ class LearntMotion(MotionModel):
         lags = residual * held["residual"] > 0
         state = noise.learn(shape, state, sighting.is_steady(state), surprise, lags, change)
 
-        far = sum(surprise[axis] for axis in range(components.axes(shape)))
+        far = functools.reduce(jnp.add, surprise[: components.axes(shape)])
         motion = kalman.select(
             seen, _corrected(shape, state, sighting, residual, far), state.motion
         )

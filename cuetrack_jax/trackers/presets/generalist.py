@@ -62,7 +62,7 @@ class Generalist(Tracker):
     def trust(self, state: State) -> Array:
         """What shrank away at an edge must not take the next thing that does so from its track."""
         hidden = hidden_shares(self.shape, state, is_missing(state))
-        return 1 - functools.reduce(jnp.maximum, hidden) / 2
+        return 1 - functools.reduce(jnp.maximum, hidden) / 4
 
     def cues(self, state: State, detections: Side, tracks: Side) -> tuple[Side, Side]:
         last_groups = self.groups(state.per_track["last_class"])
