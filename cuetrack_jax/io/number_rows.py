@@ -21,6 +21,10 @@ def read_number_rows(
     Commas, semicolons, tabs or spaces separate them. Blank lines, `# comments`, and a title and
     header above the rows are passed over. Any other line is an error, which quotes `layout`.
     """
+    rows = _read_clean(text)
+    if rows is not None and min_columns <= rows.shape[1] <= max_columns:
+        rows = np.pad(rows, ((0, 0), (0, max_columns - rows.shape[1])), constant_values=-1)
+        return rows, Origin(str(name), np.arange(1, len(rows) + 1), "line")
     text, values, lines = COMMENT.sub("", text), array.array("d"), array.array("q")
     for number, line in enumerate(text.split("\n"), start=1):
         fields = split_fields(line.strip())
@@ -39,6 +43,23 @@ def read_number_rows(
     if not lines and re.search(r"\d", text.strip().partition("\n")[2]):
         raise InputError(f"{name}: has no row of numbers; rows are {layout}")
     return np.array(values).reshape(-1, max_columns), Origin(str(name), np.array(lines), "line")
+
+
+def _read_clean(text: str) -> np.ndarray | None:
+    """The rows in one quick call, if every line is one and all are equally long."""
+    lines = text.rstrip().split("\n")
+    if not lines[0].strip():
+        return None
+    try:
+        rows = np.loadtxt(
+            lines,
+            delimiter=delimiter_of(lines[0].strip()).strip(" ") or None,
+            comments=None,
+            ndmin=2,
+        )
+    except ValueError:
+        return None
+    return rows if len(rows) == len(lines) else None  # blank lines shift the line numbers
 
 
 def parse_numbers(rows: list[list[str]], origin: Origin, layout: str) -> np.ndarray:

@@ -35,6 +35,17 @@ def test_any_spelling_reads_like_the_clean_file(read, tmp_path):
         np.testing.assert_allclose(to_mot(read(path))[:, 2:7], np.array(ROWS)[:, 2:])
 
 
+@pytest.mark.parametrize("delimiter", [",", ", ", ";", "\t", "  "])
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_file_of_even_rows_keeps_its_values_and_line_numbers(delimiter, gap, tmp_path):
+    path, lines = tmp_path / "gt.txt", [delimiter.join(map(str, row)) + "\n" for row in ROWS]
+    path.write_text(gap.join(lines))
+    np.testing.assert_allclose(to_mot(read_tracks(path)), [row + [-1] * 3 for row in ROWS])
+    path.write_text(gap.join([*lines, lines[0]]))
+    with pytest.raises(InputError, match=f"line {7 if gap else 4}: this ID appears twice"):
+        read_tracks(path)
+
+
 def test_warps_in_any_spelling_and_order(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "warps.txt"
     warps = rng.normal(size=(4, 6)).round(3)
