@@ -27,7 +27,7 @@ _HEADINGS = {
     "box": "xyxy xywh bbox box",  # all four numbers in one cell
     "score": "score confidence conf scores confidencescore probability prob",
     "class": "classid categoryid labelid clsid class cls category label",
-    "class name": "classname categoryname labelname name label category class type",
+    "class name": "classname clsname categoryname labelname name label category class type",
     "flag": "flag scored consider notignored",
     "visibility": "visibility",
     "embedding": "embedding embeddings",
@@ -36,6 +36,7 @@ _HEADINGS = {
     "video": "video videoid videoname sequence camera cameraid",
 }
 _NOISE = re.compile(r"\(.*\)|\[.*\]|[^a-z0-9]")
+_OWNER_PREFIX = re.compile(r"(?:detection|detected|det|prediction|predicted|pred|object|obj)(?=.)")
 _BOX_PREFIX = re.compile(r"(?:boundingbox|bbox|box|bb)(?=.)")
 
 _BOX_LAYOUTS = (
@@ -56,9 +57,16 @@ def find_roles(header: Sequence[object]) -> Roles:
         _BOX_PREFIX.sub("", word, 1): at for at, word in enumerate(words) if _BOX_PREFIX.match(word)
     }
     places = {word: at for at, word in reversed(list(enumerate(words)))} | of_box
+    # As in det_score. A detection_id is no track's, so only these roles may have such a prefix.
+    owned = {
+        _OWNER_PREFIX.sub("", word, 1): at
+        for word, at in places.items()
+        if _OWNER_PREFIX.match(word)
+    }
     roles: Roles = {}
     for role, headings in _HEADINGS.items():
-        free = (places.get(word) for word in headings.split())
+        searched = (places, owned) if role in ("score", "class", "class name") else (places,)
+        free = (among.get(word) for among in searched for word in headings.split())
         if found := [at for at in free if at is not None and at not in roles.values()]:
             roles[role] = found[0]
     if "x0" in places and "x1" in places and "x2" not in roles and {"y0", "y1"} <= places.keys():

@@ -76,6 +76,14 @@ def test_columns_go_by_name_in_any_order_and_container(boxes, tmp_path):
         assert_same(ct.read_table(source, tracks=True))
 
 
+@pytest.mark.parametrize(
+    ("score", "label"), [("det_score", "Object Class"), ("pred_conf", "cls_name")]
+)
+def test_scores_and_classes_under_longer_headings(score, label):
+    sheet = SHEET.assign(**BOXES["corners"]).rename(columns={"Confidence": score, "label": label})
+    assert_same(ct.read_table(sheet, tracks=True))
+
+
 @pytest.mark.parametrize(("sink", "name"), [(sv.CSVSink, "a.csv"), (sv.JSONSink, "a.json")])
 @pytest.mark.parametrize("tracked", [False, True])
 def test_supervisions_sinks(sink, name, tracked, tmp_path):
