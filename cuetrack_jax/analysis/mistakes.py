@@ -12,7 +12,7 @@ from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.table import Table
 
 
-class Sighting(NamedTuple):
+class Glimpse(NamedTuple):
     frame: int
     box: list[float]
 
@@ -27,8 +27,8 @@ class Mistake(NamedTuple):
     object: int | None  # the true ID
     track: int | None  # the new one, or the false one
     old_track: int | None  # the one that had the object until then
-    before: Sighting
-    after: Sighting
+    before: Glimpse
+    after: Glimpse
 
 
 def find_mistakes(
@@ -100,5 +100,5 @@ def _continues(table: Table, row: int) -> bool:
     return bool(row > 0 and table.ids[row - 1] == table.ids[row])
 
 
-def _sighting(table: Table, row: int) -> Sighting:
-    return Sighting(int(table.frames[row]), [round(side, 1) for side in table.boxes[row].tolist()])
+def _sighting(table: Table, row: int) -> Glimpse:
+    return Glimpse(int(table.frames[row]), [round(side, 1) for side in table.boxes[row].tolist()])

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Recording:
+class TrackedRecording:
     name: str
     tracks: Table
     fps: float
@@ -50,7 +50,7 @@ def open_recording(
     box_format: BoxFormat | None = None,
     frame_size: tuple[int, int] | str | None = None,
     truth_path: Path | None = None,
-) -> Recording:
+) -> TrackedRecording:
     """The rate is `fps`, or else that of the file's own times, its sequence or the video.
 
     `video` is a video file, a folder of images or a sequence folder. The sequence is the one whose
@@ -73,7 +73,7 @@ def open_recording(
         rate, tracks = fps, tracks.replace(times=np.nan)
     name = path.resolve().name if path.is_dir() else path.name
     length = pictures.length if pictures else sequence.frames if sequence else None
-    return Recording(name, with_times(tracks, rate), rate, size, pictures, length)
+    return TrackedRecording(name, with_times(tracks, rate), rate, size, pictures, length)
 
 
 def read_shown(path: Path, hints: Hints) -> Table:

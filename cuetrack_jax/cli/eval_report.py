@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cuetrack_jax.analysis.recording import Recording
+from cuetrack_jax.analysis.recording import TrackedRecording
 from cuetrack_jax.analysis.report.writing import write_overview, write_report
 from cuetrack_jax.analysis.timing import frame_rate
 from cuetrack_jax.cli.frame_progress import frame_progress
@@ -46,8 +46,10 @@ def write_reports(
     print(printable(f"Open {folder / 'index.html'}"))
 
 
-def _recording(name: str, tracks: Table, sequence: SequenceFolder | None) -> Recording:
+def _recording(name: str, tracks: Table, sequence: SequenceFolder | None) -> TrackedRecording:
     if sequence is None:
-        return Recording(name, tracks, frame_rate(tracks, where=name))
+        return TrackedRecording(name, tracks, frame_rate(tracks, where=name))
     pictures = pictures_of(sequence)
-    return Recording(name, tracks, sequence.fps, sequence.frame_size, pictures, sequence.frames)
+    return TrackedRecording(
+        name, tracks, sequence.fps, sequence.frame_size, pictures, sequence.frames
+    )

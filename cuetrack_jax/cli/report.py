@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from cuetrack_jax.analysis.recording import Recording, open_recording, read_shown
+from cuetrack_jax.analysis.recording import TrackedRecording, open_recording, read_shown
 from cuetrack_jax.analysis.report import write_report
 from cuetrack_jax.analysis.report.folder import INDEX, check_folder
 from cuetrack_jax.cli.file_options import FileOptions
@@ -83,7 +83,9 @@ def main(argv: list[str], prog: str) -> None:
     print(printable(f"Open {options.out / INDEX}"))
 
 
-def _result(options: Options, recording: Recording, path: Path, truth: Table | None) -> Recording:
+def _result(
+    options: Options, recording: TrackedRecording, path: Path, truth: Table | None
+) -> TrackedRecording:
     """With ground truth, a file is read as `eval` reads it, so that the scores are the same."""
     hints = options.hints._replace(frame_size=recording.frame_size)
     if truth is None:

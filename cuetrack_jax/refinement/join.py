@@ -4,7 +4,7 @@ import numpy as np
 
 from cuetrack_jax.refinement.footage import Footage, ends_of_tracks, moved
 from cuetrack_jax.refinement.pairing import best_first, same_frame
-from cuetrack_jax.refinement.smooth import Paths
+from cuetrack_jax.refinement.smooth import SmoothPaths
 
 # How far a start may lie from where the end was heading, in box heights: at once, and per second.
 _REACH, _REACH_GROWTH = 0.25, 0.15
@@ -12,7 +12,9 @@ _HEIGHT_TOLERANCE = 0.3  # as the logarithm of the ratio
 _APPEARANCE_WEIGHT = 1.0
 
 
-def join_tracks(footage: Footage, ids: np.ndarray, paths: Paths, seconds: float) -> np.ndarray:
+def join_tracks(
+    footage: Footage, ids: np.ndarray, paths: SmoothPaths, seconds: float
+) -> np.ndarray:
     """The IDs with each joined track under its first part's. Parts never overlap in time."""
     first, last = ends_of_tracks(paths.ids)
     earlier, later, cost = _motion_costs(footage, paths, first, last, seconds)
@@ -30,7 +32,7 @@ def join_tracks(footage: Footage, ids: np.ndarray, paths: Paths, seconds: float)
 
 
 def _motion_costs(
-    footage: Footage, paths: Paths, first: np.ndarray, last: np.ndarray, seconds: float
+    footage: Footage, paths: SmoothPaths, first: np.ndarray, last: np.ndarray, seconds: float
 ) -> tuple[np.ndarray, ...]:
     """Candidate pairs of tracks, and a cost that is 1 at the edge of what is believable."""
     centres = (paths.boxes[:, :2] + paths.boxes[:, 2:]) / 2

@@ -17,7 +17,7 @@ _AGILITY = kalman.Agility(centre=1.5, size=1.5, centre_velocity=1.0, size_veloci
 _STEP_SIZES, _SIZES_A_SECOND = 3, 3
 
 
-class Paths(NamedTuple):
+class SmoothPaths(NamedTuple):
     """A row for each frame from a track's first detection to its last, track by track."""
 
     ids: np.ndarray
@@ -29,7 +29,7 @@ class Paths(NamedTuple):
     velocities: np.ndarray  # [N, 2] of the centre, per second, with the camera's motion taken out
 
 
-def smooth(footage: Footage, ids: np.ndarray) -> Paths:
+def smooth(footage: Footage, ids: np.ndarray) -> SmoothPaths:
     seen = np.flatnonzero(ids > 0)
     seen = seen[np.argsort(ids[seen], kind="stable")]
     frames, boxes = footage.frames[seen], footage.boxes[seen]
@@ -52,7 +52,9 @@ def smooth(footage: Footage, ids: np.ndarray) -> Paths:
     boxes, velocities = (np.asarray(part)[:count] for part in _smooth(*padded))
     boxes = boxes + np.tile(origins, 2)
     gaps = np.where(measured, 0, pause[latest])
-    return Paths(ids[seen[latest]], path_frames, seen[latest], measured, gaps, boxes, velocities)
+    return SmoothPaths(
+        ids[seen[latest]], path_frames, seen[latest], measured, gaps, boxes, velocities
+    )
 
 
 def _teleports(boxes: np.ndarray, pause: np.ndarray) -> np.ndarray:

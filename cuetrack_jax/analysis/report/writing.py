@@ -18,7 +18,7 @@ from cuetrack_jax.analysis.matching import IGNORED, match
 from cuetrack_jax.analysis.mistakes import list_mistakes
 from cuetrack_jax.analysis.paths import PointName, points_of
 from cuetrack_jax.analysis.places import Place
-from cuetrack_jax.analysis.recording import Recording, picture_size
+from cuetrack_jax.analysis.recording import TrackedRecording, picture_size
 from cuetrack_jax.analysis.report import data, pictures
 from cuetrack_jax.analysis.report.folder import INDEX, PAGE, check_folder, replacing_report
 from cuetrack_jax.analysis.timing import first_frame, with_times
@@ -32,12 +32,12 @@ VERSION = 1
 
 def write_report(
     folder: str | os.PathLike,
-    recording: Recording,
+    recording: TrackedRecording,
     places: Sequence[Place] = (),
     *,
     truth: Table | None = None,
     protocol: ScoringRules | None = None,
-    compare: Recording | None = None,
+    compare: TrackedRecording | None = None,
     point: PointName = "foot",
     margin: float = MARGIN,
     ground: Ground | None = None,
@@ -108,7 +108,7 @@ def write_overview(folder: Path, lines: Mapping[str, Scores]) -> None:
         pass
 
 
-def _count(counter: Counter, recording: Recording, frames: range) -> Counts:
+def _count(counter: Counter, recording: TrackedRecording, frames: range) -> Counts:
     """The footage may go on after the last track."""
     tracks = with_times(recording.tracks, recording.fps, frames.start)
     if len(tracks):
@@ -118,7 +118,7 @@ def _count(counter: Counter, recording: Recording, frames: range) -> Counts:
 
 
 def _judge(
-    result: Recording, truth: Table | None, protocol: ScoringRules | None, point: PointName
+    result: TrackedRecording, truth: Table | None, protocol: ScoringRules | None, point: PointName
 ) -> tuple[dict[str, Any], tuple[data.Layer, data.Layer]]:
     """A result's description, and its own boxes and the true ones as they fared against it."""
     tracks = data.describe_tracks(result.tracks, result.fps, point)
@@ -143,5 +143,5 @@ def _extent(tables: Sequence[Table], places: Sequence[Place]) -> tuple[int, int]
     return math.ceil(width), math.ceil(height)
 
 
-def _too_short_error(recording: Recording, last: int, length: int) -> InputError:
+def _too_short_error(recording: TrackedRecording, last: int, length: int) -> InputError:
     return InputError(f"{recording.name}: the boxes reach frame {last}, but the video has {length}")
