@@ -24,11 +24,6 @@ _WARP_GROUP = 128  # threads
 GainsOfRow = Callable[[Array], Int[Array, " W"]]
 
 
-def is_confirmed_here() -> bool:
-    """Whether JAX's accelerator is of the kind on which the kernel has been checked and timed."""
-    return getattr(jax.local_devices()[0], "compute_capability", None) == "9.0"
-
-
 def maximise_in_kernel(
     gain: Callable[[Any, Any], Array], rows: Any, columns: Any, used_rows: Array
 ) -> Match:

@@ -21,7 +21,7 @@ from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.trackers.sides import NO_DETECTION, Side, entrants, gains, laid_out
 from cuetrack_jax.trackers.stages import Stage, is_pairwise, least_apart
 
-Solver = Literal["auto", "auction", "kernel"]
+Solver = Literal["auction", "kernel"]
 
 
 def solve(
