@@ -33,7 +33,9 @@ class Origins:
         self._shape, self.in_use = shape, False
         self.points = np.zeros((streams, axes(shape)))
         # [A, K]: what a step along each axis adds to a row
-        self._steps = np.equal.outer(range(axes(shape)), shape.column_axes).astype(np.float64)
+        self._steps = np.array(
+            [[own == axis for own in shape.column_axes] for axis in range(axes(shape))], np.float64
+        )
 
     def set(self, stream: int, point: Any) -> None:
         self.points[stream] = point
@@ -57,15 +59,17 @@ class Origins:
     def has_far(self, stream: int, rows: np.ndarray) -> bool:
         """Whether most of the proper rows are far from the stream's origin."""
         near = is_near(self._shape, self._proper(stream, rows))
-        return 2 * np.count_nonzero(near) < len(near)
+        return bool(2 * np.count_nonzero(near) < len(near))
 
     def recentred(self, stream: int, rows: np.ndarray, state: State) -> State | None:
         """Moves the origin among these rows and tracks if that helps; then gives the new state."""
         shape, count = self._shape, self.points.shape[1]
-        found = np.array(shape.measure(shape.split(self._proper(stream, rows)))[:count])
+        geometry = shape.split(self._proper(stream, rows))
+        found, size = np.array(shape.measure(geometry)[:count]), np.median(shape.extent(geometry))
         centres = np.hstack([found, np.asarray(state.motion.mean)[:count, state.status != FREE]])
         step = np.median(centres, axis=1)
-        if abs(step).max() < _LEAST_GAIN * np.median(abs(centres.T - step).max(axis=1)):
+        spread = np.median(abs(centres.T - step).max(axis=1))
+        if abs(step).max() < _LEAST_GAIN * (spread + size):
             return None
         self.set(stream, self.points[stream] + step)
         means = np.array(state.motion.mean)

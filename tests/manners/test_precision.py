@@ -143,3 +143,10 @@ def test_bfloat16_is_read(half):
     np.testing.assert_array_equal(ct.Detections.pad(*frame[:2], 1).boxes, [BOX])
     batch = ct.StreamBatch(ct.generalist(), 2)
     assert batch.update_arrays(half([[BOX]]), half([[0.875]]), [1]).ids.tolist() == [[1]]
+
+
+def test_objects_that_no_one_origin_suits_leave_it_alone():
+    batch, centred = ct.StreamBatch(ct.generalist(), 2), [[-1, -1, 1, 1], [-3, -3, 3, 3]]
+    batch.update_arrays([centred], [[0.9, 0.9]], [2])
+    found = batch.update_arrays([[CORNERS + BOX]], [[0.9]], [1])
+    assert (found.ids.tolist(), found.boxes.dtype) == ([[3]], np.float32)
