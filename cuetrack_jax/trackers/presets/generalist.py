@@ -43,7 +43,7 @@ class Generalist(Tracker):
     recovery: bool = True
     recovery_limit: float = 0.2
     detection_share: float = fraction(0.7)
-    solver: Solver = "auto"  # type: ignore[misc]
+    solver: Solver = "auction"  # type: ignore[misc]
 
     def stages(self) -> Sequence[Stage]:
         cost = Unlikelihood(self.shape, self.caution, self.appearance_weight)
