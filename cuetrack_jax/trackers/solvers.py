@@ -38,11 +38,8 @@ def solve(
             ways["cpu"] = _row_by_row
         # It passes settings as 32 bits, and has no types for `shard_map`.
         is_plain = not (jax.config.values["jax_enable_x64"] or varying_axes(so_far))
-        suits_kernel = is_modest and is_plain and not has_embeddings
-        if suits_kernel and solver == "kernel":
+        if solver == "kernel" and is_modest and is_plain and not has_embeddings:
             ways = {"default": _in_kernel}
-        elif suits_kernel and solver == "auto" and kernel.is_confirmed_here():
-            ways["cuda"] = _in_kernel
     problem = stages, detections, tracks, so_far
     return lax.platform_dependent(
         **{platform: functools.partial(way, *problem) for platform, way in ways.items()}

@@ -140,7 +140,7 @@ class Tracker(Settings):
         state, found, expected = self._sides(state, detections)
 
         review = functools.partial(life.review, self.shape, state)
-        match = associate(stages, found, expected, review, self._solver)
+        match = associate(stages, found, expected, review, self.solver)
         predicted, state = state, life.miss(state, match.rows != NONE)
 
         newborn = (match.slots == NONE) & life.may_start(state, found.weights, found.kinds)
@@ -183,11 +183,6 @@ class Tracker(Settings):
         state, detections, camera = varying_like((state, detections, camera), self)
         state, found, expected = self._sides(self._advance(state, camera), detections)
         return (found.kinds == HIGH) & self.is_in_doubt(state, found, expected)
-
-    @property
-    def _solver(self) -> Solver:
-        """The kernel has been run on a GPU with boxes only."""
-        return "auction" if self.solver == "auto" and self.shape != BOXES else self.solver
 
     def _stages_for(self, state: State) -> list[Stage]:
         return [s for s in self.stages() if state.embeddings.size or not s.needs_embeddings]

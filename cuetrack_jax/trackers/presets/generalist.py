@@ -30,7 +30,7 @@ class Generalist(Tracker):
         recovery: Whether appearance alone can find a track again, anywhere in the picture,
         recovery_limit: and how unlike it may look, from 0 for itself to 1 for a stranger.
         solver: `kernel` computes gains and assignment in one GPU program, and `auction` leaves
-            them to XLA. `auto` takes the kernel on the GPUs on which it is known to be faster.
+            them to XLA. Crowds, embeddings, x64 and checked `shard_map` stay with XLA.
     """
 
     name = "generalist"
