@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,16 @@ def test_imports_point_downward():
                 for name in node.names:
                     imported = f"{node.module}.{name.name}".split(".")[1]
                     assert LAYERS.index(imported) <= layer, f"{path} imports {imported}"
+
+
+def test_no_import_goes_in_a_circle():
+    root, imports = Path(cuetrack_jax.__file__).parent, {}
+    for path in root.rglob("*.py"):
+        module = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        nodes = [n for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)]
+        imports[module] = [n.module for n in nodes]
+        imports[module] += [f"{n.module}.{name.name}" for n in nodes for name in n.names]
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) > 200
 
 
 def test_the_library_is_light_and_changes_no_jax_setting():
