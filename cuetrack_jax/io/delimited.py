@@ -1,7 +1,6 @@
 """Text with a header row, such as CSV, into pandas."""
 
 import io
-import itertools
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ class Header(NamedTuple):
 def find_header(text: str, path: Path) -> Header | None:
     """The first line that names a frame and a box: below any title, or in a comment."""
     above: list[list[str]] = []
-    for number, line in enumerate(itertools.islice(io.StringIO(text), _LINES_SEARCHED), start=1):
+    for number, line in enumerate(text.split("\n", _LINES_SEARCHED)[:_LINES_SEARCHED], start=1):
         is_comment, line = COMMENT.match(line), line.strip("\n ").lstrip("# ")
         fields = split_fields(line)
         if are_enough(find_roles(fields)):
