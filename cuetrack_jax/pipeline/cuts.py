@@ -19,6 +19,7 @@ _SAME_BLOCK = 0.6  # correlation
 _SAME_LEVEL, _BARE_WEIGHT = 4, 0.3  # Blocks without texture agree within these grey levels.
 # Likeness is the share of one frame's textured blocks that the other has too.
 _ALIKE = 0.5
+_STEADY = 0.3  # Heavy compression, or a walk at five frames a second, keeps this much.
 _CUT_SHARE = 0.3  # of the likeness in the frames before
 _RECENT_FRAMES = 5
 _FEATURES, _FEATURE_REACH = 1000, 3.0
@@ -41,14 +42,14 @@ class Cuts:
 
     def __call__(self, before: View, after: View) -> Verdict:
         usual = min(self._recent, default=0)
-        search = usual >= _ALIKE or before.frame_size != after.frame_size
+        search = usual >= _STEADY or before.frame_size != after.frame_size
         best, likeness = _stretch(before, after), -1.0
         for warp in _explanations(before, after, search):
             if (found := _likeness(before, after, warp)) > likeness:
                 best, likeness = warp, found
             if likeness >= _ALIKE:
                 break
-        cut = usual >= _ALIKE and 0 <= likeness < _CUT_SHARE * usual
+        cut = usual >= _STEADY and 0 <= likeness < _CUT_SHARE * usual
         if cut:
             self._recent.clear()
         else:

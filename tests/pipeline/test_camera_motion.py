@@ -101,6 +101,14 @@ def test_a_cut_is_found_behind_captions_bars_and_black(dress):
     assert cuts([one] * 3 + [other] * 3 + [0 * one] + [one] * 2) == [3, 7]
 
 
+def test_a_cut_is_found_after_frames_that_were_only_partly_alike():
+    images = [texture(seed, SMALL, 8).copy() for seed in range(5)]
+    still = images[0].shape[1] * 2 // 5
+    for image in images[1:4]:
+        image[:, :still] = images[0][:, :still]
+    assert cuts(images) == [4]
+
+
 def test_light_blur_a_jolt_and_noise_are_no_cuts():
     scene = texture(0, SMALL, 8)
     for odd in (scene // 5, scene // 2 + 127, cv2.blur(scene, (9, 9)), moved(scene, shift(150))):
