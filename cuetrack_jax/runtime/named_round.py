@@ -46,7 +46,7 @@ class NamedRound:
                     raise InputError(f"embeddings have size {own_size}; the others' have {size}")
                 engine.reserve(len(frame.scores), own_size)
                 self._entries[camera], size = _Entry(lane, frame, *tick), size or own_size
-            except ValueError as error:  # ours, or NumPy's for a ragged list
+            except (TypeError, ValueError) as error:  # ours, or for None or a ragged list
                 self._refuse(camera, error)
 
     def track(self, shape: Shape, watches: Mapping[Hashable, Watch]) -> dict[Hashable, Result]:
@@ -88,7 +88,7 @@ class NamedRound:
             }
         )
 
-    def _refuse(self, camera: Hashable, error: ValueError) -> None:
+    def _refuse(self, camera: Hashable, error: Exception) -> None:
         self.errors[camera] = InputError(f"camera {camera!r}: {error}")
         self._entries.pop(camera, None)
 

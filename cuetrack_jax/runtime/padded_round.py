@@ -21,7 +21,7 @@ _MISSHAPEN = -2  # as a count; see `arrays.write_on_device`
 
 
 def as_padded_frames(given: PaddedFrames, on_device: bool) -> PaddedFrames:
-    return PaddedFrames(
+    padded = PaddedFrames(
         *(
             array
             if array is None or (on_device and isinstance(array, jax.Array))
@@ -29,6 +29,10 @@ def as_padded_frames(given: PaddedFrames, on_device: bool) -> PaddedFrames:
             for array in given
         )
     )
+    if padded.counts is None or padded.counts.dtype == bool:
+        raise InputError("counts must be the number of rows in use for each camera")
+    is_unsigned = padded.counts.dtype.kind == "u"
+    return padded._replace(counts=padded.counts.astype(np.int32)) if is_unsigned else padded
 
 
 def track_padded(

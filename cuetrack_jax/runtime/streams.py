@@ -126,6 +126,7 @@ class StreamBatch:
         """
         with self._lock:
             chosen = self.cameras if cameras is None else cameras
+            chosen = [chosen] if isinstance(chosen, str) else chosen
             given = chosen if isinstance(chosen, Mapping) else dict.fromkeys(chosen, Frame())
             turn = NamedRound(self._engine, self._roster, self._names, given)
             results = turn.predict()

@@ -43,6 +43,8 @@ class Settings:
         values = _defaults(type(self)) | {k: v for k, v in settings.items() if k in self._types}
         known = list(self._types)
         for name in self._parts:
+            if not isinstance(values[name], Settings):
+                raise InputError(f"{name} is {values[name]!r}; it must be a part of a tracker")
             theirs = values[name].settings
             known += theirs
             changes = {key: value for key, value in (values | settings).items() if key in theirs}
@@ -130,7 +132,7 @@ def _check(field: dataclasses.Field, kind: Any, value: Any) -> None:
     """Looks at plain values only: a number may also be a traced array."""
     if kind in (float, int):
         most = field.metadata.get("most", math.inf)
-        if isinstance(value, str | list | dict) or (
+        if isinstance(value, str | list | dict | None) or (
             isinstance(value, numbers.Real) and not 0 <= float(value) <= most
         ):
             raise InputError(f"{field.name} is {value!r}; it must be a number from 0 to {most}")

@@ -67,6 +67,14 @@ def test_each_fault_fails_its_camera_alone(devices):
     assert found.ids[:, 0].tolist() == [-1, 1, 1, 1, 1]
 
 
+def test_counts_may_be_unsigned_but_not_flags():
+    batch = ct.StreamBatch(TRACKER, 5)
+    frames = np.tile(BOX, (2, ROWS, 1)), np.full((2, ROWS), 0.9)
+    with pytest.raises(ct.InputError, match="number of rows"):
+        batch.update_arrays(*frames, [True, True])
+    assert batch.update_arrays(*frames, np.uint8([1, 0])).ids[:, 0].tolist() == [1, -1]
+
+
 def test_arrays_that_do_not_fit_are_refused():
     batch = ct.StreamBatch(TRACKER, 5)
     with pytest.raises(ct.InputError, match="1 to 5 cameras"):

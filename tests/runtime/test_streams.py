@@ -1,4 +1,5 @@
 import copy
+import datetime
 import os
 import pickle
 import subprocess
@@ -93,6 +94,8 @@ def test_mistakes_name_the_camera_and_change_no_camera():
         (([BOX], [0.9, 0.9]), "expected boxes"),
         (([[1, 2, 3, 4], [1]], [0.9, 0.9]), "inhomogeneous"),
         (ct.Frame([BOX], [0.9], timestamp=np.nan), "finite"),
+        (ct.Frame([BOX], [0.9], timestamp=datetime.date(2020, 1, 1)), "date"),
+        (None, "NoneType"),
     ],
 )
 def test_a_bad_frame_fails_its_camera_alone(bad, message, caplog):
@@ -126,6 +129,12 @@ def test_predict_equals_a_live_trackers():
     np.testing.assert_allclose(found["b"].boxes, expected.boxes, atol=1e-3)
     shifted = batch.predict({"a": ct.Frame(warp=[[1, 0, 50], [0, 1, 0]])})
     np.testing.assert_allclose(shifted["a"].boxes[:, 0], live.predict().boxes[:, 0] + 50, atol=1e-2)
+
+
+def test_predict_takes_a_name_for_one_camera():
+    batch = ct.StreamBatch(TRACKER, 5)
+    batch.join("gate")
+    assert list(batch.predict("gate")) == ["gate"]
 
 
 def saved_and_loaded(batch, path):

@@ -109,6 +109,8 @@ def test_traces_under_strict_promotion_and_with_x64():
     [
         ({"high_score": 60}, "high_score is 60"),
         ({"memory": "1s"}, "must be a number"),
+        ({"memory": None}, "must be a number"),
+        ({"motion": 3}, "must be a part"),
         ({"fusion": "minimum"}, "did you mean 'min'"),
         ({"high_scor": 0.5}, "did you mean 'high_score'"),
         ({"class_groups": [2, 7]}, r"\[\[2, 7\]\]"),
