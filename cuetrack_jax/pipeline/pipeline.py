@@ -215,15 +215,16 @@ class Pipeline:
         return paths
 
     def _lane(self, source: Source, paths: OutputPaths) -> Lane:
-        outlets, tracker = [Outlet(sink) for sink in self.sinks], self._tracker_for(source, paths)
+        outlets = [Outlet(sink) for sink in self.sinks]
         if source.pictures is None:
-            recording = self._as_recorded(source)
+            recording, tracker = self._as_recorded(source), self._tracker_for(source, paths)
             return TableLane(
                 recording, source, tracker, outlets, refine=self.refine, path=paths.tracks
             )
         saved = paths.detections and paths.detections.suffix.lower()
+        feed, tracker = Feed(source, self.reconnect), self._tracker_for(source, paths)
         return PictureLane(
-            Feed(source, self.reconnect),
+            feed,
             SourceTracker(source, tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
             [*outlets, *writers(paths, len(self._classes) != 1, self._overlays)],
             refine=self.refine,
@@ -233,7 +234,8 @@ class Pipeline:
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
         """It follows oriented boxes if those are what is detected."""
         table = source.detections
-        if not (self._detector.oriented if table is None else is_oriented(table)):
+        turned = getattr(self._detector, "oriented", False) if table is None else is_oriented(table)
+        if not turned:
             return self._tracker
         if self.refine:
             raise InputError("`refine` is for upright boxes, and these detections are oriented")
