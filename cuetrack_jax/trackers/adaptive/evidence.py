@@ -147,7 +147,7 @@ class Evidence(LifeCycle):
         needed = float(self._needed_score(best_score))
         if best_score < self.low_score or best_score < 1.5 * needed:
             return (
-                f"the best score is {best_score:.3g} and a track starts from "
+                f"the best score is {best_score:.3g} and a track needs scores well above "
                 f"{max(needed, self.low_score):.2g}; lower birth_score, and low_score with it"
             )
         return "few boxes were matched twice; check their format, their scores and the frame rate"
