@@ -620,7 +620,7 @@ def gain(detection, track, expected, strength_precision, caution):
         - DETAIL_WEIGHT * np.log(factors[2:].prod() * strength_factor)
     )
     if detection.label not in (track.label, track.last_label):
-        value -= CLASS_PENALTY * (1 - overlap * expected.freshness**2)
+        value -= CLASS_PENALTY * (1 - overlap * expected.freshness**4)
     same_size = np.hypot(*residual[2:4]) < RESCUE_RESIZE
     if not track.lost and same_size and detection.strength > RESCUE_STRENGTH:
         value = max(value, RESCUE_SHARE * (value + RESCUE_GAIN))

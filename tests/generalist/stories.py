@@ -221,7 +221,7 @@ def _classes():
         majority = int(np.bincount(labels).argmax())
         yield "truck or car", f"runs of {runs}", frames, {"final_class": majority}
     person = _row(CENTRE, (60, 170), label=PERSON)
-    dogs = [(0, (90, 60), 55), (5, (70, 90), 0), (0, (60, 80), 45), (15, (60, 170), 0)]
+    dogs = [(0, (90, 60), 55), (5, (70, 90), 0), (0, (60, 80), 45), (3, (60, 170), 0)]
     for gap, size, lower in dogs:
         dog = _row(CENTRE + lower * DOWN, size, label=DOG, who=1)
         frames = [[person]] * 30 + [[]] * gap + [[dog]] * 30

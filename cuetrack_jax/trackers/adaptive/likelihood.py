@@ -154,7 +154,7 @@ class Unlikelihood:
             - weakness * (1 - strength)
             - _CENTRE_WEIGHT * jnp.log(math.prod(of_kind(factors, "centre")))
             - _DETAIL_WEIGHT * jnp.log(details)
-            - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**2))
+            - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**4))
         )
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2
