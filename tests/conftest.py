@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import jax
@@ -6,6 +7,14 @@ import pytest
 
 # No test downloads weights unless asked to. The hub's client reads this when it is imported.
 os.environ.setdefault("HF_HUB_OFFLINE", "1")
+
+
+def pytest_configure(config):
+    # A shell's background jobs ignore Ctrl-C, which some tests send.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A file's tests share fixtures and traced programs, so they go to one worker.
+    if getattr(config.option, "dist", None) == "load":
+        config.option.dist = "loadfile"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -25,7 +25,7 @@ def own_cpu(threads: int = 1) -> Mesh:
     JAX's own hands each call to another thread, which takes longer than tracking a frame. Its
     switch for that is global, so this is a client of our own. Only NumPy arrays leave it.
     """
-    check_not_forked()
+    claim_process()
     client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
     return Mesh(np.array(client.local_devices()), ("streams",))
 
@@ -44,9 +44,17 @@ def sharding_of(mesh: Mesh) -> Sharding:
     return NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
 
+_forks: list[None] = []  # between the process that first tracked and this one
+
+
+def claim_process() -> None:
+    _watch_for_forks()
+    check_not_forked()
+
+
 def check_not_forked() -> None:
     """A fork copies none of XLA's threads, and the child would wait for them for ever."""
-    if os.getpid() != _first_user():
+    if _forks:
         raise RuntimeError(
             "this process was forked after its parent had tracked, and JAX cannot run in it; "
             'start workers with multiprocessing.get_context("spawn")'
@@ -54,5 +62,6 @@ def check_not_forked() -> None:
 
 
 @functools.cache
-def _first_user() -> int:
-    return os.getpid()
+def _watch_for_forks() -> None:
+    if hasattr(os, "register_at_fork"):  # Windows has no fork
+        os.register_at_fork(after_in_child=lambda: _forks.append(None))

@@ -14,7 +14,7 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import programs, steps, wire
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.compiler import runs_streams_in_turn
-from cuetrack_jax.runtime.devices import check_not_forked, sharding_of
+from cuetrack_jax.runtime.devices import check_not_forked, claim_process, sharding_of
 from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.packing import Layout, pack
 from cuetrack_jax.runtime.programs import Program
@@ -42,7 +42,7 @@ class Engine:
 
     def __init__(self, trackers: Sequence[Tracker], capacity: Capacity, mesh: Mesh) -> None:
         """One stream for each tracker. They may differ in their numeric settings only."""
-        check_not_forked()
+        claim_process()
         distinct = {id(tracker): tracker for tracker in trackers}
         numbers = {key: np.array(jax.tree.leaves(one), "f4") for key, one in distinct.items()}
         self._settings = np.stack([numbers[id(tracker)] for tracker in trackers]).view(np.int32)

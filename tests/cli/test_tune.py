@@ -13,7 +13,7 @@ from cuetrack_jax.tuning.objective import Objective
 
 @pytest.fixture(autouse=True)
 def timid_detector(tmp_path, monkeypatch):
-    """Its scores are so low that the default thresholds start few tracks."""
+    """Its scores are so low that ByteTrack's thresholds start few tracks."""
     monkeypatch.chdir(tmp_path)
     for seed, name in enumerate("abc"):
         scene = generate_scene(seed, frames=40, people=8)
@@ -29,7 +29,7 @@ def run(command, arguments):
 
 
 def test_the_written_file_gives_the_reported_held_out_score():
-    tuned = run("tune", "--trials 16")
+    tuned = run("tune", "--trials 16 --tracker cuetrack_plus")
     scores = {name: line["HOTA"] for name, line in tuned["scores"].items()}
     assert tuned["settings"]["hold_out"] == ["b"]
     assert scores["tuned on, after"] > scores["tuned on, before"] + 10
