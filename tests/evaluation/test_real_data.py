@@ -78,3 +78,13 @@ def test_real_embeddings_keep_identities_better(scores, tracker):
         for source in ("deepsort", "det")
     )
     assert with_looks["IDF1"] > without["IDF1"]
+
+
+@pytest.mark.parametrize(("name", "hota"), [("cars-3fps", 81), ("dance-timid", 65), ("fish", 56)])
+def test_the_default_on_field_sets(scores, name, hota):
+    assert scores(ct.generalist(), (f"field/{name}", "train"), "off", "det")["HOTA"] >= hota
+
+
+def test_the_default_on_mot17(scores):
+    found = scores(ct.generalist(), MOT17)
+    assert found["HOTA"] >= 69.7 and found["IDF1"] >= 82 and found["IDSW"] <= 165

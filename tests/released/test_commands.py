@@ -41,7 +41,11 @@ def assert_holds(new, old, but=("version", "packages", "FPS", "device", "out")):
 
 @pytest.mark.parametrize(
     ("folder", "options"),
-    [("search", ""), ("search_embedded", "--tracker cuetrack --detections embedded")],
+    [
+        ("search", ""),
+        ("search_generalist", ""),
+        ("search_embedded", "--tracker cuetrack --detections embedded"),
+    ],
 )
 def test_a_search_goes_on_with_the_tracker_that_it_began_with(folder, options):
     """The first began with its release's default tracker, which need not be today's."""

@@ -10,7 +10,9 @@ from tests.scenes import BOX
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 
 
-@pytest.mark.parametrize("name", ["cuetrack_plus", "long_lost", "cuetrack", "rgtrack", "bytetrack"])
+@pytest.mark.parametrize(
+    "name", ["cuetrack_plus", "long_lost", "cuetrack", "rgtrack", "bytetrack", "generalist"]
+)
 def test_a_snapshot_goes_on_as_it_did_in_its_release(name, tmp_path):
     saved, *calls = map(json.loads, (SNAPSHOTS / f"{name}.jsonl").read_text().splitlines())
     tracker = getattr(ct, saved["tracker"])(**saved["settings"])
@@ -34,3 +36,12 @@ def test_a_snapshot_keeps_its_clock():
 def test_a_snapshot_without_embeddings_goes_on():
     live = ct.LiveTracker.load(SNAPSHOTS / "boxes_only.npz", ct.cuetrack_plus(footing=5.0))
     assert live.update([BOX + 300, BOX], [0.9, 0.9], [2, 0], timestamp=100.2).ids.tolist() == [2, 1]
+
+
+def test_a_batch_keeps_its_cameras_apart():
+    batch = ct.StreamBatch.load(SNAPSHOTS / "batch.npz")
+    results = batch.update(dict.fromkeys(batch.cameras, ([BOX + 300], [0.9])))
+    assert {camera: r.ids.tolist() for camera, r in results.items()} == {
+        "gate": [2],
+        ("yard", 2): [1],
+    }
