@@ -207,12 +207,12 @@ def _length(bench: Bench, table: ct.Table) -> None:
         for key in tables
     }
     timings, megabytes = race(runs, bench.rounds), []
-    for run in runs.values():
+    for key, run in runs.items():
         tracemalloc.start()
-        results = run()
+        _results = run()  # still held, so that they are not counted
         kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        megabytes.append(f"{(peak - kept) / 1e6:.1f} MB for {_frames(results)} frames")
+        megabytes.append(f"{(peak - kept) / 1e6:.1f} MB for {_frames([tables[key]])} frames")
     ratio = timings["long"].seconds / timings["short"].seconds
     print(f"10 times the frames: {ratio:.1f} times the time; working memory", ", ".join(megabytes))
 

@@ -88,6 +88,14 @@ def track_frames(
         )
         return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, planes)
 
+    def until_done(loop: _Loop) -> _Loop:
+        """After a dropped birth the run is made again with more slots, so it stops there."""
+        return lax.while_loop(
+            lambda at: (at[0] < length) & (at[1].faults[0] == 0),
+            lambda at: (at[0] + 1, track(*at)),
+            (jnp.int32(0), loop),
+        )[1]
+
     def track_or_idle(frame: Array, loop: _Loop) -> _Loop:
         """Past the last frame, only the planes may change: choosing would copy them whole."""
         after = track(frame, loop)
@@ -97,7 +105,7 @@ def track_frames(
     zero, plane = jnp.int32(0), jnp.zeros(inputs.scores.shape, jnp.int32)
     end = lax.platform_dependent(
         _Loop(zero, state, (zero,) * 3, (plane, plane, jnp.zeros_like(inputs.boxes))),
-        cpu=lambda loop: lax.fori_loop(zero, length, track, loop),
+        cpu=until_done,
         # An accelerator waits for the host after each turn of a loop whose length it must read.
         default=lambda loop: lax.fori_loop(0, capacity.frames, track_or_idle, loop),
     )
