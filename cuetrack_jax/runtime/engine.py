@@ -15,6 +15,7 @@ from cuetrack_jax.runtime import programs, steps, wire
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.compiler import runs_streams_in_turn
 from cuetrack_jax.runtime.devices import check_not_forked, claim_process, sharding_of
+from cuetrack_jax.runtime.frames import Frame, write_frame
 from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.packing import Layout, pack
 from cuetrack_jax.runtime.programs import Program
@@ -34,8 +35,7 @@ class Engine:
     _packed: Any  # each stream's (tracker, state)
     _pending: Any  # the same after the last call, until it is committed
     _shared: jax.Array | None  # `_vectors`, if the device reads them in place
-    _track: Callable | None  # compiled when first needed
-    _others: dict[Callable, Callable]  # likewise
+    _compiled: dict[Callable, Callable | None]  # all that were ever run; None until needed again
     _roomy: tuple[float, float]  # the detections and tracks up to which growth is far off
     _paced: int  # calls in a row that came at a live pace and were not roomy
     _is_prepared: bool  # whether the next capacity has been ordered
@@ -53,7 +53,7 @@ class Engine:
         self.columns = trackers[0].shape.columns
         self.origins = Origins(trackers[0].shape, len(trackers))
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
-        self._functions: dict[Callable, None] = {self._step: None}  # all that were ever run
+        self._compiled = {self._step: None}
         self._last_filling = -np.inf
         self._allocate(capacity, [None] * len(trackers))
 
@@ -72,6 +72,12 @@ class Engine:
             states = [state._replace(embeddings=state.embeddings[:, :0]) for state in states]
         self._allocate(self._larger(tracks, detections)._replace(embedding=embedding), states)
 
+    def write(self, stream: int, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
+        """Fills a live stream's `inputs` with one frame that fits, as seen from its origin."""
+        write_frame(self.lanes[stream], frame, dt, frame_size)
+        if self.origins.in_use:
+            self.origins.write(self.lanes[stream], stream, frame.boxes, frame.warp)
+
     def run(self) -> np.ndarray:
         """[streams, ...] output vectors; see `wire`."""
         while True:
@@ -83,22 +89,11 @@ class Engine:
 
     def dispatch(self, vectors: Any = None) -> jax.Array:
         """One attempt, on `inputs` or on vectors that are on the device; births may be dropped."""
-        check_not_forked()
-        if self._track is None:
-            self._track = programs.compiled(self.program)
-        if vectors is None:
-            vectors = self._on_device() if self._shared is None else self._shared
-        self._pending, outputs = self._track(self._packed, vectors)
-        return outputs
+        return self._call(self._step, vectors)
 
     def run_other(self, function: Callable) -> np.ndarray:
         """As `run`, with another function of `steps`, which starts no track."""
-        check_not_forked()
-        if function not in self._others:
-            self._others[function] = programs.compiled(self.program._replace(function=function))
-        self._pending, outputs = self._others[function](self._packed, self._on_device())
-        self._functions[function] = None
-        return self.fetch(outputs)
+        return self.fetch(self._call(function, None))
 
     def commit(self) -> None:
         self._packed = self._pending
@@ -119,7 +114,7 @@ class Engine:
         if self._paced >= 3:
             self._is_prepared = True
             program = self._program_for(self.capacity.doubled())
-            for function in self._functions:
+            for function in self._compiled:
                 programs.compile_ahead(program._replace(function=function))
 
     def states(self) -> list[State]:
@@ -160,6 +155,16 @@ class Engine:
         self.set_states({stream: self._blank.state._replace(next_id=state.next_id)})
         return np.sort(state.ids[state.ids > 0])
 
+    def _call(self, function: Callable, vectors: Any) -> jax.Array:
+        check_not_forked()
+        if (compiled := self._compiled.get(function)) is None:
+            compiled = programs.compiled(self.program._replace(function=function))
+            self._compiled[function] = compiled
+        if vectors is None:
+            vectors = self._on_device() if self._shared is None else self._shared
+        self._pending, outputs = compiled(self._packed, vectors)
+        return outputs
+
     def _larger(self, tracks: int, detections: int) -> Capacity:
         """The tightest that holds these, unless only the one compiled ahead would be at hand."""
         tight, ahead = self.capacity.holding(tracks, detections), self.capacity.doubled()
@@ -174,7 +179,7 @@ class Engine:
     def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
         self.capacity, self.program = capacity, self._program_for(capacity)
         self._blank = _blank(self._kind, capacity.tracks, capacity.embedding)
-        self._track, self._others = None, {}
+        self._compiled = dict.fromkeys(self._compiled)
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
         vectors = np.stack([self._vector(*stream) for stream in enumerate(states)])

@@ -180,9 +180,7 @@ class LiveTracker:
     def _write(self, frame: Frame, dt: float) -> None:
         engine = self._engine
         engine.reserve(len(frame.scores), frames.embedding_size(frame))
-        frames.write_frame(engine.lanes[0], frame, dt, frame.frame_size or self._frame_size)
-        if engine.origins.in_use:
-            engine.origins.write(engine.lanes[0], 0, frame.boxes, frame.warp)
+        engine.write(0, frame, dt, frame.frame_size or self._frame_size)
 
     def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
         self._write(frame, dt)

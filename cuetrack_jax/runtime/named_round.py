@@ -95,12 +95,10 @@ class NamedRound:
     def _write(self) -> None:
         if self.errors and not self._entries:
             raise next(iter(self.errors.values()))
-        self._engine.inputs.length[:], origins = 0, self._engine.origins
+        self._engine.inputs.length[:] = 0
         for lane, frame, _, dt in self._entries.values():
             frame_size = frame.frame_size or self._roster.frame_sizes[lane].tolist()
-            frames.write_frame(self._engine.lanes[lane], frame, dt, frame_size)
-            if origins.in_use:
-                origins.write(self._engine.lanes[lane], lane, frame.boxes, frame.warp)
+            self._engine.write(lane, frame, dt, frame_size)
 
     def _finish(self, found: dict[Hashable, Result]) -> dict[Hashable, Result]:
         if self._entries:
