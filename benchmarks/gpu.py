@@ -53,7 +53,11 @@ def paths(tracker: ct.Tracker, streams: int) -> dict[str, tuple]:
     for name, frames in ("update_arrays", 1), ("track_sequences", 256):
         program = Engine([tracker] * streams, Capacity(SLOTS, ROWS, 0, frames), own_cpu()).program
         states = np.zeros((streams, program.layout.size), np.int32)
-        found[name] = jax.vmap(program.for_one_stream), states, program.blank_inputs()
+        found[name] = (
+            jax.vmap(program.for_one_stream),
+            states,
+            np.zeros((streams, program.input_layout.size), np.float32),
+        )
     return found
 
 

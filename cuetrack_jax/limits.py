@@ -5,7 +5,7 @@ from cuetrack_jax.errors import InputError
 MAX_DETECTIONS = 8_192  # in one frame; detectors commonly stop at 300 or 1,000
 MAX_TRACKS = 16_384  # alive at once, lost ones included
 MAX_FRAMES = 10_000_000  # in one recorded sequence: 92 hours at 30 frames a second
-MAX_CLASS = 2**24  # whole numbers are exact in float32 up to here
+MAX_CLASS = 2**24 - 1  # float32 tells these from all larger numbers
 SCORE_TOLERANCE = 1e-3  # a score this close to 0..1 is a probability that was rounded badly
 
 

@@ -7,7 +7,7 @@ are left to the path search.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import chex
@@ -94,10 +94,10 @@ def maximise(
     market = computed_once(market._replace(prices=market.prices + prohibitive))
     profit = (gain - candidates.of_columns(market.prices)).max(axis=1)
     tempted = open_rows & (candidates.by_row(profit) > 0)
-    return settle(market, tempted, gain, candidates)
+    return settle(market, tempted, functools.partial(candidates.full_row, gain))
 
 
-def settle(market: Market, tempted: Array, gain: Array, candidates: Candidates) -> Match:
+def settle(market: Market, tempted: Array, gains_of: Callable[[Array], Array]) -> Match:
     """After the bidding, searches for each row that was outbid and is `tempted` by some column."""
 
     def settle_next(loop: tuple[Market, Array, Array]) -> tuple[Market, Array, Array]:
@@ -105,7 +105,7 @@ def settle(market: Market, tempted: Array, gain: Array, candidates: Candidates) 
         # Under vmap this also runs for problems that are done, while others are not.
         row = first(waiting)
         row = jnp.where(row < len(waiting), row, NONE)
-        return augment(market, row, gain, candidates), put(waiting, row, False), rounds + 1
+        return augment(market, row, gains_of), put(waiting, row, False), rounds + 1
 
     start = (market, tempted & (market.columns == NONE), jnp.int32(1))
     market, _, rounds = lax.while_loop(lambda loop: loop[1].any(), settle_next, varying_like(start))

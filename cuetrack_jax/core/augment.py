@@ -1,12 +1,13 @@
 """Settling one row that the auction left over, by Dijkstra's search for the cheapest reshuffle."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.candidates import Candidates
+from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.indexing import NONE, first, put, take
 from cuetrack_jax.core.varying import varying_like
 
@@ -32,12 +33,12 @@ class _Search(NamedTuple):
     quit_loss: Array
 
 
-def augment(market: Market, root: Array, gain: Array, candidates: Candidates) -> Market:
+def augment(market: Market, root: Array, gains_of: Callable[[Array], Array]) -> Market:
     """Gives the unmatched row `root` a column if that raises the total gain. NONE does nothing."""
-    size = candidates.size
+    size = len(market.rows)
 
     def visit(search: _Search) -> _Search:
-        profits = candidates.full_row(gain, search.row) - market.prices
+        profits = computed_once(gains_of(search.row) - market.prices)
         held = jnp.where(search.column == NONE, 0, take(profits, search.column))
         homeless_loss = search.loss + held
         quitter = jnp.where(homeless_loss < search.quit_loss, search.row, search.quitter)

@@ -11,7 +11,8 @@ from jaxtyping import Bool, Int
 from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns, Candidates
 from cuetrack_jax.core.corners import Corners
-from cuetrack_jax.core.indexing import indices, invert, is_small, take
+from cuetrack_jax.core.indexing import indices, is_small, take
+from cuetrack_jax.core.ranks import invert
 
 Outcome = TypeVar("Outcome")
 

@@ -11,6 +11,9 @@ from jax import Array, lax
 Tree = TypeVar("Tree")
 Arguments = ParamSpec("Arguments")
 
+# True while tracing a program that will be compiled so that XLA keeps `optimization_barrier`.
+natively = jax.make_user_context(False)
+
 
 def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
     """Marks a part of the step whose result is complete before the next part begins."""
@@ -25,12 +28,19 @@ def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
     return completed
 
 
+def stored(values: Tree) -> Tree:
+    """As `computed_once`, but only in native code, where it costs next to nothing."""
+    return jax.tree.map(lax.optimization_barrier, values) if natively.value else values
+
+
 def computed_once(values: Tree) -> Tree:
     """The same values, held in memory.
 
     Left alone, XLA repeats the whole Kalman prediction for every pair of boxes. jax 0.10 removes
     `optimization_barrier` on CPU before it fuses, but never fuses across a branch.
     """
+    if natively.value:
+        return stored(values)
 
     def behind_branch(values: Tree) -> Tree:
         always = lax.optimization_barrier(True)

@@ -37,27 +37,20 @@ def largest_at(index: Int[Array, " N"], values: Int[Array, " N"], size: int) -> 
     return empty.at[index].max(values, mode="drop", wrap_negative_indices=False)
 
 
-def invert(index: Int[Array, " N"], size: int) -> Int[Array, " size"]:
-    """For each place, the position in `index` that names it, or NONE."""
-    return largest_at(index, indices(len(index)), size)
-
-
 def first(mask: Bool[Array, " N"]) -> Int[Array, ""]:
     """The first true position, or N. Unlike `argmax`, this vectorises on CPU."""
     return jnp.where(mask, indices(len(mask)), len(mask)).min()
 
 
-def rank(mask: Bool[Array, " N"]) -> tuple[Int[Array, " N"], Int[Array, ""]]:
-    """Numbers the true entries from 0, the rest NONE, and counts them."""
+def running_count(mask: Bool[Array, " N"]) -> Int[Array, " N"]:
+    """For each position, the true entries up to and with it."""
     size, ones = len(mask), mask.astype(jnp.int32)
-    if is_small(size, size):
-        axis = _axis_to_reduce(size)
-        up_to = jnp.expand_dims(indices(size), 1 - axis) <= jnp.expand_dims(indices(size), axis)
-        ones = jnp.expand_dims(computed_once(ones), 1 - axis)
-        counts = jnp.where(up_to, ones, 0).sum(axis, dtype=jnp.int32)
-    else:
-        counts = jnp.cumsum(ones, dtype=jnp.int32)
-    return jnp.where(mask, counts - 1, NONE), counts[-1]
+    if not is_small(size, size):
+        return jnp.cumsum(ones, dtype=jnp.int32)
+    axis = _axis_to_reduce(size)
+    up_to = jnp.expand_dims(indices(size), 1 - axis) <= jnp.expand_dims(indices(size), axis)
+    ones = jnp.expand_dims(computed_once(ones), 1 - axis)
+    return jnp.where(up_to, ones, 0).sum(axis, dtype=jnp.int32)
 
 
 def put(values: Array, index: Array, value: Array | int) -> Array:

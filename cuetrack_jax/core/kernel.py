@@ -16,8 +16,9 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Int
 
 from cuetrack_jax.core.auction import Match
-from cuetrack_jax.core.indexing import NONE, invert
-from cuetrack_jax.core.rowwise import best_of
+from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.ranks import invert
+from cuetrack_jax.core.row_auction import best_of
 
 _WARP_GROUP = 128  # threads
 
@@ -139,7 +140,7 @@ def _solve(gains_of: GainsOfRow, lanes: Array, count: Array) -> tuple[Array, Arr
 
 
 def _bid(gains_of: GainsOfRow, lanes: Array, row: Array, market: _Market) -> _Market:
-    best, choice, second = best_of(gains_of(row), lanes)
+    best, choice, second = best_of(gains_of(row), lanes, len(lanes))
     choice, bid = jnp.where(best > 0, choice, NONE), best - second
     to_beat = jnp.where(market.owners == NONE, -1, market.prices)
     wins = jnp.where(lanes == choice, bid - to_beat, 0) > 0

@@ -12,7 +12,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.indexing import NONE, indices, invert, rank, take
+from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.indexing import NONE, indices
+from cuetrack_jax.core.ranks import pair_in_order, rank
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State
 
 CLOCK_TOLERANCE = 1.001  # a float32 sum of thirty 1/30 s may land on either side of 1
@@ -74,6 +76,7 @@ def is_missing(state: State) -> Bool[Array, " T"]:
 
 
 def remove(state: State, which: ArrayLike) -> State:
+    which = stored(which)
     return state._replace(
         status=jnp.where(which, FREE, state.status), ids=jnp.where(which, NONE, state.ids)
     )
@@ -91,7 +94,8 @@ def find_slots(
     state: State, newborn: Bool[Array, " D"], scores: Array
 ) -> tuple[Int[Array, " D"], Int[Array, ""]]:
     """The lowest free slots, in row order, and the count of the weakest rows that get none."""
-    free_ranks, room = rank(state.status == FREE)
+    free = state.status == FREE
+    room = free.sum(dtype=jnp.int32)
     dropped = jnp.maximum(newborn.sum(dtype=jnp.int32) - room, 0)
 
     def strongest() -> Array:
@@ -101,8 +105,7 @@ def find_slots(
         return newborn & (ahead.sum(axis=1, dtype=jnp.int32) < room)
 
     admitted = lax.cond(dropped > 0, strongest, lambda: newborn)
-    free_slots = invert(free_ranks, len(newborn))
-    return jnp.where(admitted, take(free_slots, rank(admitted)[0]), NONE), dropped
+    return pair_in_order(admitted, free), dropped
 
 
 def record_hits(state: State, sighting: Sighting) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.limits import MAX_CLASS, check_detection_count
+from cuetrack_jax.limits import check_detection_count
 from cuetrack_jax.runtime.programs import Program
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Inputs, Summary, split_planes
 
@@ -56,9 +56,6 @@ def is_misshapen(frames: PaddedFrames, xp: Any) -> Any:
     faulty = frames.counts > rows
     if frames.warps is not None:
         faulty |= ~xp.isfinite(frames.warps).all(axis=(1, 2))
-    if frames.classes is not None:
-        used = xp.arange(rows)[None] < frames.counts[:, None]
-        faulty |= (used & (abs(frames.classes) > MAX_CLASS)).any(axis=1)
     return faulty & (frames.counts >= 0)
 
 
@@ -69,7 +66,7 @@ def write_on_host(inputs: Inputs, frames: PaddedFrames, active: np.ndarray) -> N
     inputs.counts[:cameras, 0] = frames.counts
     inputs.warps[:cameras, 0] = np.eye(2, 3) if frames.warps is None else frames.warps
     with np.errstate(over="ignore", invalid="ignore"):  # padding may hold anything
-        inputs.boxes[:cameras, :, :rows] = frames.boxes[:, :rows].transpose(0, 2, 1)
+        inputs.boxes[:cameras, :rows] = frames.boxes[:, :rows]
         inputs.scores[:cameras, :rows] = frames.scores[:, :rows]
         inputs.classes[:cameras, :rows] = -1 if frames.classes is None else frames.classes[:, :rows]
         if inputs.embeddings.size:
@@ -92,7 +89,7 @@ def write_on_device(program: Program, frames: PaddedFrames, cameras: Array) -> t
         dts=cameras[:, 1:2],
         warps=warps[:, None],
         frame_size=cameras[:, 2:],
-        boxes=frames.boxes.transpose(0, 2, 1),
+        boxes=frames.boxes,
         scores=frames.scores,
         classes=jnp.full((count, rows), -1) if frames.classes is None else frames.classes,
         embeddings=jnp.zeros((count, 0, 0)) if frames.embeddings is None else frames.embeddings,
@@ -101,14 +98,17 @@ def write_on_device(program: Program, frames: PaddedFrames, cameras: Array) -> t
         _padded(plane.astype(jnp.float32), (count, *shape)).reshape(count, -1)
         for plane, (shape, _) in zip(inputs, program.input_layout.leaves, strict=True)
     ]
-    return _padded(jnp.concatenate(planes, axis=1), program.input_shape), counts
+    return _padded(
+        jnp.concatenate(planes, axis=1), (program.streams, program.input_layout.size)
+    ), counts
 
 
 def read(program: Program, outputs: Any, cameras: int, rows: int) -> PaddedResults:
     """Works on NumPy's arrays and under `jit`."""
     outputs, capacity = outputs[:cameras], program.capacity.detections
     xp = np if isinstance(outputs, np.ndarray) else jnp
-    summary, planes = summaries(outputs), split_planes(outputs, capacity, program.columns)
+    summary = summaries(outputs)
+    planes = split_planes(outputs, capacity, program.columns, program.capacity.tracks)
     ran = summary.next_id[:, None] > 0  # a camera that waited has outputs of zero
 
     def fitted(plane: Any, fill: int) -> Any:
@@ -118,7 +118,7 @@ def read(program: Program, outputs: Any, cameras: int, rows: int) -> PaddedResul
     ids = fitted(xp.where(ran, planes.ids, -1), -1)
     return PaddedResults(
         ids=ids,
-        boxes=fitted(planes.boxes.transpose(0, 2, 1), 0),
+        boxes=fitted(planes.boxes, 0),
         classes=fitted(xp.where(ran, planes.classes, -1), -1),
         invalid=summary.invalid,
         began=ids >= summary.first_new_id[:, None],
@@ -138,7 +138,7 @@ def read_on_device(
 
 def summaries(outputs: Any) -> Summary:
     """With an [S] array for each count."""
-    return Summary(*outputs[:, :SUMMARY_SIZE].T)
+    return Summary(*outputs[:, :SUMMARY_SIZE].T.copy())
 
 
 def _padded(array: Array, shape: tuple[int, ...]) -> Array:

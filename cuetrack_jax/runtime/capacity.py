@@ -5,8 +5,10 @@ from typing import NamedTuple
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_DETECTIONS, MAX_TRACKS
 
-_SMALL_SIZES = (16, 32, 48, 64, 96, 128, 192, 256)
-_FEWEST_TRACKS = 64  # fewer would be no faster: LLVM unrolls shorter loops instead of vectorising
+_SMALL_SIZES = (16, 32, 48, 64, 80, 96, 128, 192, 256)
+_FEWEST_TRACKS = 48
+_FEWEST_LIVE_TRACKS = 64  # a live stream must not outgrow them before the next size has compiled
+_LOST_ROOM = 1.25  # a recording's slots, over the most detections in one of its frames
 
 
 class Capacity(NamedTuple):
@@ -38,7 +40,9 @@ class Capacity(NamedTuple):
 
 def starting_capacity(detections: int, embedding: int = 0, frames: int = 1) -> Capacity:
     size = size_for(detections)
-    return Capacity(max(size, _FEWEST_TRACKS), size, embedding, frames)
+    for_recording = max(size_for(round(_LOST_ROOM * detections)), _FEWEST_TRACKS)
+    tracks = max(size, _FEWEST_LIVE_TRACKS) if frames == 1 else for_recording
+    return Capacity(tracks, size, embedding, frames)
 
 
 def size_for(count: int) -> int:

@@ -1,37 +1,29 @@
 """Compiling a function over many streams, in the way that suits the device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import Jaxpr
 from jax.sharding import Mesh, PartitionSpec
 
-from cuetrack_jax.runtime.devices import sharding_of
-
-StreamFunction = Callable[[Any, Any], tuple[Array, Array]]
+from cuetrack_jax.core.barriers import natively
+from cuetrack_jax.runtime.devices import is_own, sharding_of
+from cuetrack_jax.runtime.last_pass import BODY_MARK, IN_PLACE_MARK, last_pass
 
 _CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 2,  # runs as fast as 3, and compiles a third sooner
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # for fewer buffers
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": True,  # NaN is masked wherever the step takes a minimum
     # Short loops stay plain vector loops: no trees, hand-overs to threads or library calls.
-    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
+    # Barriers stay until the last pass.
+    "xla_disable_hlo_passes": (
+        "tree_reduction_rewriter,cpu-parallel-task-assigner,cse_barrier_expander"
+    ),
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-# What XLA can emit inside one native function. It aborts on a sort, a scatter or a library call.
-_INLINE_PRIMITIVES = frozenset(
-    """
-    abs add and atan2 bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond
-    convert_element_type copy copy_p cos custom_jvp_call div dynamic_slice dynamic_update_slice eq
-    exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max
-    min mul ne neg not optimization_barrier or pad platform_index pow reduce_and reduce_max
-    reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n shift_left
-    shift_right_arithmetic shift_right_logical sign sin slice split sqrt square squeeze stack
-    stop_gradient sub tanh tile transpose unstack while xor
-    """.split()  # noqa: SIM905
-)
 
 
 def runs_streams_in_turn(mesh: Mesh) -> bool:
@@ -39,41 +31,67 @@ def runs_streams_in_turn(mesh: Mesh) -> bool:
     return mesh.devices.flat[0].platform == "cpu"
 
 
-def compile_streams(function: StreamFunction, mesh: Mesh) -> StreamFunction:
-    """Maps `function` over the leading axis of its arrays, which is sharded over `mesh`."""
+def writes_in_place(mesh: Mesh) -> bool:
+    return is_own(mesh) and runs_streams_in_turn(mesh)
 
+
+def compile_streams(function: Callable, mesh: Mesh, *arguments: Array) -> Callable:
+    """Maps `function` over the leading axis of arrays like these, which is sharded over `mesh`."""
+    mapped = _in_turn(function) if runs_streams_in_turn(mesh) else jax.vmap(function)
+    return _compiled(mapped, mesh, arguments)
+
+
+def compile_in_place(
+    function: Callable, mesh: Mesh, source: Array, target: Array, start: int
+) -> Callable[[list[Array]], Any]:
+    """As `compile_streams`, but the vectors that `function` returns are written into `target`.
+
+    They lie end to end in each row, from column `start`. Call the result with `[source, target]`:
+    it bypasses `jit`, and has written by the time that it returns. JAX's arrays cannot change,
+    so `target` must be one that reads our own NumPy memory.
+    """
+
+    def write(source: Array, target: Array) -> Array:
+        column = start
+        for piece in _in_turn(function, IN_PLACE_MARK)(source):
+            target = lax.dynamic_update_slice(target, piece, (0, column))
+            column += piece.shape[1]
+        return lax.optimization_barrier(target)[:1, 0]  # or XLA would drop the work as unused
+
+    executable = _compiled(write, mesh, (source, target)).runtime_executable()
+    if mesh.size == 1:
+        return executable.execute_sharded
+    return lambda arguments: (
+        executable.execute_sharded(arguments, True).consume_token().block_until_ready()
+    )
+
+
+def _in_turn(function: Callable, *marks: str) -> Callable:
     @jax.jit
-    def in_turn(states: Array, inputs: Array) -> tuple[Array, Array]:
-        return lax.map(lambda stream: function(*stream), (states, inputs))
+    def body(*arrays: Array) -> Any:
+        if len(arrays[0]) > 1:
+            return lax.map(lambda stream: function(*stream), arrays)
+        return jax.tree.map(lambda result: result[None], function(*(one[0] for one in arrays)))
 
-    def as_one_kernel_if_possible(states: Array, inputs: Array) -> tuple[Array, Array]:
-        used = _primitives(jax.make_jaxpr(in_turn)(states, inputs).jaxpr)
-        states, outputs = in_turn(states, inputs)
-        if _INLINE_PRIMITIVES.issuperset(used):
-            # XLA's own mark for small loops: it emits the call as one native function, where it
-            # would otherwise schedule every operation. It aborts if an argument goes unused.
-            states = set_xla_metadata(states, xla_cpu_small_call="true", inlineable="false")
-        return states, outputs
+    def marked(*arrays: Array) -> Any:
+        with natively(True):
+            first, *rest = body(*arrays)
+        # XLA aborts if an argument of this call goes unused.
+        attributes = dict.fromkeys((BODY_MARK, *marks), "true")
+        return set_xla_metadata(first, inlineable="false", **attributes), *rest
 
-    mapped: StreamFunction = jax.vmap(function)
-    options = None
-    if runs_streams_in_turn(mesh):
-        mapped, options = as_one_kernel_if_possible, _CPU_OPTIONS
+    return marked
+
+
+def _compiled(function: Callable, mesh: Mesh, arguments: tuple[Array, ...]) -> Any:
     if mesh.size > 1:
         spec = PartitionSpec(mesh.axis_names)
-        mapped = jax.shard_map(mapped, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    sharding = sharding_of(mesh)
-    return jax.jit(mapped, in_shardings=sharding, out_shardings=sharding, compiler_options=options)
-
-
-def _primitives(jaxpr: Jaxpr) -> Iterator[str]:
-    """Of the code that a CPU runs."""
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        inner = jax.tree.leaves(dict(equation.params))
-        if platforms := equation.params.get("branches_platforms"):
-            on_cpu = next(at for at, names in enumerate(platforms) if not names or "cpu" in names)
-            inner = [equation.params["branches"][on_cpu]]
-        for value in inner:
-            if isinstance(body := getattr(value, "jaxpr", value), Jaxpr):
-                yield from _primitives(body)
+        function = jax.shard_map(
+            function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
+        )
+    sharding, options = sharding_of(mesh), _CPU_OPTIONS if runs_streams_in_turn(mesh) else None
+    lowered = jax.jit(function, in_shardings=sharding, out_shardings=sharding).lower(*arguments)
+    with last_pass():
+        compiled = lowered.compile(options)
+    jax.block_until_ready(compiled(*arguments))  # the first call is slow
+    return compiled

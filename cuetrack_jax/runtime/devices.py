@@ -11,6 +11,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDev
 from jaxlib import xla_client
 
 _STREAMS_A_CORE = 8  # fewer are tracked sooner than another thread wakes
+_CACHE_LINE = 16  # float32 numbers; a CPU shares an array's memory if it starts on one
+
+_own_clients: set[Any] = set()
 
 
 def cores() -> int:
@@ -27,7 +30,24 @@ def own_cpu(threads: int = 1) -> Mesh:
     """
     claim_process()
     client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
+    _own_clients.add(client)
     return Mesh(np.array(client.local_devices()), ("streams",))
+
+
+def is_own(mesh: Mesh) -> bool:
+    return mesh.devices.flat[0].client in _own_clients
+
+
+def shared_zeros(rows: int, columns: int, mesh: Mesh) -> list[tuple[np.ndarray, jax.Array]]:
+    """Two float32 arrays of at least this size, each as NumPy and as our own CPU see it."""
+    columns = -(-columns // _CACHE_LINE) * _CACHE_LINE
+    room = np.zeros(2 * rows * columns + _CACHE_LINE, np.float32)
+    start = -room.ctypes.data // room.itemsize % _CACHE_LINE
+    halves, sharding = room[start:][: 2 * rows * columns].reshape(2, rows, -1), sharding_of(mesh)
+    return [
+        (half, jax.make_array_from_callback(half.shape, sharding, half.__getitem__))
+        for half in halves
+    ]
 
 
 def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -> Mesh:
@@ -37,6 +57,7 @@ def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -
     return Mesh(np.array(devices or jax.local_devices()[:1]), ("streams",))
 
 
+@functools.cache
 def sharding_of(mesh: Mesh) -> Sharding:
     """For arrays whose first axis is the streams."""
     if mesh.size == 1:

@@ -1,4 +1,4 @@
-"""The states of several streams on the device, in arrays that grow so that nothing is dropped."""
+"""The states of several streams, in arrays that grow so that nothing is dropped."""
 
 import functools
 import time
@@ -11,14 +11,15 @@ from jax.sharding import Mesh
 
 from cuetrack_jax.core.state import State
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.runtime import programs, steps, wire
+from cuetrack_jax.runtime import programs, steps
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.compiler import runs_streams_in_turn
-from cuetrack_jax.runtime.devices import check_not_forked, claim_process, sharding_of
-from cuetrack_jax.runtime.frames import Frame, write_frame
+from cuetrack_jax.runtime.devices import check_not_forked, claim_process
+from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.packing import Layout, pack
 from cuetrack_jax.runtime.programs import Program
+from cuetrack_jax.runtime.stores import Store, store_for
 from cuetrack_jax.trackers.tracker import Tracker
 
 _FILLING = 0.4  # of a capacity; the rest must last while the next one compiles
@@ -26,15 +27,10 @@ _LIVE_PACE = 0.004  # seconds; calls that come faster replay a recording, and ha
 
 
 class Engine:
-    """Fill `inputs`, `run`, look at the outputs, and `commit` to keep the new states."""
+    """Fill the inputs at `store.port`, `run`, read its outputs, and `store.commit` the states."""
 
     capacity: Capacity
-    inputs: wire.Inputs  # views of `_vectors`, with a leading axis of streams
-    lanes: list[wire.Inputs]  # the same for each stream
-    _vectors: np.ndarray
-    _packed: Any  # each stream's (tracker, state)
-    _pending: Any  # the same after the last call, until it is committed
-    _shared: jax.Array | None  # `_vectors`, if the device reads them in place
+    store: Store  # a new one whenever the capacity grows
     _compiled: dict[Callable, Callable | None]  # all that were ever run; None until needed again
     _roomy: tuple[float, float]  # the detections and tracks up to which growth is far off
     _paced: int  # calls in a row that came at a live pace and were not roomy
@@ -45,11 +41,8 @@ class Engine:
         claim_process()
         distinct = {id(tracker): tracker for tracker in trackers}
         numbers = {key: np.array(jax.tree.leaves(one), "f4") for key, one in distinct.items()}
-        self._settings = np.stack([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
-        self._kind = jax.tree.structure(trackers[0])
-        self._mesh, self.sharding = mesh, sharding_of(mesh)
-        # `device_get` is slow, but off the CPU a transfer guard allows nothing else.
-        self.fetch: Callable = np.asarray if runs_streams_in_turn(mesh) else jax.device_get
+        self._settings = np.array([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
+        self._kind, self._mesh = jax.tree.structure(trackers[0]), mesh
         self.columns = trackers[0].shape.columns
         self.origins = Origins(trackers[0].shape, len(trackers))
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
@@ -58,7 +51,7 @@ class Engine:
         self._allocate(capacity, [None] * len(trackers))
 
     def reserve(self, detections: int, embedding: int, tracks: int = 0) -> None:
-        """Makes room for such a frame. Growing clears `inputs`."""
+        """Makes room for such a frame. Growing clears the inputs."""
         old = self.capacity
         embedding = embedding or old.embedding
         if detections <= old.detections and embedding == old.embedding and tracks <= old.tracks:
@@ -72,37 +65,38 @@ class Engine:
             states = [state._replace(embeddings=state.embeddings[:, :0]) for state in states]
         self._allocate(self._larger(tracks, detections)._replace(embedding=embedding), states)
 
-    def write(self, stream: int, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
-        """Fills a live stream's `inputs` with one frame that fits, as seen from its origin."""
-        write_frame(self.lanes[stream], frame, dt, frame_size)
+    def write(self, stream: int, frame: Frame, dt: float, frame_size: tuple[float, float]) -> Lane:
+        """Fills a live stream's inputs with one frame that fits, as seen from its origin."""
+        lane = self.store.port.lanes[stream]
+        lane.write(frame, dt, frame_size)
         if self.origins.in_use:
-            self.origins.write(self.lanes[stream], stream, frame.boxes, frame.warp)
+            self.origins.write(lane.inputs, stream, frame.boxes, frame.warp)
+        return lane
 
     def run(self) -> np.ndarray:
-        """[streams, ...] output vectors; see `wire`."""
-        while True:
-            outputs = self.fetch(self.dispatch())
-            dropped = outputs[0, 0] if len(outputs) == 1 else outputs[:, 0].max()
-            if not dropped:
-                return outputs
+        """[streams, ...] output vectors, see `wire`, which hold until the next call."""
+        while dropped := (outputs := self.attempt())[:, 0].max():
             self.add_slots(int(dropped))
+        return outputs
 
-    def dispatch(self, vectors: Any = None) -> jax.Array:
-        """One attempt, on `inputs` or on vectors that are on the device; births may be dropped."""
-        return self._call(self._step, vectors)
+    def attempt(self, function: Callable | None = None) -> np.ndarray:
+        """As `run`, but births may be dropped. It may be of another function of `steps`."""
+        self.store.call(self.compiled(function))
+        return self.store.port.outputs
 
-    def run_other(self, function: Callable) -> np.ndarray:
-        """As `run`, with another function of `steps`, which starts no track."""
-        return self.fetch(self._call(function, None))
-
-    def commit(self) -> None:
-        self._packed = self._pending
+    def compiled(self, function: Callable | None = None) -> Callable:
+        check_not_forked()
+        function = function or self._step
+        if (compiled := self._compiled.get(function)) is None:
+            compiled = programs.compiled(self.program._replace(function=function))
+            self._compiled[function] = compiled
+        return compiled
 
     def add_slots(self, count: int) -> None:
-        """Keeps `inputs`."""
-        old = self.inputs
+        """Keeps the inputs."""
+        old = self.store.port.inputs
         self._allocate(self._larger(self.capacity.tracks + count, 0), self.states())
-        for room, held in zip(self.inputs, old, strict=True):
+        for room, held in zip(self.store.port.inputs, old, strict=True):
             room[tuple(map(slice, held.shape))] = held
 
     def anticipate(self, detections: int, tracks: int) -> None:
@@ -118,20 +112,20 @@ class Engine:
                 programs.compile_ahead(program._replace(function=function))
 
     def states(self) -> list[State]:
-        return [self.program.layout.unpack(vector)[1] for vector in jax.device_get(self._packed)]
+        return [self.program.layout.unpack(vector)[1] for vector in self.store.packed()]
 
     def state(self, stream: int) -> State:
-        return self.program.layout.unpack(jax.device_get(self._packed)[stream])[1]
+        return self.program.layout.unpack(self.store.packed()[stream])[1]
 
     def set_states(self, states: Mapping[int, State | None]) -> None:
         """Replaces these streams' states with ones that fit; None empties one."""
         check_not_forked()
-        vectors = np.array(jax.device_get(self._packed))
+        vectors = self.store.packed()
         for stream, state in states.items():
             vectors[stream] = self._vector(stream, state)
             if state is None:
                 self.origins.set(stream, 0)
-        self._packed = jax.device_put(vectors, self.sharding)
+        self.store.set_packed(vectors)
 
     def restore(self, states: Mapping[int, State]) -> None:
         """As `set_states`, with room made for them."""
@@ -142,7 +136,7 @@ class Engine:
 
     def recentre(self, stream: int, rows: np.ndarray) -> bool:
         """Moves the stream's origin if these rows, already written, need it. Then write again."""
-        is_picture = self.lanes[stream].frame_size.any()
+        is_picture = self.store.port.inputs.frame_size[stream].any()
         if is_picture or not self.origins.has_far(stream, rows):
             return False
         if state := self.origins.recentred(stream, rows, self.state(stream)):
@@ -155,22 +149,15 @@ class Engine:
         self.set_states({stream: self._blank.state._replace(next_id=state.next_id)})
         return np.sort(state.ids[state.ids > 0])
 
-    def _call(self, function: Callable, vectors: Any) -> jax.Array:
-        check_not_forked()
-        if (compiled := self._compiled.get(function)) is None:
-            compiled = programs.compiled(self.program._replace(function=function))
-            self._compiled[function] = compiled
-        if vectors is None:
-            vectors = self._on_device() if self._shared is None else self._shared
-        self._pending, outputs = compiled(self._packed, vectors)
-        return outputs
-
     def _larger(self, tracks: int, detections: int) -> Capacity:
         """The tightest that holds these, unless only the one compiled ahead would be at hand."""
-        tight, ahead = self.capacity.holding(tracks, detections), self.capacity.doubled()
+        tight = self.capacity.holding(tracks, detections)
+        if not self._is_prepared:
+            return tight
+        ahead = self.capacity.doubled()
         fits = ahead.tracks >= tight.tracks and ahead.detections >= tight.detections
         begun = [programs.is_begun(self._program_for(one)) for one in (tight, ahead)]
-        return ahead if self._is_prepared and fits and begun == [False, True] else tight
+        return ahead if fits and begun == [False, True] else tight
 
     def _program_for(self, capacity: Capacity) -> Program:
         layout = _blank(self._kind, capacity.tracks, capacity.embedding).layout
@@ -182,16 +169,8 @@ class Engine:
         self._compiled = dict.fromkeys(self._compiled)
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
-        vectors = np.stack([self._vector(*stream) for stream in enumerate(states)])
-        self._packed = jax.device_put(vectors, self.sharding)
-        self._vectors = self.program.blank_inputs()
-        self.inputs = self.program.input_layout.unpack(self._vectors)
-        self.inputs.warps[:] = np.eye(2, 3)
-        self.lanes = [wire.Inputs(*views) for views in zip(*self.inputs, strict=True)]
-        self._shared = _if_shared(self._on_device(), self._vectors)
-
-    def _on_device(self) -> jax.Array:
-        return jax.device_put(self._vectors, self.sharding, may_alias=True)
+        self.store = store_for(self.program)
+        self.store.set_packed(np.array([self._vector(*stream) for stream in enumerate(states)]))
 
     def _vector(self, stream: int, state: State | None) -> np.ndarray:
         sizes = self.capacity.tracks, self.capacity.embedding
@@ -211,14 +190,3 @@ def _blank(kind: Any, tracks: int, embedding: int) -> _Blank:
     tracker = kind.unflatten(np.zeros(kind.num_leaves, np.float32))
     state = tracker.empty_state(tracks, embedding)
     return _Blank(state, pack(state), Layout.of((tracker, state)))
-
-
-def _if_shared(on_device: jax.Array, vectors: np.ndarray) -> jax.Array | None:
-    """The array, if the device reads NumPy's own memory: then no call need send it again."""
-    shards = on_device.addressable_shards
-    is_shared = all(
-        shard.device.platform == "cpu"
-        and shard.data.unsafe_buffer_pointer() == vectors[shard.index].ctypes.data
-        for shard in shards
-    )
-    return on_device if is_shared else None

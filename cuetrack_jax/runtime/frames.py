@@ -7,11 +7,8 @@ import numpy as np
 
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.limits import MAX_CLASS, MAX_DETECTIONS, check_detection_count
+from cuetrack_jax.limits import MAX_DETECTIONS, check_detection_count
 from cuetrack_jax.runtime.class_names import ClassNames
-from cuetrack_jax.runtime.wire import Inputs
-
-STILL = np.eye(2, 3, dtype=np.float32)
 
 
 class Frame(NamedTuple):
@@ -67,10 +64,12 @@ def as_warp(warp: Any) -> np.ndarray:
 def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
     """The fields of a `Frame` in NumPy arrays whose shapes agree, with classes numbered."""
     boxes, scores, classes, embeddings, timestamp, warp, frame_size = frame
-    warp = STILL if warp is None else as_warp(warp)
+    warp = None if warp is None else as_warp(warp)
     frame_size = None if frame_size is None else as_frame_size(frame_size)
-    boxes = on_host(() if boxes is None else boxes)
-    scores = on_host(() if scores is None else scores)
+    if type(boxes) is not np.ndarray or boxes.dtype.char not in "fd":
+        boxes = _as_numbers(boxes, "boxes")
+    if type(scores) is not np.ndarray or scores.dtype.char not in "fd":
+        scores = _as_numbers(scores, "scores")
     count = scores.size
     if not (count or boxes.size):
         return Frame(np.empty((0, columns)), np.empty(0), None, None, timestamp, warp, frame_size)
@@ -78,19 +77,16 @@ def as_arrays(frame: tuple, columns: int, names: ClassNames) -> Frame:
         raise InputError(
             f"expected boxes [N, {columns}] and scores [N]; got {boxes.shape} and {scores.shape}"
         )
-    if boxes.dtype.kind in "OSU" or scores.dtype.kind in "OSU":
-        boxes, scores = _as_numbers(boxes, "boxes"), _as_numbers(scores, "scores")
     if count > MAX_DETECTIONS:
         check_detection_count(count, "the frame")
     if classes is not None:
         classes = names.numbers(on_host(classes))
         if classes.shape != (count,) or classes.dtype.kind not in "biuf":
             raise InputError(f"expected {count} classes; got {classes.dtype} {classes.shape}")
-        if classes.dtype.itemsize > 2 and np.abs(classes).max() > MAX_CLASS:
-            raise InputError(f"class numbers must be at most {MAX_CLASS:,}")
     if embeddings is not None:
         embeddings = as_embeddings(embeddings, count)
-    return Frame(boxes, scores, classes, embeddings, timestamp, warp, frame_size)
+        embeddings = embeddings if embeddings.size else None
+    return tuple.__new__(Frame, (boxes, scores, classes, embeddings, timestamp, warp, frame_size))
 
 
 def as_embeddings(embeddings: Any, count: int) -> np.ndarray:
@@ -104,17 +100,6 @@ def embedding_size(frame: Frame) -> int:
     return 0 if frame.embeddings is None else frame.embeddings.shape[1]
 
 
-def write_frame(inputs: Inputs, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
-    count = len(frame.scores)
-    inputs.length[0], inputs.counts[0], inputs.dts[0], inputs.warps[0] = 1, count, dt, frame.warp
-    inputs.frame_size[0], inputs.frame_size[1] = frame_size
-    inputs.boxes[:, :count] = frame.boxes.T
-    inputs.scores[:count] = frame.scores
-    inputs.classes[:count] = -1 if frame.classes is None else frame.classes
-    if inputs.embeddings.size:
-        inputs.embeddings[:count] = frame.embeddings if embedding_size(frame) else 0
-
-
 def odd_scores_error(scores: np.ndarray) -> InputError:
     finite = scores[np.isfinite(scores)]
     return InputError(
@@ -123,7 +108,10 @@ def odd_scores_error(scores: np.ndarray) -> InputError:
     )
 
 
-def _as_numbers(values: np.ndarray, name: str) -> np.ndarray:
+def _as_numbers(values: Any, name: str) -> np.ndarray:
+    values = on_host(() if values is None else values)
+    if values.dtype.kind not in "OSU":
+        return values
     try:
         return values.astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -17,6 +17,7 @@ from cuetrack_jax.runtime.devices import own_cpu
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.foreign import Foreign, foreign_frame, is_foreign, with_ids
 from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.watch import Watch
 from cuetrack_jax.runtime.wire import Summary
@@ -105,7 +106,9 @@ class LiveTracker:
                 own.boxes, own.scores, own.classes, embeddings, timestamp, warp, size
             )
             return with_ids(boxes, result.ids)
-        embed, embeddings = (embeddings, None) if callable(embeddings) else (None, embeddings)
+        embed = None
+        if embeddings is not None and callable(embeddings):
+            embed, embeddings = embeddings, None
         given = boxes, scores, classes, embeddings, timestamp, warp, frame_size
         with self._lock:
             engine = self._engine
@@ -113,18 +116,21 @@ class LiveTracker:
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             if embed is not None:
                 frame = frame._replace(embeddings=self._embed_wanted(frame, dt, embed))
-            vector, summary = self._attempt(frame, dt)
-            if summary.far and engine.recentre(0, frame.boxes):
-                vector, summary = self._attempt(frame, dt)
-            engine.commit()
+            while True:
+                lane = self._write(frame, dt)
+                engine.attempt()
+                summary = lane.summary()
+                if not (summary.faults and self._must_repeat(frame, summary)):
+                    break
+            count = len(frame.scores)
+            result = lane.result(summary, count)
+            engine.store.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
-            count, rows = len(frame.scores), engine.capacity.detections
             self._watch.note(summary, frame.scores, dt)
             engine.anticipate(count, summary.alive)
-            result = results.read_result(vector, summary, rows, engine.columns, slice(count))
             if engine.origins.in_use:
                 result = results.restored(result, engine.origins, 0)
-            return result.named(self._names)
+            return result.named(self._names) if self._names.names else result
 
     def predict(
         self, timestamp: float | None = None, warp: Any = None, frame_size: Any = None
@@ -136,8 +142,8 @@ class LiveTracker:
             frame = frames.as_arrays(given, engine.columns, self._names)
             clock, dt = frames.tick(self._clock, timestamp, self._fps)
             self._write(frame, dt)
-            (vector,) = engine.run_other(steps.predict_frame)
-            engine.commit()
+            (vector,) = engine.attempt(steps.predict_frame)
+            engine.store.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
             result = results.read_prediction(vector, engine.capacity.tracks, engine.columns)
             return results.restored(result, engine.origins, 0).named(self._names)
@@ -177,24 +183,25 @@ class LiveTracker:
         self._engine.origins.set(0, origin)
         self._clock, self._names = clock, ClassNames(saved.class_names)
 
-    def _write(self, frame: Frame, dt: float) -> None:
-        engine = self._engine
-        engine.reserve(len(frame.scores), frames.embedding_size(frame))
-        engine.write(0, frame, dt, frame.frame_size or self._frame_size)
+    def _write(self, frame: Frame, dt: float) -> Lane:
+        engine, count = self._engine, len(frame.scores)
+        if count > engine.capacity.detections or frame.embeddings is not None:
+            engine.reserve(count, frames.embedding_size(frame))
+        return engine.write(0, frame, dt, frame.frame_size or self._frame_size)
 
-    def _attempt(self, frame: Frame, dt: float) -> tuple[np.ndarray, Summary]:
-        self._write(frame, dt)
-        vector = self._engine.run()[0]
-        summary = results.read_summary(vector)
-        if summary.odd_scores or summary.invalid:
-            results.check_form(summary, self._tracker.shape, frame.boxes, frame.scores)
-        return vector, summary
+    def _must_repeat(self, frame: Frame, summary: Summary) -> bool:
+        """Raises, or makes ready for another attempt at a frame that needs it."""
+        results.check_form(summary, self._tracker.shape, frame.boxes, frame.scores)
+        if summary.dropped:
+            self._engine.add_slots(summary.dropped)
+            return True
+        return bool(summary.far) and self._engine.recentre(0, frame.boxes)
 
     def _embed_wanted(self, frame: Frame, dt: float, embed: Callable) -> np.ndarray | None:
         """A row for each detection, with zeros where none is wanted; None if that is everywhere."""
         self._write(frame, dt)
         count = len(frame.scores)
-        rows = np.flatnonzero(self._engine.run_other(steps.choose_rows_to_embed)[0, :count])
+        rows = np.flatnonzero(self._engine.attempt(steps.choose_rows_to_embed)[0, :count])
         if not len(rows):
             return None
         found = frames.as_embeddings(embed(rows), len(rows))

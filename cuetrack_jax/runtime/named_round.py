@@ -53,9 +53,10 @@ class NamedRound:
         engine = self._engine
         while True:  # some faults show only in the outputs, and then the rest run again
             self._write()
-            outputs, summaries = engine.run(), {}
+            engine.run()
+            lanes, summaries = engine.store.port.lanes, {}
             for camera, (lane, frame, _, _) in list(self._entries.items()):
-                summary = summaries[camera] = results.read_summary(outputs[lane])
+                summary = summaries[camera] = lanes[lane].summary()
                 try:
                     results.check_form(summary, shape, frame.boxes, frame.scores)
                 except InputError as error:
@@ -64,23 +65,19 @@ class NamedRound:
             moved = [engine.recentre(entry.lane, entry.frame.boxes) for entry in far]
             if len(summaries) == len(self._entries) and not any(moved):
                 break
-        found, rows, most, alive = {}, engine.capacity.detections, 0, 0
+        found, most, alive = {}, 0, 0
         for camera, (lane, frame, _, dt) in self._entries.items():
             summary, count = summaries[camera], len(frame.scores)
             watches[camera].note(summary, frame.scores, dt)
             most, alive = max(most, count), max(alive, summary.alive)
-            found[camera] = results.read_result(
-                outputs[lane], summary, rows, engine.columns, slice(count)
-            )
+            found[camera] = lanes[lane].result(summary, count)
         engine.anticipate(most, alive)
         return self._finish(found)
 
     def predict(self) -> dict[Hashable, Result]:
         self._write()
-        outputs, sizes = (
-            self._engine.run_other(steps.predict_frame),
-            (self._engine.capacity.tracks, self._engine.columns),
-        )
+        outputs = self._engine.attempt(steps.predict_frame)
+        sizes = self._engine.capacity.tracks, self._engine.columns
         return self._finish(
             {
                 camera: results.read_prediction(outputs[entry.lane], *sizes)
@@ -95,14 +92,14 @@ class NamedRound:
     def _write(self) -> None:
         if self.errors and not self._entries:
             raise next(iter(self.errors.values()))
-        self._engine.inputs.length[:] = 0
+        self._engine.store.port.inputs.length[:] = 0
         for lane, frame, _, dt in self._entries.values():
             frame_size = frame.frame_size or self._roster.frame_sizes[lane].tolist()
             self._engine.write(lane, frame, dt, frame_size)
 
     def _finish(self, found: dict[Hashable, Result]) -> dict[Hashable, Result]:
         if self._entries:
-            self._engine.commit()
+            self._engine.store.commit()
         for lane, frame, clock, _ in self._entries.values():
             self._roster.clocks[lane] = clock
             if frame.frame_size:

@@ -44,7 +44,7 @@ class Origins:
     def write(self, inputs: Inputs, stream: int, rows: np.ndarray, warps: Any) -> None:
         """Puts right what was written from these rows and warps (or None) as they came."""
         if (origin := self.points[stream]).any():
-            inputs.boxes[:, : len(rows)] = (rows - origin @ self._steps).T
+            inputs.boxes[: len(rows)] = rows - origin @ self._steps
             inputs.frame_size[:] = 0
             if warps is not None:
                 warps = np.reshape(warps, (-1, 2, 3))
@@ -58,6 +58,10 @@ class Origins:
 
     def has_far(self, stream: int, rows: np.ndarray) -> bool:
         """Whether most of the proper rows are far from the stream's origin."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            near = is_near(self._shape, rows - self.points[stream] @ self._steps)
+        if 2 * np.count_nonzero(near) >= len(near):  # as usual, and sooner known
+            return False
         near = is_near(self._shape, self._proper(stream, rows))
         return bool(2 * np.count_nonzero(near) < len(near))
 

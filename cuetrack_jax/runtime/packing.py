@@ -1,12 +1,16 @@
 """A pytree as one vector: a jitted call costs about a microsecond for each array that it passes."""
 
 import dataclasses
+import functools
+import itertools
 import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+_LARGE = 4096  # numbers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Layout:
         leaves, structure = jax.tree.flatten(tree)
         return Layout(structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return sum(math.prod(shape) for shape, _ in self.leaves)
 
@@ -43,3 +47,12 @@ def pack(tree: Any) -> Any:
     if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return jnp.concatenate([leaf.ravel().view(np.int32) for leaf in leaves])
     return np.frombuffer(b"".join(leaf.tobytes() for leaf in leaves), np.int32)
+
+
+def pack_in_pieces(tree: Any) -> list[jax.Array]:
+    """As `pack` under `jit`, in float32 pieces. Large leaves stay apart, which spares a copy."""
+    leaves = [leaf.ravel().view(np.float32) for leaf in jax.tree.leaves(tree) if leaf.size]
+    pieces: list[jax.Array] = []
+    for is_large, run in itertools.groupby(leaves, lambda leaf: leaf.size >= _LARGE):
+        pieces += run if is_large else [jnp.concatenate(list(run))]
+    return pieces

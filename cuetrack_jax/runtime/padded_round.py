@@ -15,6 +15,7 @@ from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.roster import Roster
+from cuetrack_jax.runtime.stores import DeviceStore
 from cuetrack_jax.runtime.wire import Summary
 
 _MISSHAPEN = -2  # as a count; see `arrays.write_on_device`
@@ -47,7 +48,9 @@ def track_padded(
     while True:  # some faults show only in the outputs, and then the rest run again
         found, summary, counts = attempt(engine, given, allowed, dts, roster.frame_sizes[:cameras])
         ran = allowed & (counts >= 0)
-        suspect = (counts != -1) & (~ran | (summary.odd_scores > 0) | (summary.invalid > 1))
+        suspect = (counts != -1) & (
+            ~ran | (summary.odd_scores + summary.odd_classes > 0) | (summary.invalid > 1)
+        )
         for camera in np.flatnonzero(suspect).tolist():
             try:
                 own = Summary(*(column[camera] for column in summary))
@@ -63,7 +66,7 @@ def track_padded(
         elif allowed[ran].all():
             break
     if ran.any():
-        engine.commit()
+        engine.store.commit()
     np.copyto(roster.clocks[:cameras], clocks, where=ran)
     engine.anticipate(0 if attempt is _on_device else counts.max(), summary.alive.max())
     return found._replace(errors=errors)
@@ -77,12 +80,13 @@ def _on_host(
     counts = counts.astype(np.int64, copy=False)
     engine.reserve(int(counts.max()), _embedding_size(given))
     active, origins = allowed & (counts >= 0), engine.origins
-    arrays.write_on_host(engine.inputs, given, active)
-    engine.inputs.dts[:cameras, 0], engine.inputs.frame_size[:cameras] = dts, sizes
+    port = engine.store.port
+    arrays.write_on_host(port.inputs, given, active)
+    port.inputs.dts[:cameras, 0], port.inputs.frame_size[:cameras] = dts, sizes
     for camera in np.flatnonzero(active).tolist() if origins.in_use else ():
         warp = None if given.warps is None else given.warps[camera]
-        origins.write(engine.lanes[camera], camera, given.boxes[camera, : counts[camera]], warp)
-    outputs = engine.fetch(engine.dispatch())
+        origins.write(port.inputs_of(camera), camera, given.boxes[camera, : counts[camera]], warp)
+    outputs = engine.attempt()
     summary = arrays.summaries(outputs[:cameras])
     far = summary.far.nonzero()[0].tolist()
     if sum(engine.recentre(camera, given.boxes[camera, : counts[camera]]) for camera in far):
@@ -101,10 +105,13 @@ def _on_device(
     cameras = np.column_stack([allowed, dts, sizes]).astype(np.float32)
     with jax.transfer_guard_host_to_device("allow"):
         vectors, counts = arrays.write_on_device(engine.program, given, cameras)
-    if vectors.sharding != engine.sharding:
+    store = engine.store
+    assert isinstance(store, DeviceStore)
+    if vectors.sharding != store.sharding:
         everywhere = NamedSharding(engine.program.mesh, PartitionSpec())
-        vectors, counts = jax.device_put((vectors, counts), (engine.sharding, everywhere))
-    found, head = arrays.read_on_device(engine.program, engine.dispatch(vectors), counts, rows)
+        vectors, counts = jax.device_put((vectors, counts), (store.sharding, everywhere))
+    outputs = store.call_on_device(engine.compiled(), vectors)
+    found, head = arrays.read_on_device(engine.program, outputs, counts, rows)
     head = jax.device_get(head)
     return found, arrays.summaries(head), head[:, -1]
 

@@ -1,7 +1,6 @@
 """The process's compiled programs. One can be compiled ahead, while tracking goes on."""
 
 import contextlib
-import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +12,10 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
 
-from cuetrack_jax.runtime import wire
+from cuetrack_jax.runtime import compiler, wire
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.compiler import StreamFunction, compile_streams
-from cuetrack_jax.runtime.devices import sharding_of
-from cuetrack_jax.runtime.packing import Layout, pack
-
-_CACHE_LINE = 16  # float32 numbers; a CPU reads an array in place if it starts on one
+from cuetrack_jax.runtime.devices import shared_zeros, sharding_of
+from cuetrack_jax.runtime.packing import Layout, pack, pack_in_pieces
 
 
 class Program(NamedTuple):
@@ -37,17 +33,21 @@ class Program(NamedTuple):
         return wire.input_layout(self.capacity, self.columns)
 
     @property
-    def input_shape(self) -> tuple[int, int]:
-        return self.streams, -(-self.input_layout.size // _CACHE_LINE) * _CACHE_LINE
-
-    def blank_inputs(self) -> np.ndarray:
-        """Vectors of zeros, each aligned to a cache line."""
-        size = math.prod(self.input_shape)
-        room = np.zeros(size + _CACHE_LINE, np.float32)
-        start = -room.ctypes.data // room.itemsize % _CACHE_LINE
-        return room[start : start + size].reshape(self.input_shape)
+    def sizes(self) -> tuple[int, int, int]:
+        """Of a stream's inputs, of its (tracker, state), and of its outputs at most."""
+        outputs = wire.most_outputs(self.capacity, self.columns)
+        return self.input_layout.size, self.layout.size, outputs
 
     def for_one_stream(self, packed: Array, vector: Array) -> tuple[Array, Array]:
+        after, outputs = self._advance(packed, vector)
+        return pack(after), pack(outputs)
+
+    def for_one_row(self, row: Array) -> list[Array]:
+        """From a row that begins with the inputs and the state, to the state and the outputs."""
+        inputs, state, _ = self.sizes
+        return pack_in_pieces(self._advance(row[inputs : inputs + state], row[:inputs]))
+
+    def _advance(self, packed: Array, vector: Array) -> tuple[Any, Any]:
         """A stream with no frame keeps its state, and its outputs are zeros."""
         inputs = self.input_layout.unpack(vector)
         tracker, state = self.layout.unpack(packed)
@@ -57,23 +57,20 @@ class Program(NamedTuple):
         else:
             idle = state, jax.tree.map(jnp.zeros_like, run.eval_shape()[1])
             after, outputs = lax.cond(inputs.length[0] > 0, run, lambda: idle)
-        return pack((tracker, after)), pack(outputs)
+        return (tracker, after), outputs
 
 
-_compiled: dict[Program, StreamFunction] = {}
+_compiled: dict[Program, Callable] = {}
 _locks: dict[Program, Any] = {}
 _background = ThreadPoolExecutor(1, "cuetrack-compiler")
 
 
-def compiled(program: Program) -> StreamFunction:
+def compiled(program: Program) -> Callable:
     """Compiles it unless that is done, or waits for the thread that is at it."""
-    with _locks.setdefault(program, threading.Lock()):
-        if program not in _compiled:
-            function = compile_streams(program.for_one_stream, program.mesh)
-            states = np.zeros((program.streams, program.layout.size), np.int32)
-            arguments = jax.device_put((states, program.blank_inputs()), sharding_of(program.mesh))
-            jax.block_until_ready(function(*arguments))
-            _compiled[program] = function
+    if program not in _compiled:
+        with _locks.setdefault(program, threading.Lock()):
+            if program not in _compiled:
+                _compiled[program] = _compile(program)
     return _compiled[program]
 
 
@@ -86,3 +83,17 @@ def compile_ahead(program: Program) -> None:
         _locks.setdefault(program, threading.Lock())
         with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
             _background.submit(compiled, program)
+
+
+def _compile(program: Program) -> Callable:
+    mesh, streams, (inputs, state, outputs) = program.mesh, program.streams, program.sizes
+    if not compiler.writes_in_place(mesh):
+        blank = np.zeros((streams, state), np.int32), np.zeros((streams, inputs), np.float32)
+        arguments = jax.device_put(blank, sharding_of(mesh))
+        return compiler.compile_streams(program.for_one_stream, mesh, *arguments)
+    (_, source), (written, target) = shared_zeros(streams, inputs + state + outputs, mesh)
+    written.fill(np.nan)
+    run = compiler.compile_in_place(program.for_one_row, mesh, source, target, inputs)
+    if np.isnan(written[:, inputs]).any():
+        raise RuntimeError(f"jax {jax.__version__} does not write in place; install a tested one")
+    return run

@@ -11,7 +11,6 @@ from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.runtime import wire
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import as_frame_size, check_fps
-from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.results import read_summary
 from cuetrack_jax.runtime.survey import Survey, is_strong, survey
 from cuetrack_jax.runtime.timeline import Timeline, frame_times, timeline
@@ -71,7 +70,8 @@ class Recording:
 
     def write_chunk(self, engine: Engine, stream: int) -> None:
         """Writes as many of the next frames as fit."""
-        inputs, capacity, warps = engine.lanes[stream], engine.capacity, self._timeline.warps
+        inputs = engine.store.port.inputs_of(stream)
+        capacity, warps = engine.capacity, self._timeline.warps
         start, before = self._position, self._strong_before
         last_window = before[start] + wire.row_capacity(capacity) - capacity.detections
         end = int(before.searchsorted(last_window, side="right")) - 1
@@ -85,20 +85,19 @@ class Recording:
             inputs.warps[:frames] = warps = warps[start:end]
         boxes = np.empty((0, engine.columns))
         if count:  # an empty table may have any width
-            inputs.boxes[:, :count] = (boxes := rows.boxes).T
+            inputs.boxes[:count] = boxes = rows.boxes
             engine.recentre(stream, boxes[:_SAMPLE_ROWS])
         engine.origins.write(inputs, stream, boxes, warps)
         inputs.scores[:count], inputs.classes[:count] = rows.scores, rows.classes
         if self.embedding_size:
             inputs.embeddings[:count] = rows.embeddings
 
-    def read_chunk(self, vector: np.ndarray, origins: Origins, stream: int) -> None:
-        planes = vector[wire.SUMMARY_SIZE :].reshape(2 + self.tracker.shape.columns, -1)
-        tracked = np.flatnonzero(planes[0, : len(self._chunk_rows)] > 0)
+    def read_chunk(self, vector: np.ndarray, engine: Engine, stream: int) -> None:
+        planes = wire.split_planes(vector, wire.row_capacity(engine.capacity), engine.columns)
+        tracked = np.flatnonzero(planes.ids[: len(self._chunk_rows)] > 0)
         frames, scores = self._chunk_rows.frames[tracked], self._chunk_rows.scores[tracked]
-        planes = planes.take(tracked, axis=1)
-        ids, classes, boxes = planes[0], planes[1], planes[2:].view(np.float32).T
-        boxes = origins.restored(stream, boxes)
+        ids, classes, boxes = (plane.take(tracked, axis=0) for plane in planes[:3])
+        boxes = engine.origins.restored(stream, boxes)
         if isinstance(self._table, MotRows):
             rows = self._track_rows[self._written :][: len(tracked)]
             fill_rows(rows, frames, ids, boxes, scores, classes)

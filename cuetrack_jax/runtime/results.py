@@ -7,6 +7,7 @@ import numpy as np
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.limits import MAX_CLASS
 from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.frames import odd_scores_error
 from cuetrack_jax.runtime.origins import Origins
@@ -43,6 +44,8 @@ def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.nda
     """Raises if the outputs show that the frame as a whole was given in the wrong form."""
     if summary.odd_scores:
         raise odd_scores_error(scores)
+    if summary.odd_classes:
+        raise InputError(f"class numbers must be at most {MAX_CLASS:,}")
     # One inverted box is a glitch, even on its own; a majority of several is a wrong format.
     if 2 * summary.invalid > len(boxes) and isinstance(shape, Boxes):
         inverted = (boxes[:, 2:] < boxes[:, :2]).any(axis=1) & np.isfinite(boxes).all(axis=1)
@@ -53,19 +56,8 @@ def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.nda
             )
 
 
-def read_result(
-    vector: np.ndarray, summary: Summary, rows: int, columns: int, chosen: slice | np.ndarray
-) -> Result:
-    """The `chosen` of a vector's `rows`."""
-    planes = vector[SUMMARY_SIZE : SUMMARY_SIZE + (2 + columns) * rows].reshape(-1, rows)
-    planes = planes[:, chosen].copy()  # the device's own buffer is read-only
-    began = ended = NO_IDS
-    if summary.next_id > summary.first_new_id:
-        began = np.arange(summary.first_new_id, summary.next_id, dtype=np.int32)
-    if summary.ended:
-        ended = np.sort(split_planes(vector, rows, columns).ended_ids)[-summary.ended :]
-    boxes = planes[2:].view(np.float32).T
-    return Result(planes[0], boxes, planes[1], summary.invalid, began, ended)
+def ended_ids(plane: np.ndarray, summary: Summary) -> np.ndarray:
+    return np.sort(plane)[-summary.ended :] if summary.ended else NO_IDS
 
 
 def restored(result: Result, origins: Origins, stream: int) -> Result:
@@ -74,5 +66,6 @@ def restored(result: Result, origins: Origins, stream: int) -> Result:
 
 def read_prediction(vector: np.ndarray, slots: int, columns: int) -> Result:
     """One row for each track in sight."""
-    in_sight = np.flatnonzero(split_planes(vector, slots, columns).ids > 0)
-    return read_result(vector, read_summary(vector), slots, columns, in_sight)
+    ids, classes, boxes, ended = split_planes(vector, slots, columns, slots)
+    in_sight, ended = ids > 0, ended_ids(ended, read_summary(vector))
+    return Result(ids[in_sight], boxes[in_sight], classes[in_sight], 0, ended=ended)

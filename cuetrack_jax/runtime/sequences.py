@@ -130,6 +130,6 @@ def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[Table |
         for stream, recording in enumerate(recordings):
             recording.write_chunk(engine, stream)
         for stream, outputs in enumerate(engine.run()):
-            recordings[stream].read_chunk(outputs, engine.origins, stream)
-        engine.commit()
+            recordings[stream].read_chunk(outputs, engine, stream)
+        engine.store.commit()
     return [recording.tracks() for recording in recordings]

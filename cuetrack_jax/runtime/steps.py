@@ -9,7 +9,7 @@ from jax import Array, lax
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, stack
 from cuetrack_jax.core.state import FREE, State, Tracks
-from cuetrack_jax.limits import SCORE_TOLERANCE
+from cuetrack_jax.limits import MAX_CLASS, SCORE_TOLERANCE
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.origins import is_near
 from cuetrack_jax.runtime.wire import Inputs, Planes, Summary
@@ -26,17 +26,24 @@ def track_frame(
         state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
     )
     # Counted together, because each reduction costs every call some allocations.
-    odd_scores, heeded, tracked, far, valid = stack(
+    odd_scores, odd_classes, heeded, tracked, far, valid = stack(
         _has_odd_score(tracker, detections),
+        detections.valid & (jnp.abs(inputs.classes) > MAX_CLASS),
         detections.valid & (detections.scores >= tracker.low_score),
         tracks.detection_ids != NONE,
         detections.valid & ~is_near(tracker.shape, detections.boxes),
         detections.valid,
     ).sum(axis=1, dtype=jnp.int32)
     summary = _summary(state, after, tracks)._replace(
-        odd_scores=odd_scores, heeded=heeded, tracked=tracked, far=(2 * far > valid).astype("i4")
+        odd_scores=odd_scores,
+        odd_classes=odd_classes,
+        heeded=heeded,
+        tracked=tracked,
+        far=(2 * far > valid).astype("i4"),
     )
-    planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
+    faults = summary.dropped + summary.invalid + odd_scores + odd_classes + summary.far
+    summary = summary._replace(faults=faults)
+    planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
     return after, (summary, Planes(*planes, tracks.ended_ids))
 
 
@@ -44,7 +51,7 @@ def predict_frame(
     tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
 ) -> tuple[State, Outputs]:
     after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
-    planes = Planes(tracks.ids, tracks.classes, tracks.boxes.T, tracks.ended_ids)
+    planes = Planes(tracks.ids, tracks.classes, tracks.boxes, tracks.ended_ids)
     return after, (_summary(state, after, tracks), planes)
 
 
@@ -81,9 +88,9 @@ def track_frames(
             odd_scores + _has_odd_score(tracker, detections).sum(dtype=jnp.int32),
         )
         # What is written past this frame's rows, the next frame overwrites.
-        results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes.T)
+        results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
         planes = tuple(
-            lax.dynamic_update_slice_in_dim(plane, result, loop.start, plane.ndim - 1)
+            lax.dynamic_update_slice_in_dim(plane, result, loop.start, 0)
             for plane, result in zip(loop.planes, results, strict=True)
         )
         return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, planes)

@@ -32,7 +32,8 @@ def survey(table: Table | MotRows, low_score: float) -> Survey:
     if isinstance(table, Table) and table.classes.max(initial=0) > MAX_CLASS:
         raise InputError(f"has class {table.classes.max()}, and the limit is {MAX_CLASS:,}")
     column = table.frames
-    last = int(np.nan_to_num(column.max(initial=0)).clip(0, MAX_FRAMES))
+    highest = column.max(initial=0)
+    last = int(highest) if highest <= MAX_FRAMES else MAX_FRAMES  # NaN too is refused below
     rows, strong = np.zeros((2, last + 2), np.int64)  # frame f is counted at f + 1
     best, is_sorted = -np.inf, True
     for start in range(0, len(table), _BLOCK_ROWS):

@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     dts: Any  # [F] seconds
     warps: Any  # [F, 2, 3]
     frame_size: Any  # [2] width and height, or 0
-    boxes: Any  # [K, R]
+    boxes: Any  # [R, K]
     scores: Any  # [R]
     classes: Any  # [R]
     embeddings: Any  # [R, E]
@@ -33,11 +33,11 @@ class Inputs(NamedTuple):
     def detections(self, frame: Array | int, start: Array | int, size: int) -> Detections:
         """The frame whose rows begin at `start`, padded to `size` by the rows that follow."""
 
-        def window(plane: Array, axis: int = 0) -> Array:
-            return lax.dynamic_slice_in_dim(plane, start, size, axis)
+        def window(plane: Array) -> Array:
+            return lax.dynamic_slice_in_dim(plane, start, size)
 
         return Detections(
-            boxes=window(self.boxes, axis=1).T,
+            boxes=window(self.boxes),
             scores=window(self.scores),
             classes=window(self.classes).astype(jnp.int32),
             embeddings=window(self.embeddings),
@@ -52,6 +52,7 @@ class Summary(NamedTuple):
     dropped: Any = 0  # births that found no slot
     invalid: Any = 0  # rows with an empty, inverted or non-finite box or score
     odd_scores: Any = 0  # outside 0..1
+    odd_classes: Any = 0  # too large for float32
     heeded: Any = 0  # rows from `low_score` up
     tracked: Any = 0  # rows with an ID
     alive: Any = 0  # tracks
@@ -59,6 +60,7 @@ class Summary(NamedTuple):
     next_id: Any = 0
     ended: Any = 0  # tracks
     far: Any = 0  # 1 if most rows are too far from the origin for float32, or not finite
+    faults: Any = 0  # above 0 if `dropped`, `invalid`, `far` or an `odd_` count is
 
 
 SUMMARY_SIZE = len(Summary._fields)
@@ -69,7 +71,7 @@ class Planes(NamedTuple):
 
     ids: Any  # [N]
     classes: Any  # [N]
-    boxes: Any  # [K, N] float32
+    boxes: Any  # [N, K] float32
     ended_ids: Any  # [T]; [0] for a recording
 
 
@@ -91,7 +93,7 @@ def input_layout(capacity: Capacity, columns: int) -> Layout:
         dts=(frames,),
         warps=(frames, 2, 3),
         frame_size=(2,),
-        boxes=(columns, rows),
+        boxes=(rows, columns),
         scores=(rows,),
         classes=(rows,),
         embeddings=(rows, capacity.embedding),
@@ -99,13 +101,18 @@ def input_layout(capacity: Capacity, columns: int) -> Layout:
     return Layout.of(Inputs(*(np.empty(shape, np.float32) for shape in shapes)))
 
 
-def split_planes(vectors: Any, rows: int, columns: int) -> Planes:
+def most_outputs(capacity: Capacity, columns: int) -> int:
+    rows = max(row_capacity(capacity), capacity.tracks)
+    return SUMMARY_SIZE + (2 + columns) * rows + capacity.tracks
+
+
+def split_planes(vectors: Any, rows: int, columns: int, slots: int = 0) -> Planes:
     """Of output vectors with any leading axes."""
     ids, classes, boxes = (SUMMARY_SIZE + plane * rows for plane in range(3))
     ended = boxes + columns * rows
     return Planes(
         vectors[..., ids:classes],
         vectors[..., classes:boxes],
-        vectors[..., boxes:ended].view(np.float32).reshape((*vectors.shape[:-1], columns, rows)),
-        vectors[..., ended:],
+        vectors[..., boxes:ended].view(np.float32).reshape((*vectors.shape[:-1], rows, columns)),
+        vectors[..., ended : ended + slots],
     )

@@ -12,7 +12,8 @@ from cuetrack_jax.core.auction import Match
 from cuetrack_jax.core.band import among_neighbours
 from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.candidates import Candidates
-from cuetrack_jax.core.indexing import NONE, invert, take
+from cuetrack_jax.core.indexing import NONE, take
+from cuetrack_jax.core.ranks import invert
 from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.trackers.sides import Comparison, Side, laid_out, pairs_of
 from cuetrack_jax.trackers.solvers import Solver, solve

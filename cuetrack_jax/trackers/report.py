@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
+from cuetrack_jax.core.barriers import stored
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, take
+from cuetrack_jax.core.indexing import NONE, stack, take
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State, Tracks
 
@@ -24,14 +26,16 @@ def report(
     ids = jnp.where(shown, state.ids, NONE)
     boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
     detection_ids = jnp.where(slots != NONE, take(ids, slots), NONE)
+    detection_ids = stored(detection_ids)
     tracked = detection_ids != NONE
+    own = [stored(take(stored(column), slots)) for column in jax.tree.leaves(geometry)]
     return Tracks(
         ids=ids,
         boxes=boxes,
         scores=state.scores,
         classes=state.classes,
         detection_ids=detection_ids,
-        detection_boxes=jnp.where(tracked[:, None], take(boxes, slots), detections.boxes),
+        detection_boxes=jnp.where(tracked[None], stack(*own), detections.boxes.T).T,
         detection_classes=jnp.where(tracked, take(state.classes, slots), detections.classes),
         dropped_tracks=jnp.int32(0),
         dropped_detections=detections.dropped,

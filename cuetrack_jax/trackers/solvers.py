@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core import appearance, kernel, rowwise
+from cuetrack_jax.core import appearance, kernel, row_auction, rowwise
 from cuetrack_jax.core.auction import Match, maximise_in_turn
 from cuetrack_jax.core.band import among_neighbours
 from cuetrack_jax.core.candidates import Candidates
@@ -32,7 +32,7 @@ def solve(
     sizes = len(detections.kinds), len(tracks.kinds)
     ways = {"default": _by_matrices}
     if all(is_pairwise(stage.cost, has_embeddings) for stage in stages):
-        is_modest = max(sizes) <= rowwise.MOST_COLUMNS
+        is_modest = max(sizes) <= row_auction.MOST_COLUMNS
         # A stage that overrules takes up only a few rows, even of a crowd.
         if is_modest or all(stage.overrules for stage in stages):
             ways["cpu"] = _row_by_row
@@ -86,7 +86,7 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
 
 
 def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
-    def bidders(stage: Stage, so_far: Match) -> rowwise.Bidders:
+    def bidders(stage: Stage, so_far: Match) -> row_auction.Bidders:
         def gains_of(row: Array) -> Array:
             distances = (
                 _distances(stage, detections, tracks, row) if tracks.embeddings.size else None
@@ -94,9 +94,9 @@ def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far:
             return gains(stage, rowwise.row_of(rows, row), columns, distances)
 
         rows, columns = entrants(stage, detections, tracks, so_far)
-        return rowwise.Bidders(rows.keys != NO_DETECTION, gains_of)
+        return row_auction.Bidders.among_all(rows.keys != NO_DETECTION, gains_of)
 
-    return rowwise.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
+    return row_auction.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
 
 
 def _distances(stage: Stage, detections: Side, tracks: Side, row: Array) -> Array:

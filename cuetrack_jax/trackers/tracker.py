@@ -13,9 +13,10 @@ from jax.typing import ArrayLike
 from cuetrack_jax.core import appearance, lifecycle
 from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, invert, take
+from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
+from cuetrack_jax.core.ranks import invert
 from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES

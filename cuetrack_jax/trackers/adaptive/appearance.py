@@ -12,8 +12,9 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from cuetrack_jax.core.appearance import distance, normalise
-from cuetrack_jax.core.indexing import NONE, indices, invert, rank, take
+from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.lifecycle import Sighting
+from cuetrack_jax.core.ranks import invert, rank
 from cuetrack_jax.core.rowwise import change_rows, map_rows
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, TRACKED, State

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from cuetrack_jax.core.indexing import stack
+from cuetrack_jax.core.rough import rough_log
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.turned import wrapped
 
@@ -51,24 +52,37 @@ def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: float) 
     return stack(*(values[axis] if kind in _PLACES else rest for kind, axis in shape.components))
 
 
+def units(shape, extent):
+    return [extent[axis] if kind in _PLACES else 1 for kind, axis in shape.components]
+
+
 def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array]:
     return [
-        jnp.log(components[at]) if kind == "size" else components[at]
+        rough_log(components[at]) if kind == "size" else components[at]
         for at, (kind, _) in enumerate(shape.components)
     ]
 
 
 def difference(shape: Shape, measured: Array, mean: Array) -> Float[Array, "C T"]:
     """Angles must have been aligned, so that they lie on the same turn."""
-    return jnp.where(_are(shape, "size"), jnp.log(jnp.abs(measured / mean)), measured - mean)
+    return stack(
+        *(
+            jnp.log(jnp.abs(measured[at] / mean[at])) if kind == "size" else measured[at] - mean[at]
+            for at, (kind, _) in enumerate(shape.components)
+        )
+    )
 
 
 def moved(shape: Shape, mean: Array, step: Array) -> Float[Array, "C T"]:
     """The reverse of `difference`."""
-    sizes, angles = _are(shape, "size"), _are(shape, "angle")
-    mean = jnp.where(sizes, mean * jnp.exp(jnp.where(sizes, step, 0)), mean + step)
-    # What spins for hours would lose the precision of its angle.
-    return jnp.where(angles, wrapped(mean, math.tau), mean) if angles.any() else mean
+
+    def one(kind: str, mean: Array, step: Array) -> Array:
+        if kind == "size":
+            return mean * jnp.exp(step)
+        # What spins for hours would lose the precision of its angle.
+        return wrapped(mean + step, math.tau) if kind == "angle" else mean + step
+
+    return stack(*(one(kind, mean[at], step[at]) for at, (kind, _) in enumerate(shape.components)))
 
 
 def _are(shape: Shape, *kinds: str) -> Bool[np.ndarray, "C 1"]:

@@ -10,9 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from cuetrack_jax.core.barriers import stored
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.lifecycle import is_missing
+from cuetrack_jax.core.rough import rough_log
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import State
 from cuetrack_jax.trackers.adaptive import appearance, components, motion, noise
@@ -80,7 +82,10 @@ def with_cues(
 ) -> tuple[Side, Side]:
     lost, extent = is_missing(state), state.per_track["extent"]
     variances, axes = motion.variances(shape, state, lost), range(len(extent))
-    precisions = 1 / (variances * motion.units(shape, state) ** 2 * _TAILS.column(shape))
+    units = components.units(shape, extent)
+    precisions = [
+        1 / (variances[at] * units[at] ** 2 * tail) for at, tail in enumerate(_TAILS.each(shape))
+    ]
 
     size = sum(extent[axis] for axis in axes) / len(extent)
     spread = functools.reduce(jnp.maximum, (jnp.sqrt(variances[a]) * extent[a] for a in axes))
@@ -89,7 +94,7 @@ def with_cues(
 
     freshness = 1 / (1 + state.seconds_lost / _FRESH_SECONDS)
     vagueness = sum(
-        weight / 2 * jnp.log(variances[at] / _SURE_DEVIATION**2)
+        weight / 2 * rough_log(variances[at] / _SURE_DEVIATION**2)
         for at, weight in enumerate(_VAGUENESS.each(shape))
         if weight
     )
@@ -101,7 +106,7 @@ def with_cues(
         strength=state.per_track["strength"],
         strength_precision=jnp.full_like(reach, noise.strength_precision(state)),
         reach=reach**2,
-        gain=_BASE_GAIN - vagueness + _FRESHNESS_WEIGHT * jnp.log(freshness) - doubt,
+        gain=_BASE_GAIN - vagueness + _FRESHNESS_WEIGHT * rough_log(freshness) - doubt,
         freshness=freshness,
         rescue_strength=jnp.where(lost, jnp.float32(jnp.inf), _RESCUE_STRENGTH),
         last_group=last_groups,
@@ -145,6 +150,8 @@ class Unlikelihood:
         details = math.prod(of_kind(factors, "size", "edge", "angle"))
         details *= 1 + (strength - track.strength) ** 2 * track.strength_precision
         overlap = self.shape.overlap(pairs.detection, pairs.track)
+        centre, details, overlap = stored((math.prod(of_kind(factors, "centre")), details, overlap))
+        misfit = stored(_CENTRE_WEIGHT * rough_log(centre) + _DETAIL_WEIGHT * rough_log(details))
         weakness = _WEAKNESS_WEIGHT + _STALE_WEAKNESS_WEIGHT * (1 - track.freshness)
         same_class = pairs.same_class | (found.group == track.last_group)
         gain = (
@@ -152,8 +159,7 @@ class Unlikelihood:
             - self.caution
             + _OVERLAP_WEIGHT * overlap
             - weakness * (1 - strength)
-            - _CENTRE_WEIGHT * jnp.log(math.prod(of_kind(factors, "centre")))
-            - _DETAIL_WEIGHT * jnp.log(details)
+            - misfit
             - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**4))
         )
         rescued = strength > track.rescue_strength

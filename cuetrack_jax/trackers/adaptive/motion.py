@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
-from cuetrack_jax.core.barriers import phase
+from cuetrack_jax.core.barriers import natively, phase, stored
 from cuetrack_jax.core.indexing import stack
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
@@ -88,12 +88,27 @@ class LearntMotion(MotionModel):
         swerve = (
             factor * (swerve * _SWERVE.column(shape)) ** 2 + share * noise.turning(state) * turn**2
         )
+        drift, swerve, velocity = stored((factor * drift**2, swerve, velocity))
         step = by_place(shape, dt * velocity, (dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH))
-        motion = kalman.diffuse(motion, dt, factor * drift**2, swerve)._replace(
+        motion = kalman.diffuse(motion, dt, drift, swerve)._replace(
             mean=components.moved(shape, motion.mean, step), velocity=velocity
         )
         state = state._replace(motion=kalman.select(state.status != FREE, motion, state.motion))
-        return state if camera.warp is None else _follow_camera(shape, state, camera.warp)
+        if camera.warp is None:
+            return state
+        moving = state.motion[:2], state.per_track["course"], state.per_track["extent"]
+
+        def follow():
+            after = _follow_camera(shape, state, camera.warp)
+            return after.motion[:2], after.per_track["course"], after.per_track["extent"]
+
+        still = functools.reduce(
+            jnp.logical_and, (camera.warp[r, c] == (r == c) for r in range(2) for c in range(3))
+        )
+        (mean, velocity), course, extent = lax.cond(still, lambda: moving, follow)
+        return state._replace(motion=state.motion._replace(mean=mean, velocity=velocity)).noting(
+            course=course, extent=extent
+        )
 
     def update(
         self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
@@ -154,9 +169,9 @@ def hidden_shares(shape: Shape, state: State, lost: Array) -> list[Array]:
 def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
     """Of each predicted track's next residuals, in sizes squared."""
     variance = state.motion.mean_variance + _MEASUREMENT_NOISE.column(shape) ** 2
-    hidden = hidden_shares(shape, state, lost)
-    variance = noise.scales(state) * variance + _HIDDEN_VARIANCE * along_axes(shape, hidden, 0) ** 2
-    return jnp.minimum(variance, _MOST_DEVIATION**2)
+    hidden = stored([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
+    variance = noise.scales(state) * variance + along_axes(shape, hidden, 0)
+    return stored(jnp.minimum(variance, _MOST_DEVIATION**2))
 
 
 @phase

@@ -1,0 +1,90 @@
+"""The auction for a CPU: one row bids at a time, and no matrix is kept.
+
+A row's gains are computed when it bids, and again if a search passes through it, which is rare.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Int
+
+from cuetrack_jax.core.auction import Match, settle
+from cuetrack_jax.core.augment import Market
+from cuetrack_jax.core.barriers import computed_once
+from cuetrack_jax.core.indexing import NONE, indices, set_at, take
+from cuetrack_jax.core.rowwise import fold_rows
+
+COLUMN_BITS = 8  # with a gain's 23, a bid and its column are one int32
+MOST_COLUMNS = 2**COLUMN_BITS
+
+
+class Offer(NamedTuple):
+    best: Array  # a row's best gain,
+    choice: Array  # the first column that has it,
+    second: Array  # and its best gain in any other column
+
+
+class Bidders(NamedTuple):
+    """One assignment problem, given as rules for its rows."""
+
+    rows: Bool[Array, " N"]  # that take part
+    gains_of: Callable[[Array], Int[Array, " M"]]  # below 2**23; 0 forbids a pair
+    offer_of: Callable[[Array], Offer]
+
+    @staticmethod
+    def among_all(rows: Array, gains_of: Callable[[Array], Array]) -> "Bidders":
+        def offer_of(row: Array) -> Offer:
+            gains = computed_once(gains_of(row))
+            return best_of(gains, indices(len(gains)), len(gains))
+
+        return Bidders(rows, gains_of, offer_of)
+
+
+def best_of(gains: Int[Array, " K"], columns: Int[Array, " K"], size: int) -> Offer:
+    """Of a row's gains in these columns, which are numbered below `size`."""
+    if size > MOST_COLUMNS:
+        best = gains.max()
+        choice = jnp.where(gains == best, columns, size).min()
+    else:
+        top = (gains * MOST_COLUMNS + (MOST_COLUMNS - 1 - columns)).max()
+        best, choice = top >> COLUMN_BITS, MOST_COLUMNS - 1 - (top & (MOST_COLUMNS - 1))
+    return Offer(best, choice, jnp.where(columns == choice, 0, gains).max())
+
+
+class _Bidding(NamedTuple):
+    choices: Int[Array, " N"]
+    seconds: Int[Array, " N"]
+    owners: Int[Array, " M"]
+    prices: Int[Array, " M"]  # -1 without a bid
+
+
+def maximise_row_by_row(problems: Sequence[Callable[[Match], Bidders]], so_far: Match) -> Match:
+    """As `auction.maximise_in_turn`, with the same result. A problem sees the match so far."""
+    none = Match.empty(len(so_far.columns), len(so_far.rows))
+    for problem in problems:
+        rows, gains_of, offer_of = problem(so_far)
+        start = _Bidding(none.columns, none.columns, none.rows, none.rows)
+        held = fold_rows(lambda row, held: _bid(held, row, offer_of(row)), rows, start)
+        won = take(held.owners, held.choices) == indices(len(rows))
+        market = Market(jnp.where(won, held.choices, NONE), held.owners, held.prices.clip(0))
+        # With no second choice, a row has bid all that its column is worth to it.
+        so_far = jax.tree.map(jnp.maximum, so_far, settle(market, held.seconds > 0, gains_of))
+    return so_far
+
+
+def _bid(held: _Bidding, row: Array, offer: Offer) -> _Bidding:
+    best, choice, second = offer
+    owner, price = take(held.owners, choice), take(held.prices, choice)
+    wins = (best > 0) & (best - second > price)
+    owner, price = computed_once(
+        (jnp.where(wins, row, owner), jnp.where(wins, best - second, price))
+    )
+    return _Bidding(
+        choices=set_at(held.choices, row, choice),
+        seconds=set_at(held.seconds, row, second),
+        owners=set_at(held.owners, choice, owner),
+        prices=set_at(held.prices, choice, price),
+    )

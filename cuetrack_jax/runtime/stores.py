@@ -1,0 +1,115 @@
+"""Where the streams' states lie between calls. Write the inputs, `call`, read, and `commit`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxlib._jax import collect_garbage
+
+from cuetrack_jax.runtime import compiler, wire
+from cuetrack_jax.runtime.devices import shared_zeros, sharding_of
+from cuetrack_jax.runtime.lanes import Lane
+from cuetrack_jax.runtime.programs import Program
+
+
+class Port:
+    """NumPy's view of a call. All have a leading axis of streams, and are used again."""
+
+    def __init__(self, program: Program, vectors: np.ndarray, outputs: np.ndarray) -> None:
+        self._slots, self.vectors, self.outputs = program.capacity.tracks, vectors, outputs
+        self.inputs: wire.Inputs = program.input_layout.unpack(vectors)
+        self.inputs.warps[..., 0, 0] = self.inputs.warps[..., 1, 1] = 1
+
+    def inputs_of(self, stream: int) -> wire.Inputs:
+        return wire.Inputs(*(plane[stream] for plane in self.inputs))
+
+    @functools.cached_property
+    def lanes(self) -> list[Lane]:
+        """For live streams."""
+        rows = enumerate(zip(self.vectors, self.outputs, strict=True))
+        return [Lane(self.inputs_of(stream), *row, self._slots) for stream, row in rows]
+
+
+class Store(Protocol):
+    port: Port  # it may be another after `commit`
+
+    def call(self, compiled: Callable) -> None:
+        """From the port's inputs to its outputs. The states stay until `commit`."""
+
+    def commit(self) -> None: ...
+
+    def packed(self) -> np.ndarray:
+        """A copy of each stream's (tracker, state)."""
+
+    def set_packed(self, packed: np.ndarray) -> None: ...
+
+
+def store_for(program: Program) -> Store:
+    return (HostStore if compiler.writes_in_place(program.mesh) else DeviceStore)(program)
+
+
+class HostStore:
+    """Two NumPy arrays take turns: a program reads one and writes into the other.
+
+    Making a JAX array and reading it back would take longer than tracking a frame.
+    """
+
+    def __init__(self, program: Program) -> None:
+        inputs, state, most_outputs = program.sizes
+        end = inputs + state
+        first, second = shared_zeros(program.streams, end + most_outputs, program.mesh)
+
+        def turn(source: tuple, target: tuple) -> tuple[Port, np.ndarray, list[jax.Array]]:
+            outputs = target[0][:, end : end + most_outputs].view(np.int32)
+            packed = source[0][:, inputs:end].view(np.int32)
+            return Port(program, source[0][:, :inputs], outputs), packed, [source[1], target[1]]
+
+        self._turns = turn(first, second), turn(second, first)
+        self.port, self._packed, self._arguments = self._turns[0]
+
+    def call(self, compiled: Callable) -> None:
+        compiled(self._arguments)
+        collect_garbage()  # what a call leaves; `jit` would see to it
+
+    def commit(self) -> None:
+        self.port, self._packed, self._arguments = self._turns[self.port is self._turns[0][0]]
+
+    def packed(self) -> np.ndarray:
+        return self._packed.copy()
+
+    def set_packed(self, packed: np.ndarray) -> None:
+        self._packed[:] = packed
+
+
+class DeviceStore:
+    """JAX's arrays, on an accelerator or on the devices that the caller chose."""
+
+    _packed: Any
+    _pending: Any  # the states after the last call
+
+    def __init__(self, program: Program) -> None:
+        inputs, _, outputs = program.sizes
+        self.sharding, streams = sharding_of(program.mesh), program.streams
+        vectors = np.zeros((streams, inputs), np.float32)
+        self.port = Port(program, vectors, np.zeros((streams, outputs), np.int32))
+
+    def call(self, compiled: Callable) -> None:
+        vectors = jax.device_put(self.port.vectors, self.sharding)
+        outputs = jax.device_get(self.call_on_device(compiled, vectors))
+        self.port.outputs[:, : outputs.shape[1]] = outputs
+
+    def call_on_device(self, compiled: Callable, vectors: jax.Array) -> jax.Array:
+        """As `call`, past the port."""
+        self._pending, outputs = compiled(self._packed, vectors)
+        return outputs
+
+    def commit(self) -> None:
+        self._packed = self._pending
+
+    def packed(self) -> np.ndarray:
+        return np.array(jax.device_get(self._packed))
+
+    def set_packed(self, packed: np.ndarray) -> None:
+        self._packed = jax.device_put(packed, self.sharding)
