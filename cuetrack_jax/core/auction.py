@@ -20,7 +20,7 @@ from jaxtyping import Bool, Int
 from cuetrack_jax.core.augment import Market, augment
 from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.candidates import AllColumns, Candidates
-from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, put, take
+from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, take
 from cuetrack_jax.core.precision import as_floats
 from cuetrack_jax.core.varying import varying_like
 
@@ -100,15 +100,15 @@ def maximise(
 def settle(market: Market, tempted: Array, gains_of: Callable[[Array], Array]) -> Match:
     """After the bidding, searches for each row that was outbid and is `tempted` by some column."""
 
-    def settle_next(loop: tuple[Market, Array, Array]) -> tuple[Market, Array, Array]:
-        market, waiting, rounds = loop
+    def settle_next(loop: tuple[Array, Market, Array]) -> tuple[Array, Market, Array]:
+        row, market, rounds = loop
         # Under vmap this also runs for problems that are done, while others are not.
-        row = first(waiting)
-        row = jnp.where(row < len(waiting), row, NONE)
-        return augment(market, row, gains_of), put(waiting, row, False), rounds + 1
+        market = augment(market, jnp.where(row < count, row, NONE), gains_of)
+        return first(waiting & (indices(count) > row)), market, rounds + 1
 
-    start = (market, tempted & (market.columns == NONE), jnp.int32(1))
-    market, _, rounds = lax.while_loop(lambda loop: loop[1].any(), settle_next, varying_like(start))
+    count, waiting = len(tempted), tempted & (market.columns == NONE)
+    start = varying_like((first(waiting), market, jnp.int32(1)))
+    _, market, rounds = lax.while_loop(lambda loop: loop[0] < count, settle_next, start)
     return Match(market.columns, market.rows, rounds)
 
 

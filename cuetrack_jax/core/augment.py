@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.barriers import computed_once
-from cuetrack_jax.core.indexing import NONE, first, put, take
+from cuetrack_jax.core.indexing import NONE, first, least, put, take
 from cuetrack_jax.core.varying import varying_like
 
 
@@ -47,8 +47,8 @@ def augment(market: Market, root: Array, gains_of: Callable[[Array], Array]) -> 
         losses = jnp.where(better, homeless_loss - profits, search.losses)
         # Among equal losses a free column comes first, which ends the search at once on ties.
         keys = jnp.where(search.visited, 0, 2 * losses + (market.rows != NONE).astype(jnp.int32))
-        loss = jnp.minimum(keys.min() >> 1, quit_loss)
-        column = jnp.where(loss < quit_loss, first(keys == keys.min()), NONE)
+        loss = jnp.minimum(least(keys) >> 1, quit_loss)
+        column = jnp.where(loss < quit_loss, first(keys == least(keys)), NONE)
         return _Search(
             losses,
             takers=jnp.where(better, search.row, search.takers),

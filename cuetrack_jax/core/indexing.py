@@ -3,11 +3,13 @@
 XLA compiles a loop into a single CPU kernel only if it holds no scatter and no sort.
 """
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.barriers import computed_once
+from cuetrack_jax.core.barriers import computed_once, natively, stored
 
 NONE = -1
 _MOST_PAIRS_COMPARED = 256 * 256
@@ -37,9 +39,21 @@ def largest_at(index: Int[Array, " N"], values: Int[Array, " N"], size: int) -> 
     return empty.at[index].max(values, mode="drop", wrap_negative_indices=False)
 
 
+# Each kind of reduction in a program costs every call three buffers, so the step keeps to three:
+# the largest integer, the largest float and the sum of floats.
+
+
+def least(values: Int[Array, " N"]) -> Int[Array, ""]:
+    return ~(~values).max()
+
+
+def count(mask: Bool[Array, "*axes N"]) -> Int[Array, " *axes"]:
+    return jnp.where(mask, jnp.float32(1), 0).sum(axis=-1).astype(jnp.int32)
+
+
 def first(mask: Bool[Array, " N"]) -> Int[Array, ""]:
     """The first true position, or N. Unlike `argmax`, this vectorises on CPU."""
-    return jnp.where(mask, indices(len(mask)), len(mask)).min()
+    return least(jnp.where(mask, indices(len(mask)), len(mask)))
 
 
 def running_count(mask: Bool[Array, " N"]) -> Int[Array, " N"]:
@@ -65,6 +79,13 @@ def stack(*parts: Array) -> Array:
     for index, part in enumerate(parts[1:], start=1):
         stacked = jnp.where(place == index, part[None], stacked)
     return stacked
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """`stack` of [N] vectors. Native code computes each by itself, and copies them together."""
+    if not natively.value:
+        return stack(*parts)
+    return stored(jnp.concatenate(stored(list(parts)))).reshape(len(parts), -1)
 
 
 def set_at(values: Array, index: Array, value: Array) -> Array:

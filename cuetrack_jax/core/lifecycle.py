@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from cuetrack_jax.core.barriers import stored
-from cuetrack_jax.core.indexing import NONE, indices
+from cuetrack_jax.core.indexing import NONE, count, indices
 from cuetrack_jax.core.ranks import pair_in_order, rank
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State
 
@@ -95,14 +95,14 @@ def find_slots(
 ) -> tuple[Int[Array, " D"], Int[Array, ""]]:
     """The lowest free slots, in row order, and the count of the weakest rows that get none."""
     free = state.status == FREE
-    room = free.sum(dtype=jnp.int32)
-    dropped = jnp.maximum(newborn.sum(dtype=jnp.int32) - room, 0)
+    room = count(free)
+    dropped = jnp.maximum(count(newborn) - room, 0)
 
     def strongest() -> Array:
         row = indices(len(scores))
         tied = (scores[None] == scores[:, None]) & (row[None] < row[:, None])
         ahead = newborn[None] & ((scores[None] > scores[:, None]) | tied)
-        return newborn & (ahead.sum(axis=1, dtype=jnp.int32) < room)
+        return newborn & (count(ahead) < room)
 
     admitted = lax.cond(dropped > 0, strongest, lambda: newborn)
     return pair_in_order(admitted, free), dropped
@@ -124,11 +124,11 @@ def record_hits(state: State, sighting: Sighting) -> State:
 def confirm(state: State, ready: Bool[Array, " T"]) -> State:
     """Gives the tentative tracks that are ready the next IDs."""
     confirmed = ready & (state.status == TENTATIVE)
-    ranks, count = rank(confirmed)
+    ranks, given = rank(confirmed)
     return state._replace(
         status=jnp.where(confirmed, TRACKED, state.status),
         ids=jnp.where(confirmed, state.next_id + ranks, state.ids),
-        next_id=state.next_id + count,
+        next_id=state.next_id + given,
     )
 
 

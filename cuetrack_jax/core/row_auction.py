@@ -14,7 +14,7 @@ from jaxtyping import Bool, Int
 from cuetrack_jax.core.auction import Match, settle
 from cuetrack_jax.core.augment import Market
 from cuetrack_jax.core.barriers import computed_once
-from cuetrack_jax.core.indexing import NONE, indices, set_at, take
+from cuetrack_jax.core.indexing import NONE, indices, least, set_at, take
 from cuetrack_jax.core.rowwise import fold_rows
 
 COLUMN_BITS = 8  # with a gain's 23, a bid and its column are one int32
@@ -47,7 +47,7 @@ def best_of(gains: Int[Array, " K"], columns: Int[Array, " K"], size: int) -> Of
     """Of a row's gains in these columns, which are numbered below `size`."""
     if size > MOST_COLUMNS:
         best = gains.max()
-        choice = jnp.where(gains == best, columns, size).min()
+        choice = least(jnp.where(gains == best, columns, size))
     else:
         top = (gains * MOST_COLUMNS + (MOST_COLUMNS - 1 - columns)).max()
         best, choice = top >> COLUMN_BITS, MOST_COLUMNS - 1 - (top & (MOST_COLUMNS - 1))

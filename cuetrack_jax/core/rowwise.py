@@ -13,27 +13,34 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool
 
-from cuetrack_jax.core.barriers import computed_once
-from cuetrack_jax.core.indexing import indices, set_at, take
+from cuetrack_jax.core.barriers import computed_once, natively, stored
+from cuetrack_jax.core.indexing import NONE, indices, set_at, take
 from cuetrack_jax.core.varying import varying_like
 
 Carry = TypeVar("Carry")
 
 MOST_COLUMNS = 256
-_SHORTEST_VECTORISED = 64  # LLVM unrolls a shorter loop into scalar code
+_SHORTEST_VECTORISED = 32  # LLVM unrolls a shorter loop into scalar code
+_MOST_SEARCHED = 256  # with more rows, walking to the next is quicker than a search of all
 
 
 def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry) -> Carry:
     """`lax.fori_loop` over the true positions of `chosen`."""
+    count = len(chosen)
+    # For each chosen row, how many rows are left with it: the largest names the first.
+    left = jnp.where(chosen, count - indices(count), 0)
+    left = stored(jnp.pad(left, (0, max(_SHORTEST_VECTORISED - count, 0))))
+
+    def next_after(row: Array | int) -> Array:
+        if count <= _MOST_SEARCHED or not natively.value:
+            return count - jnp.where(left < count - row, left, 0).max()
+        return lax.while_loop(lambda at: (at < count) & (take(left, at) == 0), lambda at: at + 1, jnp.int32(row + 1))
 
     def take_step(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
         row, carry = loop
-        return jnp.where(places > row, places, count).min(), step(row, carry)
+        return next_after(row), step(row, carry)
 
-    count = len(chosen)
-    chosen = jnp.pad(chosen, (0, max(_SHORTEST_VECTORISED - count, 0)))
-    places = jnp.where(chosen, indices(len(chosen)), count)
-    first = varying_like((places.min(), start))
+    first = varying_like((next_after(NONE), start))
     return lax.while_loop(lambda loop: loop[0] < count, take_step, first)[1]
 
 

@@ -63,12 +63,13 @@ def write_on_host(inputs: Inputs, frames: PaddedFrames, active: np.ndarray) -> N
     """All but the time steps and frame sizes. Rows past the capacity must be padding."""
     cameras, rows = len(active), min(frames.scores.shape[1], inputs.scores.shape[1])
     inputs.length[cameras:], inputs.length[:cameras, 0] = 0, active
-    inputs.counts[:cameras, 0] = frames.counts
+    inputs.counts[:cameras, 0], inputs.classed[:] = frames.counts, frames.classes is not None
     inputs.warps[:cameras, 0] = np.eye(2, 3) if frames.warps is None else frames.warps
     with np.errstate(over="ignore", invalid="ignore"):  # padding may hold anything
         inputs.boxes[:cameras, :rows] = frames.boxes[:, :rows]
         inputs.scores[:cameras, :rows] = frames.scores[:, :rows]
-        inputs.classes[:cameras, :rows] = -1 if frames.classes is None else frames.classes[:, :rows]
+        if frames.classes is not None:
+            inputs.classes[:cameras, :rows] = frames.classes[:, :rows]
         if inputs.embeddings.size:
             given = frames.embeddings is not None and frames.embeddings.size
             inputs.embeddings[:cameras, :rows] = frames.embeddings[:, :rows] if given else 0
@@ -89,9 +90,10 @@ def write_on_device(program: Program, frames: PaddedFrames, cameras: Array) -> t
         dts=cameras[:, 1:2],
         warps=warps[:, None],
         frame_size=cameras[:, 2:],
+        classed=jnp.full((count, 1), frames.classes is not None),
         boxes=frames.boxes,
         scores=frames.scores,
-        classes=jnp.full((count, rows), -1) if frames.classes is None else frames.classes,
+        classes=jnp.zeros((count, 0)) if frames.classes is None else frames.classes,
         embeddings=jnp.zeros((count, 0, 0)) if frames.embeddings is None else frames.embeddings,
     )
     planes = [

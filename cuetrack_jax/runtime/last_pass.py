@@ -50,13 +50,14 @@ def _rewrite(serialised: bytes) -> bytes | None:
     options = hlo.HloPrintOptions.short_parsable()
     options.print_control_dependencies = True
     text = hlo.HloModule.from_serialized_hlo_module_proto(serialised).to_string(options)
+    text = re.sub(r"/\*index=\d+\*/", "", text)
     text = _share_reducers(text.replace(" opt-barrier(", " bitcast("))  # fusing is over
     if IN_PLACE_MARK in text:
         inner, entry = text.split("\nENTRY ")
         text = f"{inner}\nENTRY {entry.replace(' copy(', ' bitcast(')}"
     if _INLINE_OPERATIONS.issuperset(re.findall(r" ([a-z][a-z0-9-]*)\(", text)):
         # XLA's own mark for small loops, which it emits as one native function.
-        text = _compute_constants(text).replace(BODY_MARK, "xla_cpu_small_call")
+        text = _compute_constants(_unwrap_copies(text)).replace(BODY_MARK, "xla_cpu_small_call")
     text = text.replace(BODY_MARK, "cuetrack_passed")
     return hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
 
@@ -80,6 +81,30 @@ def _share_reducers(text: str) -> str:
 def _without_names(body: str) -> str:
     numbers = {name: f"#{at}" for at, name in enumerate(re.findall(r"([\w.-]+) = ", body))}
     return re.sub(r"[\w.-]+", lambda word: numbers.get(word[0], word[0]), body)
+
+
+def _unwrap_copies(text: str) -> str:
+    """A bare slice or concatenation is a `memcpy`; wrapped as a fusion, it is a scalar loop."""
+    wrapped: dict[str, str] = {}
+
+    def unless_wrapper(computation: re.Match) -> str:
+        name, body = computation.groups()
+        *parameters, root = body.splitlines()
+        operation = re.search(r" (?:concatenate|slice)\((.*?)\).*", root)
+        names = [re.fullmatch(rf"  (\S+) = \S+ parameter\({at}\)", line) for at, line in enumerate(parameters)]
+        if not (name.startswith("wrapped_") and operation and all(names)):
+            return computation[0]
+        if operation[1].split(", ") != [one[1] for one in names]:
+            return computation[0]
+        wrapped[name] = operation[0].replace(operation[1], "OPERANDS", 1)
+        return ""
+
+    text = _COMPUTATION.sub(unless_wrapper, text)
+    return re.sub(
+        r" fusion\((.*)\), kind=kLoop, calls=([\w.-]+)",
+        lambda use: wrapped[use[2]].replace("OPERANDS", use[1]) if use[2] in wrapped else use[0],
+        text,
+    )
 
 
 def _compute_constants(text: str) -> str:

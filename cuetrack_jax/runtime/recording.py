@@ -80,7 +80,7 @@ class Recording:
         frames, count, self._chunk_rows = end - start, len(rows), rows
         inputs.length[0], inputs.dts[:frames] = frames, self._dts[start:end]
         inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
-        inputs.frame_size[:] = self._frame_size
+        inputs.frame_size[:], inputs.classed[0] = self._frame_size, 1
         if warps is not None:
             inputs.warps[:frames] = warps = warps[start:end]
         boxes = np.empty((0, engine.columns))

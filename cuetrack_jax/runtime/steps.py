@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, stack
+from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.limits import MAX_CLASS, SCORE_TOLERANCE
 from cuetrack_jax.runtime.capacity import Capacity
@@ -25,24 +25,16 @@ def track_frame(
     after, tracks = tracker.step(
         state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
     )
-    # Counted together, because each reduction costs every call some allocations.
-    odd_scores, odd_classes, heeded, tracked, far, valid = stack(
-        _has_odd_score(tracker, detections),
-        detections.valid & (jnp.abs(inputs.classes) > MAX_CLASS),
-        detections.valid & (detections.scores >= tracker.low_score),
-        tracks.detection_ids != NONE,
-        detections.valid & ~is_near(tracker.shape, detections.boxes),
-        detections.valid,
-    ).sum(axis=1, dtype=jnp.int32)
+    valid = detections.valid
     summary = _summary(state, after, tracks)._replace(
-        odd_scores=odd_scores,
-        odd_classes=odd_classes,
-        heeded=heeded,
-        tracked=tracked,
-        far=(2 * far > valid).astype("i4"),
+        odd_scores=count(_has_odd_score(tracker, detections)),
+        odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.classed > 0)),
+        heeded=count(valid & (detections.scores >= tracker.low_score)),
+        tracked=count(tracks.detection_ids != NONE),
+        far=(2 * count(valid & ~is_near(tracker.shape, detections.boxes)) > inputs.counts[0]).astype("i4"),
     )
-    faults = summary.dropped + summary.invalid + odd_scores + odd_classes + summary.far
-    summary = summary._replace(faults=faults)
+    faults = summary.dropped + summary.invalid + summary.odd_scores + summary.odd_classes
+    summary = summary._replace(faults=faults + summary.far)
     planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
     return after, (summary, Planes(*planes, tracks.ended_ids))
 
@@ -85,7 +77,7 @@ def track_frames(
         faults = (
             jnp.maximum(dropped, tracks.dropped_tracks),
             invalid + tracks.invalid_detections,
-            odd_scores + _has_odd_score(tracker, detections).sum(dtype=jnp.int32),
+            odd_scores + count(_has_odd_score(tracker, detections)),
         )
         # What is written past this frame's rows, the next frame overwrites.
         results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
@@ -125,14 +117,13 @@ def either(condition: Array, chosen: Any, other: Any) -> Any:
 
 
 def _summary(before: State, after: State, tracks: Tracks) -> Summary:
-    alive, ended = stack(after.status != FREE, tracks.ended_ids != NONE).sum(1, dtype=jnp.int32)
     return Summary(*[jnp.int32(0)] * len(Summary._fields))._replace(
         dropped=tracks.dropped_tracks,
         invalid=tracks.invalid_detections,
-        alive=alive,
+        alive=count(after.status != FREE),
         first_new_id=before.next_id,
         next_id=after.next_id,
-        ended=ended,
+        ended=count(tracks.ended_ids != NONE),
     )
 
 

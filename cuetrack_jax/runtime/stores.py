@@ -35,7 +35,7 @@ class Port:
 class Store(Protocol):
     port: Port  # it may be another after `commit`
 
-    def call(self, compiled: Callable) -> None:
+    def call(self, compiled: Callable) -> np.ndarray:
         """From the port's inputs to its outputs. The states stay until `commit`."""
 
     def commit(self) -> None: ...
@@ -69,9 +69,10 @@ class HostStore:
         self._turns = turn(first, second), turn(second, first)
         self.port, self._packed, self._arguments = self._turns[0]
 
-    def call(self, compiled: Callable) -> None:
+    def call(self, compiled: Callable) -> np.ndarray:
         compiled(self._arguments)
         collect_garbage()  # what a call leaves; `jit` would see to it
+        return self.port.outputs
 
     def commit(self) -> None:
         self.port, self._packed, self._arguments = self._turns[self.port is self._turns[0][0]]
@@ -95,10 +96,11 @@ class DeviceStore:
         vectors = np.zeros((streams, inputs), np.float32)
         self.port = Port(program, vectors, np.zeros((streams, outputs), np.int32))
 
-    def call(self, compiled: Callable) -> None:
+    def call(self, compiled: Callable) -> np.ndarray:
         vectors = jax.device_put(self.port.vectors, self.sharding)
         outputs = jax.device_get(self.call_on_device(compiled, vectors))
         self.port.outputs[:, : outputs.shape[1]] = outputs
+        return self.port.outputs
 
     def call_on_device(self, compiled: Callable, vectors: jax.Array) -> jax.Array:
         """As `call`, past the port."""

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import indices
+from cuetrack_jax.core.indexing import NONE, indices
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.packing import Layout
 
@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     dts: Any  # [F] seconds
     warps: Any  # [F, 2, 3]
     frame_size: Any  # [2] width and height, or 0
+    classed: Any  # [1] 0 if `classes` means nothing
     boxes: Any  # [R, K]
     scores: Any  # [R]
     classes: Any  # [R]
@@ -39,7 +40,7 @@ class Inputs(NamedTuple):
         return Detections(
             boxes=window(self.boxes),
             scores=window(self.scores),
-            classes=window(self.classes).astype(jnp.int32),
+            classes=jnp.where(self.classed > 0, window(self.classes).astype(jnp.int32), NONE),
             embeddings=window(self.embeddings),
             valid=indices(size) < self.counts[frame].astype(jnp.int32),
             dropped=jnp.int32(0),
@@ -93,6 +94,7 @@ def input_layout(capacity: Capacity, columns: int) -> Layout:
         dts=(frames,),
         warps=(frames, 2, 3),
         frame_size=(2,),
+        classed=(1,),
         boxes=(rows, columns),
         scores=(rows,),
         classes=(rows,),

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.barriers import stored
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, stack, take
+from cuetrack_jax.core.indexing import NONE, count, stack, take
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State, Tracks
 
@@ -39,7 +39,7 @@ def report(
         detection_classes=jnp.where(tracked, take(state.classes, slots), detections.classes),
         dropped_tracks=jnp.int32(0),
         dropped_detections=detections.dropped,
-        invalid_detections=(detections.valid & ~detections.sound(shape)).sum(dtype=jnp.int32),
+        invalid_detections=count(detections.valid & ~detections.sound(shape)),
         rounds=jnp.int32(0),
         ended_ids=jnp.where(before.ids != state.ids, before.ids, NONE),
     )

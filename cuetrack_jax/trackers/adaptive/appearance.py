@@ -110,7 +110,7 @@ def _learn_scale(state: State, sighting: Sighting, embeddings: Array, known: Arr
 
     slots = indices(len(known))
     same, apart = map_rows(compare, (sighting.rows, slots, rivals), steady, are_many=True)
-    learnt, count = state.per_stream, steady.sum(dtype=jnp.int32).astype(jnp.float32)
+    learnt, count = state.per_stream, steady.sum(dtype=jnp.float32)
 
     def averaged(name: str, total: Array, count: Array) -> dict[str, Array]:
         samples = jnp.minimum(learnt[f"{name}_samples"] + count, _SAMPLES)

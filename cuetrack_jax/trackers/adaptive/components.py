@@ -52,8 +52,8 @@ def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: float) 
     return stack(*(values[axis] if kind in _PLACES else rest for kind, axis in shape.components))
 
 
-def units(shape, extent):
-    return [extent[axis] if kind in _PLACES else 1 for kind, axis in shape.components]
+def per_place(shape, values, otherwise):
+    return [values[axis] if kind in _PLACES else otherwise for kind, axis in shape.components]
 
 
 def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array]:
@@ -63,26 +63,17 @@ def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array
     ]
 
 
-def difference(shape: Shape, measured: Array, mean: Array) -> Float[Array, "C T"]:
+def difference(kind: str, measured: Array, mean: Array) -> Array:
     """Angles must have been aligned, so that they lie on the same turn."""
-    return stack(
-        *(
-            jnp.log(jnp.abs(measured[at] / mean[at])) if kind == "size" else measured[at] - mean[at]
-            for at, (kind, _) in enumerate(shape.components)
-        )
-    )
+    return jnp.log(jnp.abs(measured / mean)) if kind == "size" else measured - mean
 
 
-def moved(shape: Shape, mean: Array, step: Array) -> Float[Array, "C T"]:
+def moved(kind: str, mean: Array, step: Array) -> Array:
     """The reverse of `difference`."""
-
-    def one(kind: str, mean: Array, step: Array) -> Array:
-        if kind == "size":
-            return mean * jnp.exp(step)
-        # What spins for hours would lose the precision of its angle.
-        return wrapped(mean + step, math.tau) if kind == "angle" else mean + step
-
-    return stack(*(one(kind, mean[at], step[at]) for at, (kind, _) in enumerate(shape.components)))
+    if kind == "size":
+        return mean * jnp.exp(step)
+    # What spins for hours would lose the precision of its angle.
+    return wrapped(mean + step, math.tau) if kind == "angle" else mean + step
 
 
 def _are(shape: Shape, *kinds: str) -> Bool[np.ndarray, "C 1"]:

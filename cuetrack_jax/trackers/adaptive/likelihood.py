@@ -82,7 +82,7 @@ def with_cues(
 ) -> tuple[Side, Side]:
     lost, extent = is_missing(state), state.per_track["extent"]
     variances, axes = motion.variances(shape, state, lost), range(len(extent))
-    units = components.units(shape, extent)
+    units = components.per_place(shape, extent, 1)
     precisions = [
         1 / (variances[at] * units[at] ** 2 * tail) for at, tail in enumerate(_TAILS.each(shape))
     ]

@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
 from cuetrack_jax.core.barriers import natively, phase, stored
-from cuetrack_jax.core.indexing import stack
+from cuetrack_jax.core.indexing import joined, stack
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
 from cuetrack_jax.core.rowwise import map_rows
@@ -76,24 +76,27 @@ class LearntMotion(MotionModel):
         )
 
     def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
-        motion, lost, dt = state.motion, is_missing(state)[None], camera.dt
-        velocity = motion.velocity * by_place(shape, 1, 1 - lost.astype(jnp.float32))
-        own = jnp.exp(state.per_track["log_agility"])[None] * self.centre_agility**2
-        share = jnp.where(lost, _LOST_NOISE, 1)
-        factor = share * noise.process_factors(state) * by_place(shape, own, 1)
-        turn = jnp.abs(velocity - state.per_track["course"]) / units(shape, state)
-        turn = by_place(shape, _TURN_SWERVE * jnp.minimum(turn, _MOST_TURN), 0)
-        drift = _DRIFT.column(shape) * by_place(shape, agility.centre, agility.size)
-        swerve = by_place(shape, agility.centre_velocity, agility.size_velocity)
-        swerve = (
-            factor * (swerve * _SWERVE.column(shape)) ** 2 + share * noise.turning(state) * turn**2
-        )
-        drift, swerve, velocity = stored((factor * drift**2, swerve, velocity))
-        step = by_place(shape, dt * velocity, (dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH))
-        motion = kalman.diffuse(motion, dt, drift, swerve)._replace(
-            mean=components.moved(shape, motion.mean, step), velocity=velocity
-        )
-        state = state._replace(motion=kalman.select(state.status != FREE, motion, state.motion))
+        motion, lost, dt = state.motion, is_missing(state), camera.dt
+        share = stored(jnp.where(lost, jnp.float32(_LOST_NOISE), 1))
+        restless = stored(share * jnp.exp(state.per_track["log_agility"]) * self.centre_agility**2)
+        factors, turning = noise.process_factors(state), noise.turning(state)
+        drifts, swerves, means = [], [], []
+        for at, (kind, axis) in enumerate(shape.components):
+            velocity, drift, swerve = motion.velocity[at], _DRIFT.each(shape)[at], _SWERVE.each(shape)[at]
+            if kind in ("centre","edge"):
+                turn = jnp.abs(velocity - state.per_track["course"][at]) / state.per_track["extent"][axis]
+                turn = _TURN_SWERVE * jnp.minimum(turn, _MOST_TURN)
+                drifts.append(restless * (factors[at] * (drift * agility.centre) ** 2))
+                swerves.append(restless * (factors[at] * (swerve * agility.centre_velocity) ** 2) + share * turning * turn**2)
+                step = dt * velocity
+            else:
+                drifts.append(share * (factors[at] * (drift * agility.size) ** 2))
+                swerves.append(share * (factors[at] * (swerve * agility.size_velocity) ** 2))
+                step = jnp.where(lost, 0, dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH)
+            means.append(jnp.where(state.status != FREE, components.moved(kind, motion.mean[at], step), motion.mean[at]))
+        velocity = motion.velocity * by_place(shape, 1, 1 - lost[None].astype(jnp.float32))
+        motion = kalman.diffuse(motion, dt, joined(drifts), joined(swerves))._replace(velocity=velocity)
+        state = state._replace(motion=kalman.select(state.status != FREE, motion, state.motion)._replace(mean=joined(means)))
         if camera.warp is None:
             return state
         moving = state.motion[:2], state.per_track["course"], state.per_track["extent"]
@@ -149,7 +152,7 @@ class LearntMotion(MotionModel):
         zero = jnp.zeros_like(measured)
         speed = _BIRTH_SPEED.column(shape) * by_place(shape, self.centre_agility, 1)
         variance = _MEASUREMENT_NOISE.column(shape) ** 2
-        return Motion(measured, along_axes(shape, flow, 0), zero + variance, zero, zero + speed**2)
+        return Motion(measured, joined(components.per_place(shape, flow, jnp.zeros_like(flow[0]))), zero + variance, zero, zero + speed**2)
 
 
 def units(shape: Shape, state: State) -> Float[Array, "C T"]:
@@ -166,12 +169,12 @@ def hidden_shares(shape: Shape, state: State, lost: Array) -> list[Array]:
     ]
 
 
-def variances(shape: Shape, state: State, lost: Array) -> Float[Array, "C T"]:
-    """Of each predicted track's next residuals, in sizes squared."""
-    variance = state.motion.mean_variance + _MEASUREMENT_NOISE.column(shape) ** 2
+def variances(shape: Shape, state: State, lost: Array) -> list[Array]:
+    """For each component, of each predicted track's next residual, in sizes squared."""
     hidden = stored([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
-    variance = noise.scales(state) * variance + along_axes(shape, hidden, 0)
-    return stored(jnp.minimum(variance, _MOST_DEVIATION**2))
+    own = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape), noise.scales(state)
+    each = zip(*own, components.per_place(shape, hidden, 0), strict=True)
+    return stored([jnp.minimum(scale * (variance + deviation**2) + unseen, _MOST_DEVIATION**2) for variance, deviation, scale, unseen in each])
 
 
 @phase
@@ -179,10 +182,11 @@ def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Arr
     """The measured components, their residuals, and those squared in variances."""
     found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
     model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
-    measured = stack(*shape.measure(shape.align(found, model)))
-    residual = components.difference(shape, measured, state.motion.mean)
-    surprise = (residual / units(shape, state)) ** 2 / variances(shape, state, sighting.was_missing)
-    return measured, residual, surprise
+    measured = stored(shape.measure(shape.align(found, model)))
+    residuals = stored([components.difference(kind, measured[at], state.motion.mean[at]) for at, (kind, _) in enumerate(shape.components)])
+    each = residuals, components.per_place(shape, state.per_track["extent"], 1), variances(shape, state, sighting.was_missing)
+    surprise = [residual**2 / (unit**2 * variance) for residual, unit, variance in zip(*each, strict=True)]
+    return joined(measured), joined(residuals), joined(surprise)
 
 
 @phase
@@ -196,7 +200,7 @@ def _corrected(
     )
     doubted = Motion(jnp.zeros_like(residual), motion.velocity, *(jump * v for v in motion[2:]))
     change = kalman.condition(doubted, residual, deviation**2)
-    return change._replace(mean=components.moved(shape, motion.mean, change.mean))
+    return change._replace(mean=joined([components.moved(kind, motion.mean[at], change.mean[at]) for at, (kind, _) in enumerate(shape.components)]))
 
 
 def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:

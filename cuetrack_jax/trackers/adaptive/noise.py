@@ -42,12 +42,12 @@ def unlearnt(components: int) -> dict[str, np.ndarray]:
     return {name: np.zeros(size, np.float32) for name, size in sizes.items()}
 
 
-def scales(state: State) -> Float[Array, "C 1"]:
-    return jnp.exp(state.per_stream["log_scales"])[:, None]
+def scales(state: State) -> Float[Array, " C"]:
+    return jnp.exp(state.per_stream["log_scales"])
 
 
-def process_factors(state: State) -> Float[Array, "C 1"]:
-    return jnp.exp(state.per_stream["log_process"])[:, None]
+def process_factors(state: State) -> Float[Array, " C"]:
+    return jnp.exp(state.per_stream["log_process"])
 
 
 def strength_precision(state: State) -> Float[Array, ""]:

@@ -60,4 +60,4 @@ def _is_middling(scores: Array) -> Array:
 
 
 def _count(mask: Array) -> Array:
-    return mask.sum(dtype=jnp.int32).astype(jnp.float32)
+    return mask.sum(dtype=jnp.float32)
