@@ -26,6 +26,15 @@ class Offer(NamedTuple):
     choice: Array  # the first column that has it,
     second: Array  # and its best gain in any other column
 
+    def merged(self, other: "Offer") -> "Offer":
+        """Over the columns of both."""
+        is_tied = (other.best == self.best) & (other.choice < self.choice)
+        second = jnp.maximum(
+            jnp.minimum(self.best, other.best), jnp.maximum(self.second, other.second)
+        )
+        choice = jnp.where((other.best > self.best) | is_tied, other.choice, self.choice)
+        return Offer(jnp.maximum(self.best, other.best), choice, second)
+
 
 class Bidders(NamedTuple):
     """One assignment problem, given as rules for its rows."""

@@ -34,7 +34,9 @@ def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry
     def next_after(row: Array | int) -> Array:
         if count <= _MOST_SEARCHED or not natively.value:
             return count - jnp.where(left < count - row, left, 0).max()
-        return lax.while_loop(lambda at: (at < count) & (take(left, at) == 0), lambda at: at + 1, jnp.int32(row + 1))
+        return lax.while_loop(
+            lambda at: (at < count) & (take(left, at) == 0), lambda at: at + 1, jnp.int32(row + 1)
+        )
 
     def take_step(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
         row, carry = loop
@@ -62,7 +64,9 @@ def map_rows(
     def in_turn() -> Any:
         return fold_rows(write, chosen, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_at_once)))
 
-    if are_many and len(chosen) > MOST_COLUMNS:  # a crowd's step schedules each turn of a loop
+    if (
+        are_many and len(chosen) > MOST_COLUMNS and not natively.value
+    ):  # a crowd's step schedules each turn of a loop
         return all_at_once()
     # A loop of unknown length cannot be differentiated in reverse.
     return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
@@ -79,7 +83,7 @@ def change_rows(
     def change(row: Array, table: Array) -> Array:
         return set_at(table, row, computed_once(function(take(table, row), row_of(values, row))))
 
-    if len(chosen) > MOST_COLUMNS:
+    if len(chosen) > MOST_COLUMNS and not natively.value:
         return all_at_once()
     in_turn = functools.partial(fold_rows, change, chosen, table)
     return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_DETECTIONS, MAX_TRACKS
 
-_SMALL_SIZES = (16, 32, 48, 64, 80, 96, 128, 192, 256)
+_SMALL_SIZES = (32, 48, 64, 80, 96, 128, 160, 192, 256)
 _FEWEST_TRACKS = 48
 _FEWEST_LIVE_TRACKS = 64  # a live stream must not outgrow them before the next size has compiled
 _LOST_ROOM = 1.25  # a recording's slots, over the most detections in one of its frames

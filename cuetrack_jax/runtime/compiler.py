@@ -15,6 +15,7 @@ from cuetrack_jax.runtime.last_pass import BODY_MARK, IN_PLACE_MARK, last_pass
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 2,  # runs as fast as 3, and compiles a third sooner
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # for fewer buffers
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # loops change their arrays in place
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_enable_fast_min_max": True,  # NaN is masked wherever the step takes a minimum
     # Short loops stay plain vector loops: no trees, hand-overs to threads or library calls.

@@ -82,7 +82,9 @@ class Engine:
     def attempt(self, function: Callable | None = None) -> np.ndarray:
         """As `run`, but births may be dropped. It may be of another function of `steps`."""
         check_not_forked()
-        return self.store.call(self._compiled.get(function or self._step) or self.compiled(function))
+        return self.store.call(
+            self._compiled.get(function or self._step) or self.compiled(function)
+        )
 
     def compiled(self, function: Callable | None = None) -> Callable:
         check_not_forked()

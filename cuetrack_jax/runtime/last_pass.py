@@ -19,6 +19,10 @@ IN_PLACE_MARK = "cuetrack_in_place"  # the code around it may write into the pro
 _COMPUTATION = re.compile(r"^(?:ENTRY )?([\w.-]+) \{\n(.*?)^\}\n", re.DOTALL | re.MULTILINE)
 _REDUCER = re.compile(r"( reduce\(.*to_apply=)([\w.-]+)")
 _CONSTANT = re.compile(r"^  (?:ROOT )?([\w.-]+) = (\S+) (constant\(.*\))$", re.MULTILINE)
+_OPERATION = re.compile(r" ([a-z][a-z0-9-]*)\(")
+_WORD = re.compile(r"[\w.-]+")
+_LOOP = re.compile(r"([\w.-]+) = (.*) while\(([\w.-]+)\), (condition=[\w.-]+, body=[\w.-]+)")
+_NATIVE_MARK = "xla_cpu_small_call"  # XLA's own, for small loops
 # What XLA can emit inside one native function. It aborts on a sort, a scatter or a library call.
 _INLINE_OPERATIONS = frozenset(
     """
@@ -50,15 +54,11 @@ def _rewrite(serialised: bytes) -> bytes | None:
     options = hlo.HloPrintOptions.short_parsable()
     options.print_control_dependencies = True
     text = hlo.HloModule.from_serialized_hlo_module_proto(serialised).to_string(options)
-    text = re.sub(r"/\*index=\d+\*/", "", text)
     text = _share_reducers(text.replace(" opt-barrier(", " bitcast("))  # fusing is over
     if IN_PLACE_MARK in text:
         inner, entry = text.split("\nENTRY ")
         text = f"{inner}\nENTRY {entry.replace(' copy(', ' bitcast(')}"
-    if _INLINE_OPERATIONS.issuperset(re.findall(r" ([a-z][a-z0-9-]*)\(", text)):
-        # XLA's own mark for small loops, which it emits as one native function.
-        text = _compute_constants(_unwrap_copies(text)).replace(BODY_MARK, "xla_cpu_small_call")
-    text = text.replace(BODY_MARK, "cuetrack_passed")
+    text = _mark_native(_compute_constants(text))
     return hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
 
 
@@ -83,28 +83,31 @@ def _without_names(body: str) -> str:
     return re.sub(r"[\w.-]+", lambda word: numbers.get(word[0], word[0]), body)
 
 
-def _unwrap_copies(text: str) -> str:
-    """A bare slice or concatenation is a `memcpy`; wrapped as a fusion, it is a scalar loop."""
-    wrapped: dict[str, str] = {}
+def _mark_native(text: str) -> str:
+    """Makes one native function of the body if it can be, and otherwise of each loop that can."""
+    scheduled: set[str] = set()  # computations that hold, or call, what cannot be inlined
 
-    def unless_wrapper(computation: re.Match) -> str:
-        name, body = computation.groups()
-        *parameters, root = body.splitlines()
-        operation = re.search(r" (?:concatenate|slice)\((.*?)\).*", root)
-        names = [re.fullmatch(rf"  (\S+) = \S+ parameter\({at}\)", line) for at, line in enumerate(parameters)]
-        if not (name.startswith("wrapped_") and operation and all(names)):
-            return computation[0]
-        if operation[1].split(", ") != [one[1] for one in names]:
-            return computation[0]
-        wrapped[name] = operation[0].replace(operation[1], "OPERANDS", 1)
-        return ""
+    def can_inline(lines: str) -> bool:
+        return _INLINE_OPERATIONS.issuperset(_OPERATION.findall(lines)) and scheduled.isdisjoint(
+            _WORD.findall(lines)
+        )
 
-    text = _COMPUTATION.sub(unless_wrapper, text)
-    return re.sub(
-        r" fusion\((.*)\), kind=kLoop, calls=([\w.-]+)",
-        lambda use: wrapped[use[2]].replace("OPERANDS", use[1]) if use[2] in wrapped else use[0],
-        text,
-    )
+    def marked(computation: re.Match) -> str:
+        lines, name = computation[0], computation[1]
+        if can_inline(lines):
+            return lines.replace(BODY_MARK, _NATIVE_MARK)
+        scheduled.add(name)
+        for loop in _LOOP.finditer(computation[2]):
+            own, shape, operand, parts = loop.groups()
+            if can_inline(parts):
+                call = f'call({operand}), to_apply={own}.alone, frontend_attributes={{{_NATIVE_MARK}="true"}}'
+                lines = (
+                    f"{own}.alone {{\n  {own}.start = {shape} parameter(0)\n"
+                    f"  ROOT {own}.end = {shape} while({own}.start), {parts}\n}}\n"
+                ) + lines.replace(f"while({operand}), {parts}", call)
+        return lines.replace(BODY_MARK, "cuetrack_scheduled")
+
+    return _COMPUTATION.sub(marked, text)  # callees come first
 
 
 def _compute_constants(text: str) -> str:

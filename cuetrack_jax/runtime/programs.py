@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 
 from cuetrack_jax.runtime import compiler, wire
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.devices import shared_zeros, sharding_of
+from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
 from cuetrack_jax.runtime.packing import Layout, pack, pack_in_pieces
 
 

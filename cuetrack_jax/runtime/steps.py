@@ -31,7 +31,9 @@ def track_frame(
         odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.classed > 0)),
         heeded=count(valid & (detections.scores >= tracker.low_score)),
         tracked=count(tracks.detection_ids != NONE),
-        far=(2 * count(valid & ~is_near(tracker.shape, detections.boxes)) > inputs.counts[0]).astype("i4"),
+        far=(
+            2 * count(valid & ~is_near(tracker.shape, detections.boxes)) > inputs.counts[0]
+        ).astype("i4"),
     )
     faults = summary.dropped + summary.invalid + summary.odd_scores + summary.odd_classes
     summary = summary._replace(faults=faults + summary.far)

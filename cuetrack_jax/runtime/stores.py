@@ -9,7 +9,7 @@ import numpy as np
 from jaxlib._jax import collect_garbage
 
 from cuetrack_jax.runtime import compiler, wire
-from cuetrack_jax.runtime.devices import shared_zeros, sharding_of
+from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
 from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.programs import Program
 

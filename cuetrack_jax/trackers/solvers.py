@@ -6,20 +6,35 @@ row instead, and a GPU can use the kernel.
 
 import functools
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core import appearance, kernel, row_auction, rowwise
+from cuetrack_jax.core import appearance, kernel, row_auction
 from cuetrack_jax.core.auction import Match, maximise_in_turn
 from cuetrack_jax.core.band import among_neighbours
+from cuetrack_jax.core.barriers import natively
 from cuetrack_jax.core.candidates import Candidates
-from cuetrack_jax.core.indexing import take
+from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.indexing import indices, take
+from cuetrack_jax.core.row_auction import Bidders
+from cuetrack_jax.core.rowwise import map_rows, row_of
 from cuetrack_jax.core.varying import varying_axes
-from cuetrack_jax.trackers.sides import NO_DETECTION, Side, entrants, gains, laid_out
+from cuetrack_jax.core.windows import find_windows
+from cuetrack_jax.trackers.sides import (
+    NO_DETECTION,
+    NO_TRACK,
+    Entrants,
+    Side,
+    entrants,
+    gains,
+    laid_out,
+)
 from cuetrack_jax.trackers.stages import Stage, is_pairwise, least_apart
+
+_MOST_WITHOUT_WINDOWS = 128  # slots
 
 Solver = Literal["auction", "kernel"]
 
@@ -34,7 +49,7 @@ def solve(
     if all(is_pairwise(stage.cost, has_embeddings) for stage in stages):
         is_modest = max(sizes) <= row_auction.MOST_COLUMNS
         # A stage that overrules takes up only a few rows, even of a crowd.
-        if is_modest or all(stage.overrules for stage in stages):
+        if is_modest or natively.value or all(stage.overrules for stage in stages):
             ways["cpu"] = _row_by_row
         # It passes settings as 32 bits, and has no types for `shard_map`.
         is_plain = not (jax.config.values["jax_enable_x64"] or varying_axes(so_far))
@@ -86,27 +101,46 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
 
 
 def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
-    def bidders(stage: Stage, so_far: Match) -> row_auction.Bidders:
-        def gains_of(row: Array) -> Array:
-            distances = (
-                _distances(stage, detections, tracks, row) if tracks.embeddings.size else None
-            )
-            return gains(stage, rowwise.row_of(rows, row), columns, distances)
+    def bidders(stage: Stage, so_far: Match) -> Bidders:
+        def gains_of(row: Array, columns: tuple[Entrants, _Looks | None]) -> Array:
+            entered, looks = columns
+            distances = looks and _distances(stage, detections, row, tracks.embeddings, looks)
+            return gains(stage, row_of(rows, row), entered, distances)
 
-        rows, columns = entrants(stage, detections, tracks, so_far)
-        return row_auction.Bidders.among_all(rows.keys != NO_DETECTION, gains_of)
+        rows, entered = entrants(stage, detections, tracks, so_far)
+        chosen, looks = rows.keys != NO_DETECTION, None
+        if has_embeddings:
+            known = tracks.embedded & (entered.keys != NO_TRACK)
+            looks = _Looks(indices(len(known)), known, tracks.reach)
+        if windows is None or stage.overrules:
+            return Bidders.among_all(chosen, lambda row: gains_of(row, (entered, looks)))
+        is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
+        return windows.or_everything(is_local).bidders(chosen, (entered, looks), gains_of)
 
+    has_embeddings, windows = tracks.embeddings.size > 0, None
+    if natively.value and len(tracks.kinds) > _MOST_WITHOUT_WINDOWS:
+        windows = find_windows(detections.reach, tracks.reach, tracks.kinds != 0)
     return row_auction.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
 
 
-def _distances(stage: Stage, detections: Side, tracks: Side, row: Array) -> Array:
+class _Looks(NamedTuple):
+    """For each of some tracks, whether to compare its embedding, and where that lies."""
+
+    slots: Array
+    known: Array
+    reach: Corners
+
+
+def _distances(stage: Stage, detections: Side, row: Array, table: Array, looks: _Looks) -> Array:
     """From one detection to the tracks that the stage's cost could choose; inf to the others."""
-    to_own = functools.partial(appearance.distance, take(detections.embeddings, row))
-    known = tracks.embedded & take(detections.embedded, row)
-    if least_apart(stage.cost, True) is not jnp.inf:
-        return jnp.where(known, jax.vmap(to_own)(tracks.embeddings), jnp.inf)
-    known &= tracks.reach.touches(rowwise.row_of(detections.reach, row))
-    return jnp.where(known, rowwise.map_rows(to_own, tracks.embeddings, known), jnp.inf)
+
+    def to_slot(slot: Array) -> Array:
+        return appearance.distance(take(detections.embeddings, row), take(table, slot))
+
+    known = looks.known & take(detections.embedded, row)
+    if least_apart(stage.cost, True) is jnp.inf:
+        known &= looks.reach.touches(row_of(detections.reach, row))
+    return jnp.where(known, map_rows(to_slot, looks.slots, known), jnp.inf)
 
 
 def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:

@@ -82,21 +82,43 @@ class LearntMotion(MotionModel):
         factors, turning = noise.process_factors(state), noise.turning(state)
         drifts, swerves, means = [], [], []
         for at, (kind, axis) in enumerate(shape.components):
-            velocity, drift, swerve = motion.velocity[at], _DRIFT.each(shape)[at], _SWERVE.each(shape)[at]
-            if kind in ("centre","edge"):
-                turn = jnp.abs(velocity - state.per_track["course"][at]) / state.per_track["extent"][axis]
+            velocity, drift, swerve = (
+                motion.velocity[at],
+                _DRIFT.each(shape)[at],
+                _SWERVE.each(shape)[at],
+            )
+            if kind in ("centre", "edge"):
+                turn = (
+                    jnp.abs(velocity - state.per_track["course"][at])
+                    / state.per_track["extent"][axis]
+                )
                 turn = _TURN_SWERVE * jnp.minimum(turn, _MOST_TURN)
                 drifts.append(restless * (factors[at] * (drift * agility.centre) ** 2))
-                swerves.append(restless * (factors[at] * (swerve * agility.centre_velocity) ** 2) + share * turning * turn**2)
+                swerves.append(
+                    restless * (factors[at] * (swerve * agility.centre_velocity) ** 2)
+                    + share * turning * turn**2
+                )
                 step = dt * velocity
             else:
                 drifts.append(share * (factors[at] * (drift * agility.size) ** 2))
                 swerves.append(share * (factors[at] * (swerve * agility.size_velocity) ** 2))
                 step = jnp.where(lost, 0, dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH)
-            means.append(jnp.where(state.status != FREE, components.moved(kind, motion.mean[at], step), motion.mean[at]))
+            means.append(
+                jnp.where(
+                    state.status != FREE,
+                    components.moved(kind, motion.mean[at], step),
+                    motion.mean[at],
+                )
+            )
         velocity = motion.velocity * by_place(shape, 1, 1 - lost[None].astype(jnp.float32))
-        motion = kalman.diffuse(motion, dt, joined(drifts), joined(swerves))._replace(velocity=velocity)
-        state = state._replace(motion=kalman.select(state.status != FREE, motion, state.motion)._replace(mean=joined(means)))
+        motion = kalman.diffuse(motion, dt, joined(drifts), joined(swerves))._replace(
+            velocity=velocity
+        )
+        state = state._replace(
+            motion=kalman.select(state.status != FREE, motion, state.motion)._replace(
+                mean=joined(means)
+            )
+        )
         if camera.warp is None:
             return state
         moving = state.motion[:2], state.per_track["course"], state.per_track["extent"]
@@ -152,7 +174,13 @@ class LearntMotion(MotionModel):
         zero = jnp.zeros_like(measured)
         speed = _BIRTH_SPEED.column(shape) * by_place(shape, self.centre_agility, 1)
         variance = _MEASUREMENT_NOISE.column(shape) ** 2
-        return Motion(measured, joined(components.per_place(shape, flow, jnp.zeros_like(flow[0]))), zero + variance, zero, zero + speed**2)
+        return Motion(
+            measured,
+            joined(components.per_place(shape, flow, jnp.zeros_like(flow[0]))),
+            zero + variance,
+            zero,
+            zero + speed**2,
+        )
 
 
 def units(shape: Shape, state: State) -> Float[Array, "C T"]:
@@ -174,7 +202,12 @@ def variances(shape: Shape, state: State, lost: Array) -> list[Array]:
     hidden = stored([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
     own = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape), noise.scales(state)
     each = zip(*own, components.per_place(shape, hidden, 0), strict=True)
-    return stored([jnp.minimum(scale * (variance + deviation**2) + unseen, _MOST_DEVIATION**2) for variance, deviation, scale, unseen in each])
+    return stored(
+        [
+            jnp.minimum(scale * (variance + deviation**2) + unseen, _MOST_DEVIATION**2)
+            for variance, deviation, scale, unseen in each
+        ]
+    )
 
 
 @phase
@@ -183,9 +216,20 @@ def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Arr
     found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
     model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
     measured = stored(shape.measure(shape.align(found, model)))
-    residuals = stored([components.difference(kind, measured[at], state.motion.mean[at]) for at, (kind, _) in enumerate(shape.components)])
-    each = residuals, components.per_place(shape, state.per_track["extent"], 1), variances(shape, state, sighting.was_missing)
-    surprise = [residual**2 / (unit**2 * variance) for residual, unit, variance in zip(*each, strict=True)]
+    residuals = stored(
+        [
+            components.difference(kind, measured[at], state.motion.mean[at])
+            for at, (kind, _) in enumerate(shape.components)
+        ]
+    )
+    each = (
+        residuals,
+        components.per_place(shape, state.per_track["extent"], 1),
+        variances(shape, state, sighting.was_missing),
+    )
+    surprise = [
+        residual**2 / (unit**2 * variance) for residual, unit, variance in zip(*each, strict=True)
+    ]
     return joined(measured), joined(residuals), joined(surprise)
 
 
@@ -200,7 +244,14 @@ def _corrected(
     )
     doubted = Motion(jnp.zeros_like(residual), motion.velocity, *(jump * v for v in motion[2:]))
     change = kalman.condition(doubted, residual, deviation**2)
-    return change._replace(mean=joined([components.moved(kind, motion.mean[at], change.mean[at]) for at, (kind, _) in enumerate(shape.components)]))
+    return change._replace(
+        mean=joined(
+            [
+                components.moved(kind, motion.mean[at], change.mean[at])
+                for at, (kind, _) in enumerate(shape.components)
+            ]
+        )
+    )
 
 
 def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
