@@ -25,7 +25,9 @@ def indices(size: int) -> Int[Array, " size"]:
 
 
 def take(values: Array, index: Array) -> Array:
-    """`values[index]`, where NONE reads row 0: the caller masks it."""
+    """`values[index]`, where NONE reads some row: the caller masks it."""
+    if natively.value:  # LLVM then drops one of the two checks of each index, or both
+        index &= 2 ** (len(values) - 1).bit_length() - 1
     return values.at[index].get(mode="clip", wrap_negative_indices=False)
 
 

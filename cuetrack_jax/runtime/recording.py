@@ -20,6 +20,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
+_STILL = np.eye(2, 3, dtype=np.float32)
 _SAMPLE_ROWS = 64  # of a chunk, which choose its origin
 
 
@@ -81,8 +82,8 @@ class Recording:
         inputs.length[0], inputs.dts[:frames] = frames, self._dts[start:end]
         inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
         inputs.frame_size[:], inputs.classed[0] = self._frame_size, 1
-        if warps is not None:
-            inputs.warps[:frames] = warps = warps[start:end]
+        warps = None if warps is None else warps[start:end]
+        inputs.warps[:frames] = _STILL if warps is None else warps
         boxes = np.empty((0, engine.columns))
         if count:  # an empty table may have any width
             inputs.boxes[:count] = boxes = rows.boxes
@@ -132,15 +133,14 @@ class Recording:
         span = slice(self._rows_before[start], self._rows_before[end])
         numbers = np.arange(span.start, span.stop) if self._order is None else self._order[span]
         rows = self._table[span if self._order is None else numbers]
-        strong = is_strong(rows.scores, self._low_score)
-        if strong.all():
+        if len(numbers) == self._strong_before[end] - self._strong_before[start]:
             return numbers, rows
-        kept = np.flatnonzero(strong)
+        kept = np.flatnonzero(is_strong(rows.scores, self._low_score))
         return numbers[kept], rows[kept]
 
 
 def _check_width(table: Table | MotRows, shape: Shape) -> None:
-    width = table[:0].boxes.shape[1]
+    width = 4 if isinstance(table, MotRows) else table.boxes.shape[1]
     if len(table) and width != shape.columns:
         raise InputError(
             f"rows have {width} numbers, but the tracker follows {shape.name}, of {shape.columns}"

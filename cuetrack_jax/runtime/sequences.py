@@ -1,5 +1,6 @@
 """Tracking whole recorded sequences."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.devices import cores, stream_mesh
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.recording import Recording
+from cuetrack_jax.runtime.stores import keep_as_spare
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -100,10 +102,10 @@ def map_jobs(jobs: Sequence[Job], finish: Callable[[Job, Any], Value]) -> list[V
     """
 
     def run_group(group: list[int]) -> list[Value]:
-        tracks = _track_side_by_side([Recording(*jobs[index]) for index in group], mesh)
+        tracks = _track_side_by_side([jobs[index] for index in group], mesh, turn)
         return [finish(jobs[index], rows) for index, rows in zip(group, tracks, strict=True)]
 
-    mesh = stream_mesh()
+    mesh, turn = stream_mesh(), threading.Lock()
     groups = _groups(jobs, 1 if compiler.runs_streams_in_turn(mesh) else _MOST_SIDE_BY_SIDE)
     results: dict[int, Value] = {}
     with ThreadPoolExecutor(cores()) as threads:
@@ -122,14 +124,28 @@ def _groups(jobs: Sequence[Job], size: int) -> list[list[int]]:
     return [same[at : at + size] for same in alike.values() for at in range(0, len(same), size)]
 
 
-def _track_side_by_side(recordings: list[Recording], mesh: Mesh) -> list[Table | np.ndarray]:
-    most = max(recording.most_detections for recording in recordings)
-    capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
-    engine = Engine([recording.tracker for recording in recordings], capacity, mesh)
-    while not all(recording.finished for recording in recordings):
+def _track_side_by_side(jobs: list[Job], mesh: Mesh, turn: Any) -> list[Table | np.ndarray]:
+    """Threads take turns at all but tracking, or they would trade the GIL at every NumPy call."""
+
+    def write_chunks() -> bool:
+        if all(recording.finished for recording in recordings):
+            return False
         for stream, recording in enumerate(recordings):
             recording.write_chunk(engine, stream)
-        for stream, outputs in enumerate(engine.run()):
-            recordings[stream].read_chunk(outputs, engine, stream)
-        engine.store.commit()
+        return True
+
+    with turn:
+        recordings = [Recording(*job) for job in jobs]
+        most = max(recording.most_detections for recording in recordings)
+        capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
+        engine = Engine([job.tracker for job in jobs], capacity, mesh)
+        is_written = write_chunks()
+    while is_written:
+        outputs = engine.run()
+        with turn:
+            for stream, recording in enumerate(recordings):
+                recording.read_chunk(outputs[stream], engine, stream)
+            engine.store.commit()
+            is_written = write_chunks()
+    keep_as_spare(engine.program, engine.store)
     return [recording.tracks() for recording in recordings]

@@ -1,5 +1,6 @@
 """Where the streams' states lie between calls. Write the inputs, `call`, read, and `commit`."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
 from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.programs import Program
 
+_LARGEST_SPARE = 2**20  # numbers
+
 
 class Port:
     """NumPy's view of a call. All have a leading axis of streams, and are used again."""
@@ -20,7 +23,6 @@ class Port:
     def __init__(self, program: Program, vectors: np.ndarray, outputs: np.ndarray) -> None:
         self._slots, self.vectors, self.outputs = program.capacity.tracks, vectors, outputs
         self.inputs: wire.Inputs = program.input_layout.unpack(vectors)
-        self.inputs.warps[..., 0, 0] = self.inputs.warps[..., 1, 1] = 1
 
     def inputs_of(self, stream: int) -> wire.Inputs:
         return wire.Inputs(*(plane[stream] for plane in self.inputs))
@@ -46,8 +48,20 @@ class Store(Protocol):
     def set_packed(self, packed: np.ndarray) -> None: ...
 
 
+_spares: dict[Program, list[Store]] = {}
+
+
 def store_for(program: Program) -> Store:
+    """Its inputs and states may hold anything."""
+    with contextlib.suppress(KeyError, IndexError):
+        return _spares[program].pop()
     return (HostStore if compiler.writes_in_place(program.mesh) else DeviceStore)(program)
+
+
+def keep_as_spare(program: Program, store: Store) -> None:
+    """For the next recording, which may be tracked sooner than a new store is made."""
+    if isinstance(store, HostStore) and sum(program.sizes) <= _LARGEST_SPARE:
+        _spares.setdefault(program, []).append(store)
 
 
 class HostStore:

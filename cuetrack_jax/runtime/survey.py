@@ -34,31 +34,38 @@ def survey(table: Table | MotRows, low_score: float) -> Survey:
     column = table.frames
     highest = column.max(initial=0)
     last = int(highest) if highest <= MAX_FRAMES else MAX_FRAMES  # NaN too is refused below
-    rows, strong = np.zeros((2, last + 2), np.int64)  # frame f is counted at f + 1
+    rows, weak = np.zeros((2, last + 2), np.int64)  # frame f is counted at f + 1
     best, is_sorted = -np.inf, True
     for start in range(0, len(table), _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
         frames, scores = _frames(column[block], start), table.scores[block].astype(np.float32)
-        finite = scores[np.isfinite(scores)]
-        best = max(best, float(finite.max(initial=-np.inf)))
-        if best > 1 + SCORE_TOLERANCE or finite.min(initial=0) < -SCORE_TOLERANCE:
+        least, highest = span = scores.min(), scores.max()
+        if not np.isfinite(span).all():
+            finite = scores[np.isfinite(scores)]
+            least, highest = finite.min(initial=0), finite.max(initial=-np.inf)
+        best = max(best, float(highest))
+        if best > 1 + SCORE_TOLERANCE or least < -SCORE_TOLERANCE:
             raise odd_scores_error(table.scores)
         is_sorted &= bool(
             column[max(start - 1, 0)] <= frames[0] and (frames[:-1] <= frames[1:]).all()
         )
         np.add.at(rows[1:], frames, 1)
-        np.add.at(strong[1:], frames[is_strong(scores, low_score)], 1)
+        if not span[0] >= np.float32(low_score):
+            np.add.at(weak[1:], frames[~is_strong(scores, low_score)], 1)
+    strong = rows - weak
     most, first = int(strong.max()), 0 if rows[1] else 1
     check_detection_count(most, f"frame {strong.argmax() - 1}")
     return Survey(first, rows.cumsum()[first:], strong.cumsum()[first:], most, best, is_sorted)
 
 
 def _frames(column: np.ndarray, start: int) -> np.ndarray:
-    frames = np.ascontiguousarray(column)
-    proper = (frames >= 0) & (frames <= MAX_FRAMES) & (frames == np.floor(frames))
-    if not proper.all():
-        raise InputError(
-            f"row {start + proper.argmin()} has frame {frames[proper.argmin()]:.12g}; "
-            f"frames are whole numbers from 0 to the limit of {MAX_FRAMES:,}"
-        )
-    return frames.astype(np.int64)
+    given = np.ascontiguousarray(column)
+    if given.min() >= 0 and given.max() <= MAX_FRAMES:
+        frames = given.astype(np.int64)
+        if (frames == given).all():
+            return frames
+    row = np.argmin((given >= 0) & (given <= MAX_FRAMES) & (given == np.floor(given)))
+    raise InputError(
+        f"row {start + row} has frame {given[row]:.12g}; "
+        f"frames are whole numbers from 0 to the limit of {MAX_FRAMES:,}"
+    )

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.barriers import stored
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, count, stack, take
+from cuetrack_jax.core.indexing import NONE, count, joined, take
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State, Tracks
 
@@ -28,14 +28,15 @@ def report(
     detection_ids = jnp.where(slots != NONE, take(ids, slots), NONE)
     detection_ids = stored(detection_ids)
     tracked = detection_ids != NONE
-    own = [stored(take(stored(column), slots)) for column in jax.tree.leaves(geometry)]
+    columns = zip(jax.tree.leaves(geometry), detections.boxes.T, strict=True)
+    rows = joined([jnp.where(tracked, take(stored(own), slots), given) for own, given in columns]).T
     return Tracks(
         ids=ids,
         boxes=boxes,
         scores=state.scores,
         classes=state.classes,
         detection_ids=detection_ids,
-        detection_boxes=jnp.where(tracked[None], stack(*own), detections.boxes.T).T,
+        detection_boxes=rows,
         detection_classes=jnp.where(tracked, take(state.classes, slots), detections.classes),
         dropped_tracks=jnp.int32(0),
         dropped_detections=detections.dropped,

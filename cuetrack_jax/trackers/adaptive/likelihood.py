@@ -150,8 +150,6 @@ class Unlikelihood:
         details = math.prod(of_kind(factors, "size", "edge", "angle"))
         details *= 1 + (strength - track.strength) ** 2 * track.strength_precision
         overlap = self.shape.overlap(pairs.detection, pairs.track)
-        centre, details, overlap = stored((math.prod(of_kind(factors, "centre")), details, overlap))
-        misfit = stored(_CENTRE_WEIGHT * rough_log(centre) + _DETAIL_WEIGHT * rough_log(details))
         weakness = _WEAKNESS_WEIGHT + _STALE_WEAKNESS_WEIGHT * (1 - track.freshness)
         same_class = pairs.same_class | (found.group == track.last_group)
         gain = (
@@ -159,9 +157,13 @@ class Unlikelihood:
             - self.caution
             + _OVERLAP_WEIGHT * overlap
             - weakness * (1 - strength)
-            - misfit
             - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**4))
         )
+        in_reach = (overlap > 0) | (sum(of_kind(squares, "centre")) < track.reach)
+        # In short loops, more of a CPU's work overlaps.
+        centre, details = stored((math.prod(of_kind(factors, "centre")), details))
+        gain = stored(jnp.where(in_reach, gain, -jnp.inf))
+        gain = stored(gain - _CENTRE_WEIGHT * rough_log(centre) - _DETAIL_WEIGHT * rough_log(details))
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2
         gain = jnp.where(rescued, jnp.maximum(gain, _RESCUE_SHARE * (gain + _RESCUE_DEPTH)), gain)
@@ -171,8 +173,7 @@ class Unlikelihood:
                 self.appearance_weight * _APPEARANCE_WEIGHT * (_NEUTRAL_UNLIKENESS - unlikeness)
             )
             gain += jnp.where(pairs.appearance < jnp.inf, track.scale.trust * likeness, 0)
-        in_reach = (overlap > 0) | (sum(of_kind(squares, "centre")) < track.reach)
-        return jnp.where(in_reach, -gain, jnp.inf)
+        return -gain
 
     def least_apart(self, has_embeddings: bool) -> ArrayLike:
         return jnp.inf
