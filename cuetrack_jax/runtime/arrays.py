@@ -11,7 +11,7 @@ from jax import Array
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import check_detection_count
 from cuetrack_jax.runtime.programs import Program
-from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Inputs, Summary, split_planes
+from cuetrack_jax.runtime.wire import STILL, SUMMARY_SIZE, Inputs, Summary, split_planes
 
 
 class PaddedFrames(NamedTuple):
@@ -64,7 +64,7 @@ def write_on_host(inputs: Inputs, frames: PaddedFrames, active: np.ndarray) -> N
     cameras, rows = len(active), min(frames.scores.shape[1], inputs.scores.shape[1])
     inputs.length[cameras:], inputs.length[:cameras, 0] = 0, active
     inputs.counts[:cameras, 0], inputs.classed[:] = frames.counts, frames.classes is not None
-    inputs.warps[:cameras, 0] = np.eye(2, 3) if frames.warps is None else frames.warps
+    inputs.warps[:cameras, 0] = STILL if frames.warps is None else frames.warps
     with np.errstate(over="ignore", invalid="ignore"):  # padding may hold anything
         inputs.boxes[:cameras, :rows] = frames.boxes[:, :rows]
         inputs.scores[:cameras, :rows] = frames.scores[:, :rows]
@@ -105,26 +105,26 @@ def write_on_device(program: Program, frames: PaddedFrames, cameras: Array) -> t
     ), counts
 
 
-def read(program: Program, outputs: Any, cameras: int, rows: int) -> PaddedResults:
-    """Works on NumPy's arrays and under `jit`."""
-    outputs, capacity = outputs[:cameras], program.capacity.detections
+def read(program: Program, outputs: Any, summary: Summary, rows: int) -> PaddedResults:
+    """Copies of the cameras' outputs. Works on NumPy's arrays and under `jit`."""
     xp = np if isinstance(outputs, np.ndarray) else jnp
-    summary = summaries(outputs)
-    planes = split_planes(outputs, capacity, program.columns, program.capacity.tracks)
-    ran = summary.next_id[:, None] > 0  # a camera that waited has outputs of zero
+    capacity = program.capacity
+    planes = split_planes(outputs, capacity.detections, program.columns, capacity.tracks)
 
     def fitted(plane: Any, fill: int) -> Any:
-        room = xp.full((cameras, max(rows - capacity, 0), *plane.shape[2:]), fill, plane.dtype)
-        return xp.concatenate([plane[:, :rows], room], axis=1)
+        if rows <= capacity.detections:
+            return plane[:, :rows].copy()
+        size = len(plane), rows - capacity.detections, *plane.shape[2:]
+        return xp.concatenate([plane, xp.full(size, fill, plane.dtype)], axis=1)
 
-    ids = fitted(xp.where(ran, planes.ids, -1), -1)
+    ids = fitted(planes.ids, -1)
     return PaddedResults(
         ids=ids,
         boxes=fitted(planes.boxes, 0),
-        classes=fitted(xp.where(ran, planes.classes, -1), -1),
+        classes=fitted(planes.classes, -1),
         invalid=summary.invalid,
         began=ids >= summary.first_new_id[:, None],
-        ended=xp.where(ran, planes.ended_ids, -1),
+        ended=planes.ended_ids.copy(),
         errors={},
     )
 
@@ -134,8 +134,9 @@ def read_on_device(
     program: Program, outputs: Array, counts: Array, rows: int
 ) -> tuple[PaddedResults, Array]:
     """The results, and all that the host needs: each camera's summary and then its count."""
-    head = jnp.concatenate([outputs[: len(counts), :SUMMARY_SIZE], counts[:, None]], axis=1)
-    return read(program, outputs, len(counts), rows), head
+    outputs = outputs[: len(counts)]
+    head = jnp.concatenate([outputs[:, :SUMMARY_SIZE], counts[:, None]], axis=1)
+    return read(program, outputs, summaries(outputs), rows), head
 
 
 def summaries(outputs: Any) -> Summary:

@@ -25,13 +25,12 @@ class Capacity(NamedTuple):
                 "raise birth_score or lower memory"
             )
 
-        def grown(size: int, needed: int, most: int) -> int:
-            while size < needed:
-                size = 2 * size if self.frames == 1 else size_for(max(needed, size * 5 // 4))
-            return min(size, most)
+        def grown(size: int, needed: int, step: float, most: int) -> int:
+            return size if size >= needed else min(size_for(max(needed, round(size * step))), most)
 
-        detections = grown(self.detections, detections, MAX_DETECTIONS)
-        tracks = grown(self.tracks, max(tracks, detections), MAX_TRACKS)
+        steps = (2, 1.5) if self.frames == 1 else (1.25, 1.25)
+        detections = grown(self.detections, detections, steps[0], MAX_DETECTIONS)
+        tracks = grown(self.tracks, max(tracks, detections), steps[1], MAX_TRACKS)
         return self._replace(tracks=tracks, detections=detections)
 
     def doubled(self) -> "Capacity":

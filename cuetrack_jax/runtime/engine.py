@@ -48,7 +48,7 @@ class Engine:
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
         self._compiled = {self._step: None}
         self._last_filling = -np.inf
-        self._allocate(capacity, [None] * len(trackers))
+        self._allocate(capacity)
 
     def reserve(self, detections: int, embedding: int, tracks: int = 0) -> None:
         """Makes room for such a frame. Growing clears the inputs."""
@@ -56,14 +56,9 @@ class Engine:
         embedding = embedding or old.embedding
         if detections <= old.detections and embedding == old.embedding and tracks <= old.tracks:
             return
-        states = self.states()
-        if embedding != old.embedding:
-            if any(state.embeddings.any() for state in states):
-                raise InputError(
-                    f"embeddings have size {embedding}; earlier ones had {old.embedding}"
-                )
-            states = [state._replace(embeddings=state.embeddings[:, :0]) for state in states]
-        self._allocate(self._larger(tracks, detections)._replace(embedding=embedding), states)
+        if embedding != old.embedding and self._all_states().embeddings.any():
+            raise InputError(f"embeddings have size {embedding}; earlier ones had {old.embedding}")
+        self._grow(self._larger(tracks, detections)._replace(embedding=embedding))
 
     def write(self, stream: int, frame: Frame, dt: float, frame_size: tuple[float, float]) -> Lane:
         """Fills a live stream's inputs with one frame that fits, as seen from its origin."""
@@ -97,9 +92,8 @@ class Engine:
     def add_slots(self, count: int) -> None:
         """Keeps the inputs."""
         old = self.store.port.inputs
-        self._allocate(self._larger(self.capacity.tracks + count, 0), self.states())
-        for room, held in zip(self.store.port.inputs, old, strict=True):
-            room[tuple(map(slice, held.shape))] = held
+        self._grow(self._larger(self.capacity.tracks + count, 0))
+        _copy_into(self.store.port.inputs, old)
 
     def anticipate(self, detections: int, tracks: int) -> None:
         """Compiles the next capacity in the background if a live stream is filling this one."""
@@ -165,19 +159,39 @@ class Engine:
         layout = _blank(self._kind, capacity.tracks, capacity.embedding).layout
         return Program(self._step, layout, capacity, self.columns, self._mesh, len(self._settings))
 
-    def _allocate(self, capacity: Capacity, states: Sequence[State | None]) -> None:
+    def _allocate(self, capacity: Capacity) -> None:
+        """With no tracks."""
         self.capacity, self.program = capacity, self._program_for(capacity)
         self._blank = _blank(self._kind, capacity.tracks, capacity.embedding)
         self._compiled = dict.fromkeys(self._compiled)
         self._is_prepared, self._paced = False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
         self.store = store_for(self.program)
-        self.store.set_packed(np.array([self._vector(*stream) for stream in enumerate(states)]))
+        blank = np.broadcast_to(self._blank.packed, (len(self._settings), len(self._blank.packed)))
+        self.store.set_packed(np.concatenate([self._settings, blank], axis=1))
+
+    def _grow(self, capacity: Capacity) -> None:
+        old = self._all_states()
+        if capacity.embedding != self.capacity.embedding:
+            old = old._replace(embeddings=old.embeddings[..., :0])
+        self._allocate(capacity)
+        packed = self.store.packed()
+        _copy_into(self.program.layout.unpack(packed)[1], old)
+        self.store.set_packed(packed)
+
+    def _all_states(self) -> State:
+        """With a leading axis of streams."""
+        return self.program.layout.unpack(self.store.packed())[1]
 
     def _vector(self, stream: int, state: State | None) -> np.ndarray:
         sizes = self.capacity.tracks, self.capacity.embedding
         packed = self._blank.packed if state is None else pack(state.grown(*sizes))
         return np.concatenate([self._settings[stream], packed])
+
+
+def _copy_into(larger: Any, smaller: Any) -> None:
+    for room, held in zip(jax.tree.leaves(larger), jax.tree.leaves(smaller), strict=True):
+        room[tuple(map(slice, held.shape))] = held
 
 
 class _Blank(NamedTuple):

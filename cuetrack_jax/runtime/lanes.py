@@ -16,7 +16,7 @@ from cuetrack_jax.runtime.wire import Summary
 _write_head = struct.Struct("12f").pack_into  # `wire.Inputs` up to the boxes, for one frame
 _read_summary = struct.Struct(f"{wire.SUMMARY_SIZE}i").unpack_from
 _COUNTS = 64
-_STILL = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0
+_STILL = tuple(wire.STILL.ravel().tolist())
 
 
 class Lane:

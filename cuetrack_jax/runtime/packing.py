@@ -49,9 +49,9 @@ def pack(tree: Any) -> Any:
     return np.frombuffer(b"".join(leaf.tobytes() for leaf in leaves), np.int32)
 
 
-def pack_in_pieces(tree: Any) -> list[jax.Array]:
+def pack_in_pieces(*trees: Any) -> list[jax.Array]:
     """As `pack` under `jit`, in float32 pieces. Large leaves stay apart, which spares a copy."""
-    leaves = [leaf.ravel().view(np.float32) for leaf in jax.tree.leaves(tree) if leaf.size]
+    leaves = [leaf.ravel().view(np.float32) for leaf in jax.tree.leaves(trees) if leaf.size]
     pieces: list[jax.Array] = []
     for is_large, run in itertools.groupby(leaves, lambda leaf: leaf.size >= _LARGE):
         pieces += run if is_large else [jnp.concatenate(list(run))]

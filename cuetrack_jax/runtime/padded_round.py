@@ -48,6 +48,8 @@ def track_padded(
     while True:  # some faults show only in the outputs, and then the rest run again
         found, summary, counts = attempt(engine, given, allowed, dts, roster.frame_sizes[:cameras])
         ran = allowed & (counts >= 0)
+        if not np.count_nonzero(summary.faults | (ran != (counts != -1))):
+            break
         suspect = (counts != -1) & (
             ~ran | (summary.odd_scores + summary.odd_classes > 0) | (summary.invalid > 1)
         )
@@ -69,7 +71,7 @@ def track_padded(
         engine.store.commit()
     np.copyto(roster.clocks[:cameras], clocks, where=ran)
     engine.anticipate(0 if attempt is _on_device else counts.max(), summary.alive.max())
-    return found._replace(errors=errors)
+    return found._replace(errors=errors) if errors else found
 
 
 def _on_host(
@@ -86,12 +88,12 @@ def _on_host(
     for camera in np.flatnonzero(active).tolist() if origins.in_use else ():
         warp = None if given.warps is None else given.warps[camera]
         origins.write(port.inputs_of(camera), camera, given.boxes[camera, : counts[camera]], warp)
-    outputs = engine.attempt()
-    summary = arrays.summaries(outputs[:cameras])
+    outputs = engine.attempt()[:cameras]
+    summary = arrays.summaries(outputs)
     far = summary.far.nonzero()[0].tolist()
     if sum(engine.recentre(camera, given.boxes[camera, : counts[camera]]) for camera in far):
         return _on_host(engine, given, allowed, dts, sizes)
-    found = arrays.read(engine.program, outputs, cameras, rows)
+    found = arrays.read(engine.program, outputs, summary, rows)
     if origins.in_use:
         found = found._replace(boxes=origins.restored(slice(cameras), found.boxes))
     return found, summary, counts

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh
@@ -39,25 +38,30 @@ class Program(NamedTuple):
         return self.input_layout.size, self.layout.size, outputs
 
     def for_one_stream(self, packed: Array, vector: Array) -> tuple[Array, Array]:
-        after, outputs = self._advance(packed, vector)
-        return pack(after), pack(outputs)
+        return self._advance(packed, vector, lambda *both: tuple(map(pack, both)))
 
     def for_one_row(self, row: Array) -> list[Array]:
         """From a row that begins with the inputs and the state, to the state and the outputs."""
         inputs, state, _ = self.sizes
-        return pack_in_pieces(self._advance(row[inputs : inputs + state], row[:inputs]))
+        return self._advance(row[inputs : inputs + state], row[:inputs], pack_in_pieces)
 
-    def _advance(self, packed: Array, vector: Array) -> tuple[Any, Any]:
-        """A stream with no frame keeps its state, and its outputs are zeros."""
-        inputs = self.input_layout.unpack(vector)
-        tracker, state = self.layout.unpack(packed)
-        run = jax.jit(lambda: self.function(tracker, state, inputs, self.capacity))
+    def _advance(self, packed: Array, vector: Array, packing: Callable) -> Any:
+        """A stream with no frame keeps its state."""
+
+        @jax.jit
+        def run() -> tuple[Any, Any]:
+            tracker, state = self.layout.unpack(packed)
+            inputs = self.input_layout.unpack(vector)
+            after, outputs = self.function(tracker, state, inputs, self.capacity)
+            return (tracker, after), outputs
+
+        def idle() -> Any:
+            return packing(self.layout.unpack(packed), wire.idle_outputs(*run.eval_shape()[1]))
+
         if self.streams == 1 or self.capacity.frames > 1:
-            after, outputs = run()
-        else:
-            idle = state, jax.tree.map(jnp.zeros_like, run.eval_shape()[1])
-            after, outputs = lax.cond(inputs.length[0] > 0, run, lambda: idle)
-        return (tracker, after), outputs
+            return packing(*run())
+        has_frame = self.input_layout.unpack(vector).length[0] > 0
+        return lax.cond(has_frame, lambda: packing(*run()), idle)
 
 
 _compiled: dict[Program, Callable] = {}

@@ -20,7 +20,6 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
-_STILL = np.eye(2, 3, dtype=np.float32)
 _SAMPLE_ROWS = 64  # of a chunk, which choose its origin
 
 
@@ -83,7 +82,7 @@ class Recording:
         inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
         inputs.frame_size[:], inputs.classed[0] = self._frame_size, 1
         warps = None if warps is None else warps[start:end]
-        inputs.warps[:frames] = _STILL if warps is None else warps
+        inputs.warps[:frames] = wire.STILL if warps is None else warps
         boxes = np.empty((0, engine.columns))
         if count:  # an empty table may have any width
             inputs.boxes[:count] = boxes = rows.boxes

@@ -16,6 +16,8 @@ from cuetrack_jax.core.indexing import NONE, indices
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.packing import Layout
 
+STILL = np.eye(2, 3, dtype=np.float32)  # the warp of a camera that has not moved
+
 
 class Inputs(NamedTuple):
     """All float32."""
@@ -74,6 +76,13 @@ class Planes(NamedTuple):
     classes: Any  # [N]
     boxes: Any  # [N, K] float32
     ended_ids: Any  # [T]; [0] for a recording
+
+
+def idle_outputs(summary: Summary, planes: Planes) -> tuple[Summary, Planes]:
+    """Of these shapes, for a stream that has no frame."""
+    nothing = Planes(*(jnp.full_like(plane, NONE) for plane in planes))
+    zeros = Summary(*map(jnp.zeros_like, summary))
+    return zeros, nothing._replace(boxes=jnp.zeros_like(planes.boxes))
 
 
 def row_capacity(capacity: Capacity) -> int:

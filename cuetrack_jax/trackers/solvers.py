@@ -6,7 +6,7 @@ row instead, and a GPU can use the kernel.
 
 import functools
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -15,17 +15,15 @@ from jax import Array, lax
 from cuetrack_jax.core import appearance, kernel, row_auction
 from cuetrack_jax.core.auction import Match, maximise_in_turn
 from cuetrack_jax.core.band import among_neighbours
-from cuetrack_jax.core.barriers import natively
+from cuetrack_jax.core.barriers import natively, stored
 from cuetrack_jax.core.candidates import Candidates
-from cuetrack_jax.core.corners import Corners
-from cuetrack_jax.core.indexing import indices, take
+from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.row_auction import Bidders
 from cuetrack_jax.core.rowwise import map_rows, row_of
 from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.core.windows import find_windows
 from cuetrack_jax.trackers.sides import (
     NO_DETECTION,
-    NO_TRACK,
     Entrants,
     Side,
     entrants,
@@ -102,45 +100,31 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
 
 def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
     def bidders(stage: Stage, so_far: Match) -> Bidders:
-        def gains_of(row: Array, columns: tuple[Entrants, _Looks | None]) -> Array:
-            entered, looks = columns
-            distances = looks and _distances(stage, detections, row, tracks.embeddings, looks)
-            return gains(stage, row_of(rows, row), entered, distances)
+        def gains_of(row: Array, columns: tuple[Entrants, Array]) -> Array:
+            (entered, slots), own = columns, row_of(rows, row)
+            if not has_embeddings:
+                return gains(stage, own, entered)
+
+            def to_slot(slot: Array) -> Array:
+                return appearance.distance(take(detections.embeddings, row), take(tracks.embeddings, slot))
+
+            # Embeddings are compared only where a perfect likeness would allow the pair.
+            wanted = gains(stage, own, entered, jnp.zeros(1, jnp.float32)) > 0
+            wanted = stored(wanted & (slots != NONE) & take(detections.embedded, row))
+            return gains(stage, own, entered, jnp.where(wanted, map_rows(to_slot, slots, wanted), jnp.inf))
 
         rows, entered = entrants(stage, detections, tracks, so_far)
-        chosen, looks = rows.keys != NO_DETECTION, None
-        if has_embeddings:
-            known = tracks.embedded & (entered.keys != NO_TRACK)
-            looks = _Looks(indices(len(known)), known, tracks.reach)
+        chosen = rows.keys != NO_DETECTION
+        columns = entered, jnp.where(tracks.embedded, indices(len(tracks.kinds)), NONE)
         if windows is None or stage.overrules:
-            return Bidders.among_all(chosen, lambda row: gains_of(row, (entered, looks)))
+            return Bidders.among_all(chosen, lambda row: gains_of(row, columns))
         is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
-        return windows.or_everything(is_local).bidders(chosen, (entered, looks), gains_of)
+        return windows.or_everything(is_local).bidders(chosen, columns, gains_of)
 
     has_embeddings, windows = tracks.embeddings.size > 0, None
     if natively.value and len(tracks.kinds) > _MOST_WITHOUT_WINDOWS:
         windows = find_windows(detections.reach, tracks.reach, tracks.kinds != 0)
     return row_auction.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
-
-
-class _Looks(NamedTuple):
-    """For each of some tracks, whether to compare its embedding, and where that lies."""
-
-    slots: Array
-    known: Array
-    reach: Corners
-
-
-def _distances(stage: Stage, detections: Side, row: Array, table: Array, looks: _Looks) -> Array:
-    """From one detection to the tracks that the stage's cost could choose; inf to the others."""
-
-    def to_slot(slot: Array) -> Array:
-        return appearance.distance(take(detections.embeddings, row), take(table, slot))
-
-    known = looks.known & take(detections.embedded, row)
-    if least_apart(stage.cost, True) is jnp.inf:
-        known &= looks.reach.touches(row_of(detections.reach, row))
-    return jnp.where(known, map_rows(to_slot, looks.slots, known), jnp.inf)
 
 
 def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from cuetrack_jax.core.appearance import distance, normalise
@@ -71,7 +71,9 @@ class LearntAppearance(AppearanceModel):
             row, rate = values
             return normalise(average * (1 - rate) + take(embeddings, row) * rate)
 
-        averages = change_rows(blend, state.embeddings, (sighting.rows, rates), fresh)
+        # Only once nothing more reads the table can it change in place.
+        table, _ = lax.optimization_barrier((state.embeddings, state.per_stream))
+        averages = change_rows(blend, table, (sighting.rows, rates), fresh)
         since = held["unembedded"] + sighting.seen.astype(jnp.int32)
         return state._replace(embeddings=averages).noting(
             embedded=count.clip(max=2**30), unembedded=jnp.where(fresh, 0, since.clip(max=2**30))

@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
-from cuetrack_jax.core.barriers import natively, phase, stored
+from cuetrack_jax.core.barriers import phase, stored
 from cuetrack_jax.core.indexing import joined, stack
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
