@@ -11,7 +11,8 @@ from jax import Array, lax
 Tree = TypeVar("Tree")
 Arguments = ParamSpec("Arguments")
 
-# True while tracing a program that will be compiled so that XLA keeps `optimization_barrier`.
+# True while the runtime traces for a CPU. Its compiler keeps `optimization_barrier`, and makes
+# loops native code, in which a turn costs nanoseconds. Results are the same either way.
 natively = jax.make_user_context(False)
 
 
@@ -50,5 +51,5 @@ def computed_once(values: Tree) -> Tree:
 
 
 def _anything_else(value: Array) -> Array:
-    """For the branch that never runs. A constant would cost an allocation in every call."""
+    """For the branch that never runs. A constant would cost every call a buffer."""
     return -value if jnp.issubdtype(value.dtype, jnp.floating) else ~value

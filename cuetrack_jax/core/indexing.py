@@ -87,7 +87,7 @@ def joined(parts: Sequence[Array]) -> Array:
     """`stack` of [N] vectors. Native code computes each by itself, and copies them together."""
     if not natively.value:
         return stack(*parts)
-    return stored(jnp.concatenate(stored(list(parts)))).reshape(len(parts), -1)
+    return stored(jnp.concatenate(stored(list(parts)))).reshape(len(parts), len(parts[0]))
 
 
 def set_at(values: Array, index: Array, value: Array) -> Array:

@@ -3,17 +3,16 @@
 A row's gains are computed when it bids, and again if a search passes through it, which is rare.
 """
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.auction import Match, settle
 from cuetrack_jax.core.augment import Market
-from cuetrack_jax.core.barriers import computed_once
+from cuetrack_jax.core.barriers import computed_once, stored
 from cuetrack_jax.core.indexing import NONE, indices, least, set_at, take
 from cuetrack_jax.core.rowwise import fold_rows
 
@@ -36,20 +35,21 @@ class Offer(NamedTuple):
         return Offer(jnp.maximum(self.best, other.best), choice, second)
 
 
-class Bidders(NamedTuple):
-    """One assignment problem, given as rules for its rows."""
+class Rules(NamedTuple):
+    """One assignment problem, as functions of a row's number."""
 
-    rows: Bool[Array, " N"]  # that take part
     gains_of: Callable[[Array], Int[Array, " M"]]  # below 2**23; 0 forbids a pair
     offer_of: Callable[[Array], Offer]
 
-    @staticmethod
-    def among_all(rows: Array, gains_of: Callable[[Array], Array]) -> "Bidders":
-        def offer_of(row: Array) -> Offer:
-            gains = computed_once(gains_of(row))
-            return best_of(gains, indices(len(gains)), len(gains))
 
-        return Bidders(rows, gains_of, offer_of)
+def among_all(columns: Any, gains_of: Callable[[Array, Any], Array]) -> Rules:
+    """`gains_of` takes a row and the `columns`, a pytree of [M] arrays."""
+
+    def offer_of(row: Array) -> Offer:
+        gains = computed_once(gains_of(row, columns))
+        return best_of(gains, indices(len(gains)), len(gains))
+
+    return Rules(lambda row: gains_of(row, columns), offer_of)
 
 
 def best_of(gains: Int[Array, " K"], columns: Int[Array, " K"], size: int) -> Offer:
@@ -70,27 +70,22 @@ class _Bidding(NamedTuple):
     prices: Int[Array, " M"]  # -1 without a bid
 
 
-def maximise_row_by_row(problems: Sequence[Callable[[Match], Bidders]], so_far: Match) -> Match:
-    """As `auction.maximise_in_turn`, with the same result. A problem sees the match so far."""
-    none = Match.empty(len(so_far.columns), len(so_far.rows))
-    for problem in problems:
-        rows, gains_of, offer_of = problem(so_far)
-        start = _Bidding(none.columns, none.columns, none.rows, none.rows)
-        held = fold_rows(lambda row, held: _bid(held, row, offer_of(row)), rows, start)
-        won = take(held.owners, held.choices) == indices(len(rows))
-        market = Market(jnp.where(won, held.choices, NONE), held.owners, held.prices.clip(0))
-        # With no second choice, a row has bid all that its column is worth to it.
-        so_far = jax.tree.map(jnp.maximum, so_far, settle(market, held.seconds > 0, gains_of))
-    return so_far
+def maximise_row_by_row(rows: Bool[Array, " N"], size: int, rules: Rules) -> Match:
+    """As `auction.maximise` of these rows and `size` columns, with the same result."""
+    none = Match.empty(len(rows), size)
+    start = _Bidding(none.columns, none.columns, none.rows, none.rows)
+    held = fold_rows(lambda row, held: _bid(held, row, rules.offer_of(row)), rows, start)
+    won = take(held.owners, held.choices) == indices(len(rows))
+    market = Market(jnp.where(won, held.choices, NONE), held.owners, held.prices.clip(0))
+    # With no second choice, a row has bid all that its column is worth to it.
+    return settle(market, held.seconds > 0, rules.gains_of)
 
 
 def _bid(held: _Bidding, row: Array, offer: Offer) -> _Bidding:
     best, choice, second = offer
     owner, price = take(held.owners, choice), take(held.prices, choice)
     wins = (best > 0) & (best - second > price)
-    owner, price = computed_once(
-        (jnp.where(wins, row, owner), jnp.where(wins, best - second, price))
-    )
+    owner, price = stored((jnp.where(wins, row, owner), jnp.where(wins, best - second, price)))
     return _Bidding(
         choices=set_at(held.choices, row, choice),
         seconds=set_at(held.seconds, row, second),

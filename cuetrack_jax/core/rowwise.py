@@ -19,9 +19,8 @@ from cuetrack_jax.core.varying import varying_like
 
 Carry = TypeVar("Carry")
 
-MOST_COLUMNS = 256
 _SHORTEST_VECTORISED = 32  # LLVM unrolls a shorter loop into scalar code
-_MOST_SEARCHED = 256  # with more rows, walking to the next is quicker than a search of all
+_CROWD = 256  # rows
 
 
 def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry) -> Carry:
@@ -32,9 +31,9 @@ def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry
     left = stored(jnp.pad(left, (0, max(_SHORTEST_VECTORISED - count, 0))))
 
     def next_after(row: Array | int) -> Array:
-        if count <= _MOST_SEARCHED or not natively.value:
+        if count <= _CROWD or not natively.value:
             return count - jnp.where(left < count - row, left, 0).max()
-        return lax.while_loop(
+        return lax.while_loop(  # walking is then quicker than a search of all
             lambda at: (at < count) & (take(left, at) == 0), lambda at: at + 1, jnp.int32(row + 1)
         )
 
@@ -64,9 +63,7 @@ def map_rows(
     def in_turn() -> Any:
         return fold_rows(write, chosen, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_at_once)))
 
-    if (
-        are_many and len(chosen) > MOST_COLUMNS and not natively.value
-    ):  # a crowd's step schedules each turn of a loop
+    if are_many and _is_scheduled(chosen):
         return all_at_once()
     # A loop of unknown length cannot be differentiated in reverse.
     return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
@@ -83,7 +80,7 @@ def change_rows(
     def change(row: Array, table: Array) -> Array:
         return set_at(table, row, computed_once(function(take(table, row), row_of(values, row))))
 
-    if len(chosen) > MOST_COLUMNS and not natively.value:
+    if _is_scheduled(chosen):
         return all_at_once()
     in_turn = functools.partial(fold_rows, change, chosen, table)
     return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
@@ -91,3 +88,8 @@ def change_rows(
 
 def row_of(values: Any, row: Array) -> Any:
     return jax.tree.map(lambda column: take(column, row), values)
+
+
+def _is_scheduled(chosen: Array) -> bool:
+    """Whether each turn of a loop over these rows would be too much for XLA's scheduler."""
+    return len(chosen) > _CROWD and not natively.value

@@ -14,8 +14,8 @@ from jaxtyping import Bool, Int
 from cuetrack_jax.core.barriers import stored
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import set_at, take
-from cuetrack_jax.core.row_auction import Bidders, Offer, best_of
-from cuetrack_jax.core.rowwise import fold_rows
+from cuetrack_jax.core.row_auction import Offer, Rules, best_of
+from cuetrack_jax.core.rowwise import fold_rows, row_of
 
 _WIDTH = 48  # columns that a row visits at once
 
@@ -32,44 +32,35 @@ class Windows(NamedTuple):
             ends=jnp.where(are_enough, self.ends, size),
         )
 
-    def bidders(
-        self, rows: Array, columns: Any, gains_of: Callable[[Array, Any], Array]
-    ) -> Bidders:
-        """`gains_of` takes a row and some of the `columns`, a pytree of [M] arrays."""
+    def rules(self, columns: Any, gains_of: Callable[[Array, Any], Array]) -> Rules:
+        """As `row_auction.among_all`, but `gains_of` gets a window of the columns at a time."""
         size = len(self.order) - _WIDTH
-        in_order = stored(jax.tree.map(lambda values: take(values, self.order), columns))
+        in_order = stored(row_of(columns, self.order))
 
         def fold(row: Array, merge: Callable[[Any, Array, Array], Any], start: Any) -> Any:
             def visit(loop: tuple[Array, Any]) -> tuple[Array, Any]:
                 place, held = loop
                 numbers, near = jax.tree.map(
-                    lambda values: lax.dynamic_slice_in_dim(
-                        values, place, _WIDTH, allow_negative_indices=False
-                    ),
-                    (self.order, in_order),
+                    lambda whole: _window(whole, place), (self.order, in_order)
                 )
                 gains = stored(jnp.where(numbers < size, gains_of(row, near), 0))
                 return place + _WIDTH, merge(held, gains, numbers)
 
-            end = take(self.ends, row)
-            return lax.while_loop(
-                lambda loop: loop[0] < end, visit, (take(self.starts, row), start)
-            )[1]
+            first, end = take(self.starts, row), take(self.ends, row)
+            return lax.while_loop(lambda loop: loop[0] < end, visit, (first, start))[1]
 
-        def better(offer: Offer, gains: Array, numbers: Array) -> Offer:
+        def improved(offer: Offer, gains: Array, numbers: Array) -> Offer:
             return offer.merged(best_of(gains, numbers, size))
 
         def spread(whole: Array, gains: Array, numbers: Array) -> Array:
-            return fold_rows(
-                lambda at, whole: set_at(whole, take(numbers, at), take(gains, at)),
-                gains > 0,
-                whole,
-            )
+            def write(at: Array, whole: Array) -> Array:
+                return set_at(whole, take(numbers, at), take(gains, at))
 
-        return Bidders(
-            rows,
+            return fold_rows(write, gains > 0, whole)
+
+        return Rules(
             gains_of=lambda row: fold(row, spread, jnp.zeros(size, jnp.int32)),
-            offer_of=lambda row: fold(row, better, Offer(*[jnp.int32(0)] * 3)),
+            offer_of=lambda row: fold(row, improved, Offer(*[jnp.int32(0)] * 3)),
         )
 
 
@@ -83,29 +74,34 @@ def find_windows(rows: Corners, columns: Corners, used: Bool[Array, " M"]) -> Wi
         share = jnp.where(span > 0, (x - left) / span, 0)
         return stored((share * size).clip(0, size - 1).astype(jnp.int32))
 
-    def add(counts: Array, at: Array, amount: Array | int) -> Array:
-        return set_at(counts, at, stored(take(counts, at) + amount))
+    def count(column: Array, counts: Array) -> Array:
+        begins = take(lefts, column)
+        return set_at(counts, begins, stored(take(counts, begins) + 1))
 
-    def place(column: Array, held: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        order, cursors, firsts = held
+    def place(column: Array, held: _Sorting) -> _Sorting:
         begins, ends = take(lefts, column), take(rights, column)
-        at = stored(take(cursors, begins))
-        first = stored(jnp.minimum(take(firsts, ends), at))
-        return (
-            set_at(order, at, column),
-            set_at(cursors, begins, at + 1),
-            set_at(firsts, ends, first),
+        at = stored(take(held.cursors, begins))
+        return _Sorting(
+            set_at(held.order, at, column),
+            set_at(held.cursors, begins, at + 1),
+            set_at(held.firsts, ends, stored(jnp.minimum(take(held.firsts, ends), at))),
         )
 
     lefts, rights = strip(columns.x1), strip(columns.x2)
-    counts = fold_rows(
-        lambda column, counts: add(counts, take(lefts, column), 1), used, jnp.zeros(size, jnp.int32)
-    )
-    cursors = lax.scan(lambda before, count: (before + count, before), jnp.int32(0), counts)[1]
+    counts = fold_rows(count, used, jnp.zeros(size, jnp.int32))
+    _, before = lax.scan(lambda total, count: (total + count, total), jnp.int32(0), counts)
     nothing = jnp.full(size + _WIDTH, size, jnp.int32)
-    order, cursors, firsts = fold_rows(place, used, (nothing, cursors, nothing[:size]))
-    # For each strip, the first place of any column that ends in it or further right.
-    firsts = lax.scan(
-        lambda *pair: (jnp.minimum(*pair),) * 2, jnp.int32(size), firsts, reverse=True
-    )[1]
+    order, cursors, firsts = fold_rows(place, used, _Sorting(nothing, before, nothing[:size]))
+    # From here on, also of the columns that end further right.
+    _, firsts = lax.scan(lambda *two: (jnp.minimum(*two),) * 2, nothing[0], firsts, reverse=True)
     return Windows(order, *stored((take(firsts, strip(rows.x1)), take(cursors, strip(rows.x2)))))
+
+
+class _Sorting(NamedTuple):
+    order: Int[Array, " padded"]
+    cursors: Int[Array, " M"]  # for each strip, the next place for a column that begins in it
+    firsts: Int[Array, " M"]  # and the first place of a column that ends in it
+
+
+def _window(values: Array, start: Array) -> Array:
+    return lax.dynamic_slice_in_dim(values, start, _WIDTH, allow_negative_indices=False)

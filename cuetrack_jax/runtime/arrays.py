@@ -81,7 +81,7 @@ def write_on_device(program: Program, frames: PaddedFrames, cameras: Array) -> t
 
     `cameras` is [S, 4]: whether each may run, its time step and its frame size.
     """
-    count, rows = frames.scores.shape
+    count = len(frames.scores)
     counts = jnp.where(is_misshapen(frames, jnp), -2, frames.counts.clip(-1)).astype(jnp.int32)
     warps = jnp.tile(jnp.eye(2, 3), (count, 1, 1)) if frames.warps is None else frames.warps
     inputs = Inputs(

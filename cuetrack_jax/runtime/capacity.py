@@ -6,9 +6,8 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_DETECTIONS, MAX_TRACKS
 
 _SMALL_SIZES = (32, 48, 64, 80, 96, 128, 160, 192, 256)
-_FEWEST_TRACKS = 48
-_FEWEST_LIVE_TRACKS = 64  # a live stream must not outgrow them before the next size has compiled
-_LOST_ROOM = 1.25  # a recording's slots, over the most detections in one of its frames
+_FEWEST_TRACKS = 48  # fewer would soon be outgrown, and save little
+_SLOTS_A_ROW = 1.25  # lost tracks need slots too
 
 
 class Capacity(NamedTuple):
@@ -18,30 +17,31 @@ class Capacity(NamedTuple):
     frames: int = 1  # in one call
 
     def holding(self, tracks: int, detections: int) -> "Capacity":
-        """The next that is large enough. Live streams double, so that they compile seldom."""
+        """The next that is large enough. Live streams take longer steps, to compile seldom."""
         if tracks > MAX_TRACKS:
             raise InputError(
                 f"more than {MAX_TRACKS:,} tracks are alive, which is the limit; "
                 "raise birth_score or lower memory"
             )
 
-        def grown(size: int, needed: int, step: float, most: int) -> int:
-            return size if size >= needed else min(size_for(max(needed, round(size * step))), most)
+        def grown(size: int, needed: int, factor: float, most: int) -> int:
+            while size < needed:
+                size = size_for(round(size * factor))
+            return min(size, most)
 
-        steps = (2, 1.5) if self.frames == 1 else (1.25, 1.25)
-        detections = grown(self.detections, detections, steps[0], MAX_DETECTIONS)
-        tracks = grown(self.tracks, max(tracks, detections), steps[1], MAX_TRACKS)
+        detections = grown(self.detections, detections, 2, MAX_DETECTIONS)
+        factor = 1.5 if self.frames == 1 else 1.25
+        tracks = grown(self.tracks, max(tracks, detections), factor, MAX_TRACKS)
         return self._replace(tracks=tracks, detections=detections)
 
     def doubled(self) -> "Capacity":
-        return self.holding(min(2 * self.tracks, MAX_TRACKS), 2 * self.detections)
+        detections = min(2 * self.detections, MAX_DETECTIONS)
+        return self._replace(tracks=min(2 * self.tracks, MAX_TRACKS), detections=detections)
 
 
 def starting_capacity(detections: int, embedding: int = 0, frames: int = 1) -> Capacity:
-    size = size_for(detections)
-    for_recording = max(size_for(round(_LOST_ROOM * detections)), _FEWEST_TRACKS)
-    tracks = max(size, _FEWEST_LIVE_TRACKS) if frames == 1 else for_recording
-    return Capacity(tracks, size, embedding, frames)
+    tracks = size_for(max(round(_SLOTS_A_ROW * detections), _FEWEST_TRACKS))
+    return Capacity(tracks, size_for(detections), embedding, frames)
 
 
 def size_for(count: int) -> int:

@@ -10,7 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from cuetrack_jax.core.barriers import natively
 from cuetrack_jax.runtime.devices import is_own, sharding_of
-from cuetrack_jax.runtime.last_pass import BODY_MARK, IN_PLACE_MARK, last_pass
+from cuetrack_jax.runtime.last_pass import BODY_MARK, WRITTEN_MARK, last_pass
 
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 2,  # runs as fast as 3, and compiles a third sooner
@@ -52,22 +52,21 @@ def compile_in_place(
     so `target` must be one that reads our own NumPy memory.
     """
 
-    def write(source: Array, target: Array) -> Array:
+    def write(source: Array, target: Array) -> None:
         column = start
-        for piece in _in_turn(function, IN_PLACE_MARK)(source):
+        for piece in _in_turn(function)(source):
             target = lax.dynamic_update_slice(target, piece, (0, column))
             column += piece.shape[1]
-        return lax.optimization_barrier(target)[:1, 0]  # or XLA would drop the work as unused
+        jax.ffi.ffi_call(WRITTEN_MARK, (), has_side_effect=True)(target)
 
-    executable = _compiled(write, mesh, (source, target)).runtime_executable()
-    if mesh.size == 1:
-        return executable.execute_sharded
-    return lambda arguments: (
-        executable.execute_sharded(arguments, True).consume_token().block_until_ready()
-    )
+    def on_threads(arguments: list[Array]) -> None:
+        execute(arguments, with_tokens=True).consume_token().block_until_ready()
+
+    execute = _compiled(write, mesh, (source, target)).runtime_executable().execute_sharded
+    return execute if mesh.size == 1 else on_threads
 
 
-def _in_turn(function: Callable, *marks: str) -> Callable:
+def _in_turn(function: Callable) -> Callable:
     @jax.jit
     def body(*arrays: Array) -> Any:
         if len(arrays[0]) > 1:
@@ -78,8 +77,7 @@ def _in_turn(function: Callable, *marks: str) -> Callable:
         with natively(True):
             first, *rest = body(*arrays)
         # XLA aborts if an argument of this call goes unused.
-        attributes = dict.fromkeys((BODY_MARK, *marks), "true")
-        return set_xla_metadata(first, inlineable="false", **attributes), *rest
+        return set_xla_metadata(first, inlineable="false", **{BODY_MARK: "true"}), *rest
 
     return marked
 

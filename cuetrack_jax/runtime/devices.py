@@ -44,10 +44,11 @@ def shared_zeros(rows: int, columns: int, mesh: Mesh) -> list[tuple[np.ndarray, 
     room = np.zeros(2 * rows * columns + _CACHE_LINE, np.float32)
     start = -room.ctypes.data // room.itemsize % _CACHE_LINE
     halves, sharding = room[start:][: 2 * rows * columns].reshape(2, rows, -1), sharding_of(mesh)
-    return [
-        (half, jax.make_array_from_callback(half.shape, sharding, half.__getitem__))
-        for half in halves
-    ]
+    with jax.transfer_guard_host_to_device("allow"):  # nothing is copied
+        return [
+            (half, jax.make_array_from_callback(half.shape, sharding, half.__getitem__))
+            for half in halves
+        ]
 
 
 def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -> Mesh:
@@ -65,7 +66,7 @@ def sharding_of(mesh: Mesh) -> Sharding:
     return NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
 
-_forks: list[None] = []  # between the process that first tracked and this one
+_is_forked = False  # from a process that had tracked
 
 
 def claim_process() -> None:
@@ -75,7 +76,7 @@ def claim_process() -> None:
 
 def check_not_forked() -> None:
     """A fork copies none of XLA's threads, and the child would wait for them for ever."""
-    if _forks:
+    if _is_forked:
         raise RuntimeError(
             "this process was forked after its parent had tracked, and JAX cannot run in it; "
             'start workers with multiprocessing.get_context("spawn")'
@@ -85,4 +86,9 @@ def check_not_forked() -> None:
 @functools.cache
 def _watch_for_forks() -> None:
     if hasattr(os, "register_at_fork"):  # Windows has no fork
-        os.register_at_fork(after_in_child=lambda: _forks.append(None))
+        os.register_at_fork(after_in_child=_note_fork)
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True

@@ -3,7 +3,6 @@
 This is most of a live call's Python, so every view is made beforehand.
 """
 
-import functools
 import struct
 
 import numpy as np
@@ -15,7 +14,6 @@ from cuetrack_jax.runtime.wire import Summary
 
 _write_head = struct.Struct("12f").pack_into  # `wire.Inputs` up to the boxes, for one frame
 _read_summary = struct.Struct(f"{wire.SUMMARY_SIZE}i").unpack_from
-_COUNTS = 64
 _STILL = tuple(wire.STILL.ravel().tolist())
 
 
@@ -25,32 +23,39 @@ class Lane:
     ) -> None:
         self.inputs = inputs
         self._head, self._summary = vector.data, outputs.data
-        self._has_embeddings = inputs.embeddings.size > 0
-        planes = wire.split_planes(outputs, *inputs.boxes.shape, slots)
-        self._ended = planes.ended_ids
-        given = inputs.boxes, inputs.scores, inputs.classes, inputs.embeddings
-        found = planes.ids, planes.boxes, planes.classes
-        self._given = functools.lru_cache(_COUNTS)(lambda count: [rows[:count] for rows in given])
-        self._found = functools.lru_cache(_COUNTS)(lambda count: [rows[:count] for rows in found])
+        self._boxes, self._scores = inputs.boxes, inputs.scores
+        self._embeddings = inputs.embeddings if inputs.embeddings.size else None
+        rows, columns = inputs.boxes.shape
+        self._planes = wire.split_planes(outputs, rows, columns, slots)
 
     def write(self, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
         boxes, scores, classes, embeddings, _, warp, _ = frame
-        count, warp = len(scores), _STILL if warp is None else tuple(warp.flat)
-        _write_head(*(self._head, 0, 1, count, dt) + warp + frame_size + (classes is not None,))
-        given = self._given(count)
-        given[0][...], given[1][...] = boxes, scores
-        if classes is not None:
-            given[2][...] = classes
-        if self._has_embeddings:
-            given[3][...] = 0 if embeddings is None else embeddings
+        count, is_classed = len(scores), classes is not None
+        a, b, c, d, e, f = _STILL if warp is None else warp.flat
+        width, height = frame_size
+        _write_head(self._head, 0, 1.0, count, dt, a, b, c, d, e, f, width, height, is_classed)
+        self._boxes[:count] = boxes
+        self._scores[:count] = scores
+        if is_classed:
+            self.inputs.classes[:count] = classes
+        if self._embeddings is not None:
+            self._embeddings[:count] = 0 if embeddings is None else embeddings
 
     def summary(self) -> Summary:
         return tuple.__new__(Summary, _read_summary(self._summary))
 
     def result(self, summary: Summary, count: int) -> Result:
-        ids, boxes, classes = self._found(count)
+        ids, classes, boxes, ended = self._planes
         first, after = summary.first_new_id, summary.next_id
         began = np.arange(first, after, dtype=np.int32) if after > first else NO_IDS
-        ended = ended_ids(self._ended, summary) if summary.ended else NO_IDS
-        fields = ids.copy(), boxes.copy(), classes.copy(), summary.invalid, began, ended, None
+        ended = ended_ids(ended, summary) if summary.ended else NO_IDS
+        fields = (
+            ids[:count].copy(),
+            boxes[:count].copy(),
+            classes[:count].copy(),
+            summary.invalid,
+            began,
+            ended,
+            None,
+        )
         return tuple.__new__(Result, fields)  # in half the time of `Result(...)`

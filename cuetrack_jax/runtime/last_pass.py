@@ -1,7 +1,8 @@
 """A last pass over a CPU program that XLA has optimised, before it becomes machine code.
 
 XLA's defaults suit large arrays. For ours, scheduling an operation costs more than running it, and
-a call spends longer on its list of buffers than on tracking.
+a call spends longer on its list of buffers than on tracking. The pass edits the program's text, in
+which a computation is `name {`, a line for each operation, and `}`, after all those that it calls.
 """
 
 import contextlib
@@ -10,19 +11,18 @@ import threading
 from collections.abc import Iterator
 
 from jax.extend import xla
-from jaxlib import xla_client
+from jaxlib.xla_client import hlo
 
-# Attributes of the call that holds a program's work.
-BODY_MARK = "cuetrack_body"
-IN_PLACE_MARK = "cuetrack_in_place"  # the code around it may write into the program's arguments
+BODY_MARK = "cuetrack_body"  # an attribute of the call that holds a program's work
+WRITTEN_MARK = "cuetrack_written"  # a mock custom call on what is to replace an argument
+_NATIVE_MARK = "xla_cpu_small_call"  # XLA's own for small loops: emit this call as one function
 
-_COMPUTATION = re.compile(r"^(?:ENTRY )?([\w.-]+) \{\n(.*?)^\}\n", re.DOTALL | re.MULTILINE)
-_REDUCER = re.compile(r"( reduce\(.*to_apply=)([\w.-]+)")
-_CONSTANT = re.compile(r"^  (?:ROOT )?([\w.-]+) = (\S+) (constant\(.*\))$", re.MULTILINE)
+_NAME = r"[\w.-]+"
+_COMPUTATION = re.compile(rf"^(?:ENTRY )?({_NAME}) \{{\n(.*?)^\}}\n", re.DOTALL | re.MULTILINE)
 _OPERATION = re.compile(r" ([a-z][a-z0-9-]*)\(")
-_WORD = re.compile(r"[\w.-]+")
-_LOOP = re.compile(r"([\w.-]+) = (.*) while\(([\w.-]+)\), (condition=[\w.-]+, body=[\w.-]+)")
-_NATIVE_MARK = "xla_cpu_small_call"  # XLA's own, for small loops
+_REDUCER = re.compile(rf"( reduce\(.*to_apply=)({_NAME})")
+_CONSTANT = re.compile(rf"^  (?:ROOT )?({_NAME}) = (\S+) (constant\(.*\))$", re.MULTILINE)
+_LOOP = re.compile(rf" ({_NAME}) = (.*) while\(({_NAME})\), (condition={_NAME}, body={_NAME})")
 # What XLA can emit inside one native function. It aborts on a sort, a scatter or a library call.
 _INLINE_OPERATIONS = frozenset(
     """
@@ -48,18 +48,27 @@ def last_pass() -> Iterator[None]:
 
 
 def _rewrite(serialised: bytes) -> bytes | None:
-    if BODY_MARK.encode() not in serialised:
+    if BODY_MARK.encode() not in serialised:  # somebody else's, or done by another thread's pass
         return None
-    hlo = xla_client.hlo
     options = hlo.HloPrintOptions.short_parsable()
     options.print_control_dependencies = True
     text = hlo.HloModule.from_serialized_hlo_module_proto(serialised).to_string(options)
-    text = _share_reducers(text.replace(" opt-barrier(", " bitcast("))  # fusing is over
-    if IN_PLACE_MARK in text:
-        inner, entry = text.split("\nENTRY ")
-        text = f"{inner}\nENTRY {entry.replace(' copy(', ' bitcast(')}"
-    text = _mark_native(_compute_constants(text))
+    text = text.replace(" opt-barrier(", " bitcast(")  # they have kept XLA from fusing
+    for change in _write_in_place, _share_reducers, _compute_constants, _mark_native:
+        text = change(text)
     return hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+
+
+def _write_in_place(text: str) -> str:
+    """XLA has copied the argument so as not to change it; the copy and the mark go."""
+    inner, entry = text.split("\nENTRY ")
+    if not (mark := re.search(rf".* custom-call\(({_NAME})\).*{WRITTEN_MARK}.*\n", entry)):
+        return text
+    (root,) = re.findall("  ROOT .*\n", entry)
+    entry = entry.replace(mark[0], "").replace(root, "").replace(" copy(", " bitcast(")
+    # Nothing reads what was written, so only this keeps it from being dropped.
+    root = f"{root.rstrip()}, control-predecessors={{{mark[1]}}}"
+    return f"{inner}\nENTRY " + entry.replace("\n}\n", f"\n{root}\n}}\n", 1)
 
 
 def _share_reducers(text: str) -> str:
@@ -79,51 +88,48 @@ def _share_reducers(text: str) -> str:
 
 
 def _without_names(body: str) -> str:
-    numbers = {name: f"#{at}" for at, name in enumerate(re.findall(r"([\w.-]+) = ", body))}
-    return re.sub(r"[\w.-]+", lambda word: numbers.get(word[0], word[0]), body)
+    numbers = {name: f"#{at}" for at, name in enumerate(re.findall(rf"({_NAME}) = ", body))}
+    return re.sub(_NAME, lambda word: numbers.get(word[0], word[0]), body)
+
+
+def _compute_constants(text: str) -> str:
+    """A constant costs every call a buffer, unless it stands inside a fusion."""
+    run_inside = set(re.findall(rf"(?:calls=| (?!call\()[a-z-]+\(.*to_apply=)({_NAME})", text))
+
+    def with_fusions(computation: re.Match) -> str:
+        lines, name = computation[0], computation[1]
+        if name in run_inside or lines.startswith("ENTRY"):
+            return lines
+        for own, shape, value in _CONSTANT.findall(lines):
+            fusion = f"fusion(), kind=kLoop, calls={own}.fused"
+            lines = lines.replace(f" {own} = {shape} {value}", f" {own} = {shape} {fusion}")
+            lines = f"{own}.fused {{\n  ROOT {own}.value = {shape} {value}\n}}\n{lines}"
+        return lines
+
+    return _COMPUTATION.sub(with_fusions, text)
 
 
 def _mark_native(text: str) -> str:
     """Makes one native function of the body if it can be, and otherwise of each loop that can."""
-    scheduled: set[str] = set()  # computations that hold, or call, what cannot be inlined
+    scheduled: set[str] = set()  # the computations that hold, or call, what cannot be inlined
 
     def can_inline(lines: str) -> bool:
-        return _INLINE_OPERATIONS.issuperset(_OPERATION.findall(lines)) and scheduled.isdisjoint(
-            _WORD.findall(lines)
-        )
+        calls_scheduled = scheduled and not scheduled.isdisjoint(re.findall(_NAME, lines))
+        return not calls_scheduled and _INLINE_OPERATIONS.issuperset(_OPERATION.findall(lines))
 
     def marked(computation: re.Match) -> str:
         lines, name = computation[0], computation[1]
         if can_inline(lines):
             return lines.replace(BODY_MARK, _NATIVE_MARK)
         scheduled.add(name)
-        for loop in _LOOP.finditer(computation[2]):
-            own, shape, operand, parts = loop.groups()
+        for own, shape, start, parts in _LOOP.findall(lines):
             if can_inline(parts):
-                call = f'call({operand}), to_apply={own}.alone, frontend_attributes={{{_NATIVE_MARK}="true"}}'
+                call = f'to_apply={own}.alone, frontend_attributes={{{_NATIVE_MARK}="true"}}'
+                lines = lines.replace(f"while({start}), {parts}", f"call({start}), {call}")
                 lines = (
                     f"{own}.alone {{\n  {own}.start = {shape} parameter(0)\n"
-                    f"  ROOT {own}.end = {shape} while({own}.start), {parts}\n}}\n"
-                ) + lines.replace(f"while({operand}), {parts}", call)
+                    f"  ROOT {own}.end = {shape} while({own}.start), {parts}\n}}\n{lines}"
+                )
         return lines.replace(BODY_MARK, "cuetrack_scheduled")
 
-    return _COMPUTATION.sub(marked, text)  # callees come first
-
-
-def _compute_constants(text: str) -> str:
-    """A constant costs every call a buffer, unless it stands inside a fusion."""
-    inner = set(re.findall(r"(?:calls=| reduce\(.*to_apply=)([\w.-]+)", text))
-
-    def with_fusions(computation: re.Match) -> str:
-        if computation[1] in inner or computation[0].startswith("ENTRY"):
-            return computation[0]
-        fusions = [
-            f"{name}.fused {{\n  ROOT {name}.value = {shape} {value}\n}}\n"
-            for name, shape, value in _CONSTANT.findall(computation[0])
-        ]
-        return "".join(fusions) + _CONSTANT.sub(
-            lambda c: c[0].replace(c[3], f"fusion(), kind=kLoop, calls={c[1]}.fused"),
-            computation[0],
-        )
-
-    return _COMPUTATION.sub(with_fusions, text)
+    return _COMPUTATION.sub(marked, text)

@@ -94,7 +94,7 @@ class NamedRound:
             raise next(iter(self.errors.values()))
         self._engine.store.port.inputs.length[:] = 0
         for lane, frame, _, dt in self._entries.values():
-            frame_size = frame.frame_size or tuple(self._roster.frame_sizes[lane].tolist())
+            frame_size = frame.frame_size or self._roster.frame_sizes[lane].tolist()
             self._engine.write(lane, frame, dt, frame_size)
 
     def _finish(self, found: dict[Hashable, Result]) -> dict[Hashable, Result]:

@@ -54,5 +54,6 @@ def pack_in_pieces(*trees: Any) -> list[jax.Array]:
     leaves = [leaf.ravel().view(np.float32) for leaf in jax.tree.leaves(trees) if leaf.size]
     pieces: list[jax.Array] = []
     for is_large, run in itertools.groupby(leaves, lambda leaf: leaf.size >= _LARGE):
-        pieces += run if is_large else [jnp.concatenate(list(run))]
+        neighbours = list(run)
+        pieces += neighbours if is_large else [jnp.concatenate(neighbours)]
     return pieces

@@ -95,9 +95,5 @@ def _compile(program: Program) -> Callable:
         blank = np.zeros((streams, state), np.int32), np.zeros((streams, inputs), np.float32)
         arguments = jax.device_put(blank, sharding_of(mesh))
         return compiler.compile_streams(program.for_one_stream, mesh, *arguments)
-    (_, source), (written, target) = shared_zeros(streams, inputs + state + outputs, mesh)
-    written.fill(np.nan)
-    run = compiler.compile_in_place(program.for_one_row, mesh, source, target, inputs)
-    if np.isnan(written[:, inputs]).any():
-        raise RuntimeError(f"jax {jax.__version__} does not write in place; install a tested one")
-    return run
+    (_, source), (_, target) = shared_zeros(streams, inputs + state + outputs, mesh)
+    return compiler.compile_in_place(program.for_one_row, mesh, source, target, inputs)

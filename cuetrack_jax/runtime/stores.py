@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
 from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.programs import Program
 
+_NAN_BITS = -1
 _LARGEST_SPARE = 2**20  # numbers
 
 
@@ -64,32 +65,44 @@ def keep_as_spare(program: Program, store: Store) -> None:
         _spares.setdefault(program, []).append(store)
 
 
+class _Turn(NamedTuple):
+    port: Port
+    packed: np.ndarray  # the states that a call reads
+    arguments: list[jax.Array]
+    written: memoryview  # begins with a setting that the call writes, and that is never NaN
+
+
 class HostStore:
     """Two NumPy arrays take turns: a program reads one and writes into the other.
 
-    Making a JAX array and reading it back would take longer than tracking a frame.
+    Making a JAX array and reading it back would take longer than tracking a frame. A stream's row
+    holds its inputs, its (tracker, state) and its outputs.
     """
 
     def __init__(self, program: Program) -> None:
-        inputs, state, most_outputs = program.sizes
-        end = inputs + state
-        first, second = shared_zeros(program.streams, end + most_outputs, program.mesh)
+        start, state, outputs = program.sizes
+        end = start + state
 
-        def turn(source: tuple, target: tuple) -> tuple[Port, np.ndarray, list[jax.Array]]:
-            outputs = target[0][:, end : end + most_outputs].view(np.int32)
-            packed = source[0][:, inputs:end].view(np.int32)
-            return Port(program, source[0][:, :inputs], outputs), packed, [source[1], target[1]]
+        def turn(source: tuple[np.ndarray, Any], target: tuple[np.ndarray, Any]) -> _Turn:
+            read, written = source[0].view(np.int32), target[0].view(np.int32)
+            port = Port(program, source[0][:, :start], written[:, end : end + outputs])
+            return _Turn(port, read[:, start:end], [source[1], target[1]], written[-1, start:].data)
 
+        first, second = shared_zeros(program.streams, end + outputs, program.mesh)
         self._turns = turn(first, second), turn(second, first)
-        self.port, self._packed, self._arguments = self._turns[0]
+        self.port, self._packed, self._arguments, self._written = self._turns[0]
 
     def call(self, compiled: Callable) -> np.ndarray:
+        self._written[0] = _NAN_BITS
         compiled(self._arguments)
         collect_garbage()  # what a call leaves; `jit` would see to it
+        if self._written[0] == _NAN_BITS:
+            raise RuntimeError(f"the tracker's program failed under jax {jax.__version__}")
         return self.port.outputs
 
     def commit(self) -> None:
-        self.port, self._packed, self._arguments = self._turns[self.port is self._turns[0][0]]
+        other = self._turns[self.port is self._turns[0].port]
+        self.port, self._packed, self._arguments, self._written = other
 
     def packed(self) -> np.ndarray:
         return self._packed.copy()

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
@@ -25,10 +24,9 @@ def report(
 ) -> Tracks:
     ids = jnp.where(shown, state.ids, NONE)
     boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
-    detection_ids = jnp.where(slots != NONE, take(ids, slots), NONE)
-    detection_ids = stored(detection_ids)
+    detection_ids = stored(jnp.where(slots != NONE, take(ids, slots), NONE))
     tracked = detection_ids != NONE
-    columns = zip(jax.tree.leaves(geometry), detections.boxes.T, strict=True)
+    columns = zip(jnp.unstack(geometry.stack(), axis=1), detections.boxes.T, strict=True)
     rows = joined([jnp.where(tracked, take(stored(own), slots), given) for own, given in columns]).T
     return Tracks(
         ids=ids,

@@ -18,7 +18,6 @@ from cuetrack_jax.core.band import among_neighbours
 from cuetrack_jax.core.barriers import natively, stored
 from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.indexing import NONE, indices, take
-from cuetrack_jax.core.row_auction import Bidders
 from cuetrack_jax.core.rowwise import map_rows, row_of
 from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.core.windows import find_windows
@@ -46,7 +45,7 @@ def solve(
     ways = {"default": _by_matrices}
     if all(is_pairwise(stage.cost, has_embeddings) for stage in stages):
         is_modest = max(sizes) <= row_auction.MOST_COLUMNS
-        # A stage that overrules takes up only a few rows, even of a crowd.
+        # Only native code loops quickly over a crowd, but a stage that overrules has few rows.
         if is_modest or natively.value or all(stage.overrules for stage in stages):
             ways["cpu"] = _row_by_row
         # It passes settings as 32 bits, and has no types for `shard_map`.
@@ -99,32 +98,40 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
 
 
 def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
-    def bidders(stage: Stage, so_far: Match) -> Bidders:
-        def gains_of(row: Array, columns: tuple[Entrants, Array]) -> Array:
-            (entered, slots), own = columns, row_of(rows, row)
-            if not has_embeddings:
-                return gains(stage, own, entered)
-
-            def to_slot(slot: Array) -> Array:
-                return appearance.distance(take(detections.embeddings, row), take(tracks.embeddings, slot))
-
-            # Embeddings are compared only where a perfect likeness would allow the pair.
-            wanted = gains(stage, own, entered, jnp.zeros(1, jnp.float32)) > 0
-            wanted = stored(wanted & (slots != NONE) & take(detections.embedded, row))
-            return gains(stage, own, entered, jnp.where(wanted, map_rows(to_slot, slots, wanted), jnp.inf))
-
-        rows, entered = entrants(stage, detections, tracks, so_far)
-        chosen = rows.keys != NO_DETECTION
-        columns = entered, jnp.where(tracks.embedded, indices(len(tracks.kinds)), NONE)
-        if windows is None or stage.overrules:
-            return Bidders.among_all(chosen, lambda row: gains_of(row, columns))
-        is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
-        return windows.or_everything(is_local).bidders(chosen, columns, gains_of)
-
-    has_embeddings, windows = tracks.embeddings.size > 0, None
-    if natively.value and len(tracks.kinds) > _MOST_WITHOUT_WINDOWS:
+    has_embeddings, slots = tracks.embeddings.size > 0, indices(len(tracks.kinds))
+    windows = None
+    if natively.value and len(slots) > _MOST_WITHOUT_WINDOWS:
         windows = find_windows(detections.reach, tracks.reach, tracks.kinds != 0)
-    return row_auction.maximise_row_by_row([functools.partial(bidders, s) for s in stages], so_far)
+
+    for stage in stages:
+        rows, entered = entrants(stage, detections, tracks, so_far)
+        columns = entered, jnp.where(tracks.embedded, slots, NONE)
+        gains_of = functools.partial(_gains_of_row, stage, rows, detections, tracks.embeddings)
+        if windows is None or stage.overrules:
+            rules = row_auction.among_all(columns, gains_of)
+        else:
+            is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
+            rules = windows.or_everything(is_local).rules(columns, gains_of)
+        match = row_auction.maximise_row_by_row(rows.keys != NO_DETECTION, len(slots), rules)
+        so_far = jax.tree.map(jnp.maximum, so_far, match)
+    return so_far
+
+
+def _gains_of_row(
+    stage: Stage, rows: Entrants, detections: Side, table: Array, row: Array, columns: tuple
+) -> Array:
+    """`columns` are some tracks, and their slots in the `table` of embeddings or NONE."""
+
+    def distance(slot: Array) -> Array:
+        return appearance.distance(take(detections.embeddings, row), take(table, slot))
+
+    (tracks, slots), own = columns, row_of(rows, row)
+    if not table.size:
+        return gains(stage, own, tracks)
+    # Embeddings are compared only where a perfect likeness would allow the pair.
+    wanted = gains(stage, own, tracks, jnp.zeros(1, jnp.float32)) > 0
+    wanted = stored(wanted & (slots != NONE) & take(detections.embedded, row))
+    return gains(stage, own, tracks, jnp.where(wanted, map_rows(distance, slots, wanted), jnp.inf))
 
 
 def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:

@@ -158,4 +158,4 @@ def test_a_live_stream_keeps_nothing_from_frame_to_frame():
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 100_000
-    assert (live.state.next_id, len(live.state.ids)) == (2001, 64)
+    assert (live.state.next_id, len(live.state.ids)) == (2001, 48)

@@ -80,7 +80,7 @@ def test_a_filling_stream_has_its_next_program_compiled_ahead(monkeypatch):
         for _ in range(5):
             live.update(BOX + 200 * np.arange(count)[:, None], np.full(count, 0.9))
             time.sleep(0.01)
-    assert [(capacity.detections, capacity.tracks) for capacity in ahead] == [(64, 128)]
+    assert [(capacity.detections, capacity.tracks) for capacity in ahead] == [(64, 96)]
 
 
 def test_no_transfer_is_implicit():

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
-from cuetrack_jax.core.indexing import stack
+from cuetrack_jax.core.indexing import joined
 from cuetrack_jax.core.rough import rough_log
-from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.core.shape import Component, Shape
 from cuetrack_jax.core.turned import wrapped
 
-_PLACES = ("centre", "edge")
+PLACES = ("centre", "edge")
 
 
 class ByKind(NamedTuple):
@@ -43,38 +43,39 @@ def axes(shape: Shape) -> int:
 
 def by_place(shape: Shape, of_places: ArrayLike, of_others: ArrayLike) -> Array:
     """Chooses for each component. Centres and edges are places."""
-    return jnp.where(_are(shape, *_PLACES), of_places, of_others)
+    return jnp.where(
+        np.array([[kind in PLACES] for kind, _ in shape.components]), of_places, of_others
+    )
 
 
-def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: float) -> Array:
-    """[C, T]: for each place, the value of its axis."""
-    rest = jnp.full_like(values[0], otherwise)
-    return stack(*(values[axis] if kind in _PLACES else rest for kind, axis in shape.components))
-
-
-def per_place(shape, values, otherwise):
-    return [values[axis] if kind in _PLACES else otherwise for kind, axis in shape.components]
+def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: Any) -> list[Any]:
+    """For each component that is a place, the value of its axis."""
+    return [values[axis] if kind in PLACES else otherwise for kind, axis in shape.components]
 
 
 def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array]:
+    """Exact enough for gains only."""
     return [
         rough_log(components[at]) if kind == "size" else components[at]
         for at, (kind, _) in enumerate(shape.components)
     ]
 
 
-def difference(kind: str, measured: Array, mean: Array) -> Array:
+def differences(shape: Shape, measured: Sequence[Array], mean: Array) -> list[Array]:
     """Angles must have been aligned, so that they lie on the same turn."""
-    return jnp.log(jnp.abs(measured / mean)) if kind == "size" else measured - mean
+    return [
+        jnp.log(jnp.abs(measured[at] / mean[at])) if kind == "size" else measured[at] - mean[at]
+        for at, (kind, _) in enumerate(shape.components)
+    ]
 
 
-def moved(kind: str, mean: Array, step: Array) -> Array:
-    """The reverse of `difference`."""
-    if kind == "size":
-        return mean * jnp.exp(step)
-    # What spins for hours would lose the precision of its angle.
-    return wrapped(mean + step, math.tau) if kind == "angle" else mean + step
+def moved(shape: Shape, mean: Array, steps: Sequence[Array] | Array) -> Float[Array, "C T"]:
+    """The reverse of `differences`."""
 
+    def one(component: Component, mean: Array, step: Array) -> Array:
+        if component.kind == "size":
+            return mean * jnp.exp(step)
+        # What spins for hours would lose the precision of its angle.
+        return wrapped(mean + step, math.tau) if component.kind == "angle" else mean + step
 
-def _are(shape: Shape, *kinds: str) -> Bool[np.ndarray, "C 1"]:
-    return np.array([[component.kind in kinds] for component in shape.components])
+    return joined(list(map(one, shape.components, mean, steps)))

@@ -82,10 +82,8 @@ def with_cues(
 ) -> tuple[Side, Side]:
     lost, extent = is_missing(state), state.per_track["extent"]
     variances, axes = motion.variances(shape, state, lost), range(len(extent))
-    units = components.per_place(shape, extent, 1)
-    precisions = [
-        1 / (variances[at] * units[at] ** 2 * tail) for at, tail in enumerate(_TAILS.each(shape))
-    ]
+    each = zip(variances, motion.units(shape, state), _TAILS.each(shape), strict=True)
+    precisions = [1 / (variance * unit**2 * tail) for variance, unit, tail in each]
 
     size = sum(extent[axis] for axis in axes) / len(extent)
     spread = functools.reduce(jnp.maximum, (jnp.sqrt(variances[a]) * extent[a] for a in axes))
@@ -102,7 +100,7 @@ def with_cues(
     doubt += jnp.where(state.ids == NONE, _TENTATIVE_PENALTY, 0) + jnp.where(lost, _LOST_PENALTY, 0)
     expected = _Expected(
         components=components.as_followed(shape, state.motion.mean),
-        precisions=list(precisions),
+        precisions=precisions,
         strength=state.per_track["strength"],
         strength_precision=jnp.full_like(reach, noise.strength_precision(state)),
         reach=reach**2,
@@ -160,10 +158,13 @@ class Unlikelihood:
             - jnp.where(same_class, 0, _CLASS_PENALTY * (1 - overlap * track.freshness**4))
         )
         in_reach = (overlap > 0) | (sum(of_kind(squares, "centre")) < track.reach)
-        # In short loops, more of a CPU's work overlaps.
-        centre, details = stored((math.prod(of_kind(factors, "centre")), details))
+        # Several short loops keep more of a CPU busy than one long one.
+        centre = functools.reduce(jnp.multiply, of_kind(factors, "centre"))
+        centre, details = stored((centre, details))
         gain = stored(jnp.where(in_reach, gain, -jnp.inf))
-        gain = stored(gain - _CENTRE_WEIGHT * rough_log(centre) - _DETAIL_WEIGHT * rough_log(details))
+        gain = stored(
+            gain - _CENTRE_WEIGHT * rough_log(centre) - _DETAIL_WEIGHT * rough_log(details)
+        )
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2
         gain = jnp.where(rescued, jnp.maximum(gain, _RESCUE_SHARE * (gain + _RESCUE_DEPTH)), gain)

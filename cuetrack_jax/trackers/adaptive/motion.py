@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
 from cuetrack_jax.core.barriers import phase, stored
@@ -21,7 +20,8 @@ from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State
 from cuetrack_jax.trackers.adaptive import components, noise
-from cuetrack_jax.trackers.adaptive.components import ByKind, along_axes, by_place
+from cuetrack_jax.trackers.adaptive.camera import follow_camera
+from cuetrack_jax.trackers.adaptive.components import PLACES, ByKind, along_axes, by_place
 from cuetrack_jax.trackers.parts import Camera, MotionModel
 
 # Standard deviations, in sizes.
@@ -36,7 +36,7 @@ _MOST_TURN = 3.0  # sizes a second
 _COURSE_RATE = 1.0  # per second: how fast the course, an average, follows the velocity
 _LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
 _WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at a strength of 0
-_MOST_GROWTH = 1.0  # of a size's logarithm in one step
+_GROWTH_RANGE = (-1.0, 1.0)  # of a size's logarithm in one step
 _EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
 _HIDDEN_VARIANCE = 0.2  # a lost track may be off by the part of its extent that was hidden
 _JUMP_SURPRISE = 20.0  # past this squared residual, in variances, a filter distrusts its past:
@@ -76,64 +76,22 @@ class LearntMotion(MotionModel):
         )
 
     def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
-        motion, lost, dt = state.motion, is_missing(state), camera.dt
-        share = stored(jnp.where(lost, jnp.float32(_LOST_NOISE), 1))
-        restless = stored(share * jnp.exp(state.per_track["log_agility"]) * self.centre_agility**2)
-        factors, turning = noise.process_factors(state), noise.turning(state)
-        drifts, swerves, means = [], [], []
-        for at, (kind, axis) in enumerate(shape.components):
-            velocity, drift, swerve = (
-                motion.velocity[at],
-                _DRIFT.each(shape)[at],
-                _SWERVE.each(shape)[at],
-            )
-            if kind in ("centre", "edge"):
-                turn = (
-                    jnp.abs(velocity - state.per_track["course"][at])
-                    / state.per_track["extent"][axis]
-                )
-                turn = _TURN_SWERVE * jnp.minimum(turn, _MOST_TURN)
-                drifts.append(restless * (factors[at] * (drift * agility.centre) ** 2))
-                swerves.append(
-                    restless * (factors[at] * (swerve * agility.centre_velocity) ** 2)
-                    + share * turning * turn**2
-                )
-                step = dt * velocity
-            else:
-                drifts.append(share * (factors[at] * (drift * agility.size) ** 2))
-                swerves.append(share * (factors[at] * (swerve * agility.size_velocity) ** 2))
-                step = jnp.where(lost, 0, dt * velocity).clip(-_MOST_GROWTH, _MOST_GROWTH)
-            means.append(
-                jnp.where(
-                    state.status != FREE,
-                    components.moved(kind, motion.mean[at], step),
-                    motion.mean[at],
-                )
-            )
-        velocity = motion.velocity * by_place(shape, 1, 1 - lost[None].astype(jnp.float32))
-        motion = kalman.diffuse(motion, dt, joined(drifts), joined(swerves))._replace(
-            velocity=velocity
+        motion, live, dt = state.motion, state.status != FREE, camera.dt
+        steps = [
+            jnp.where(live, dt * velocity, 0)
+            if kind in PLACES
+            else jnp.where(live & ~is_missing(state), dt * velocity, 0).clip(*_GROWTH_RANGE)
+            for (kind, _), velocity in zip(shape.components, motion.velocity, strict=True)
+        ]
+        goes_on = by_place(shape, 1, 1 - is_missing(state)[None].astype(jnp.float32))
+        motion = kalman.diffuse(motion, dt, *self._process_noise(shape, state, agility))
+        motion = kalman.select(
+            live, motion._replace(velocity=motion.velocity * goes_on), state.motion
         )
         state = state._replace(
-            motion=kalman.select(state.status != FREE, motion, state.motion)._replace(
-                mean=joined(means)
-            )
+            motion=motion._replace(mean=components.moved(shape, state.motion.mean, steps))
         )
-        if camera.warp is None:
-            return state
-        moving = state.motion[:2], state.per_track["course"], state.per_track["extent"]
-
-        def follow():
-            after = _follow_camera(shape, state, camera.warp)
-            return after.motion[:2], after.per_track["course"], after.per_track["extent"]
-
-        still = functools.reduce(
-            jnp.logical_and, (camera.warp[r, c] == (r == c) for r in range(2) for c in range(3))
-        )
-        (mean, velocity), course, extent = lax.cond(still, lambda: moving, follow)
-        return state._replace(motion=state.motion._replace(mean=mean, velocity=velocity)).noting(
-            course=course, extent=extent
-        )
+        return state if camera.warp is None else follow_camera(shape, state, camera.warp)
 
     def update(
         self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
@@ -170,21 +128,36 @@ class LearntMotion(MotionModel):
             ),
         )
 
+    def _process_noise(self, shape: Shape, state: State, agility: Agility) -> tuple[Array, Array]:
+        """[C, T] each: the variances that a second adds to the means, and to the velocities."""
+        held, factors, turning = state.per_track, noise.process_factors(state), noise.turning(state)
+        share = stored(jnp.where(is_missing(state), jnp.float32(_LOST_NOISE), 1))
+        restless = stored(share * jnp.exp(held["log_agility"]) * self.centre_agility**2)
+
+        def of_component(at: int, drift: Any, swerve: Any) -> tuple[Array, Array]:
+            kind, axis = shape.components[at]
+            if kind not in PLACES:
+                drift, swerve = drift * agility.size, swerve * agility.size_velocity
+                return share * (factors[at] * drift**2), share * (factors[at] * swerve**2)
+            drift, swerve = drift * agility.centre, swerve * agility.centre_velocity
+            turn = jnp.abs(state.motion.velocity[at] - held["course"][at]) / held["extent"][axis]
+            turns = share * turning * (_TURN_SWERVE * jnp.minimum(turn, _MOST_TURN)) ** 2
+            return restless * (factors[at] * drift**2), restless * (factors[at] * swerve**2) + turns
+
+        each = map(of_component, range(len(factors)), _DRIFT.each(shape), _SWERVE.each(shape))
+        drifts, swerves = zip(*each, strict=True)
+        return joined(drifts), joined(swerves)
+
     def _initiate(self, shape: Shape, measured: Array, flow: list[Array]) -> Motion:
         zero = jnp.zeros_like(measured)
+        velocity = joined(along_axes(shape, flow, zero[0]))
         speed = _BIRTH_SPEED.column(shape) * by_place(shape, self.centre_agility, 1)
         variance = _MEASUREMENT_NOISE.column(shape) ** 2
-        return Motion(
-            measured,
-            joined(components.per_place(shape, flow, jnp.zeros_like(flow[0]))),
-            zero + variance,
-            zero,
-            zero + speed**2,
-        )
+        return Motion(measured, velocity, zero + variance, zero, zero + speed**2)
 
 
-def units(shape: Shape, state: State) -> Float[Array, "C T"]:
-    """One size, in each component's own units."""
+def units(shape: Shape, state: State) -> list[Any]:
+    """For each component, one size in its own units."""
     return along_axes(shape, state.per_track["extent"], 1)
 
 
@@ -199,15 +172,13 @@ def hidden_shares(shape: Shape, state: State, lost: Array) -> list[Array]:
 
 def variances(shape: Shape, state: State, lost: Array) -> list[Array]:
     """For each component, of each predicted track's next residual, in sizes squared."""
+
+    def of_component(own: Array, deviation: float, scale: Array, hidden: Any) -> Array:
+        return stored(jnp.minimum(scale * (own + deviation**2) + hidden, _MOST_DEVIATION**2))
+
     hidden = stored([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
-    own = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape), noise.scales(state)
-    each = zip(*own, components.per_place(shape, hidden, 0), strict=True)
-    return stored(
-        [
-            jnp.minimum(scale * (variance + deviation**2) + unseen, _MOST_DEVIATION**2)
-            for variance, deviation, scale, unseen in each
-        ]
-    )
+    filters = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape)
+    return list(map(of_component, *filters, noise.scales(state), along_axes(shape, hidden, 0)))
 
 
 @phase
@@ -216,19 +187,11 @@ def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Arr
     found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
     model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
     measured = stored(shape.measure(shape.align(found, model)))
-    residuals = stored(
-        [
-            components.difference(kind, measured[at], state.motion.mean[at])
-            for at, (kind, _) in enumerate(shape.components)
-        ]
-    )
-    each = (
-        residuals,
-        components.per_place(shape, state.per_track["extent"], 1),
-        variances(shape, state, sighting.was_missing),
-    )
+    residuals = stored(components.differences(shape, measured, state.motion.mean))
+    spreads = variances(shape, state, sighting.was_missing)
     surprise = [
-        residual**2 / (unit**2 * variance) for residual, unit, variance in zip(*each, strict=True)
+        residual**2 / (unit**2 * variance)
+        for residual, unit, variance in zip(residuals, units(shape, state), spreads, strict=True)
     ]
     return joined(measured), joined(residuals), joined(surprise)
 
@@ -244,14 +207,7 @@ def _corrected(
     )
     doubted = Motion(jnp.zeros_like(residual), motion.velocity, *(jump * v for v in motion[2:]))
     change = kalman.condition(doubted, residual, deviation**2)
-    return change._replace(
-        mean=joined(
-            [
-                components.moved(kind, motion.mean[at], change.mean[at])
-                for at, (kind, _) in enumerate(shape.components)
-            ]
-        )
-    )
+    return change._replace(mean=components.moved(shape, motion.mean, change.mean))
 
 
 def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
@@ -271,37 +227,3 @@ def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> lis
         return [weighted_sum(velocity) / total for velocity in motion.velocity[:count]]
 
     return map_rows(around, (centres, extent[0] * extent[1] * _NEIGHBOURHOOD**2), sighting.born)
-
-
-def _follow_camera(shape: Shape, state: State, warp: Array) -> State:
-    """The warp acts on the first two axes. Sizes take its zoom, and angles its turn."""
-    zoom = [jnp.sqrt(warp[axis, 0] ** 2 + warp[axis, 1] ** 2) for axis in range(2)]
-    zoom += [jnp.float32(1)] * (components.axes(shape) - 2)
-    turn = jnp.arctan2(warp[1, 0] - warp[0, 1], warp[0, 0] + warp[1, 1])
-
-    def warped(values: Array, shift: Any, size_factors: Any, turn: Any) -> Array:
-        centre = [
-            warp[axis, 0] * values[0] + warp[axis, 1] * values[1] + shift[axis] for axis in (0, 1)
-        ]
-        centre += [values[axis] for axis in range(2, len(zoom))]
-        return stack(
-            *(
-                values[at] * size_factors[axis]
-                if kind == "size"
-                else values[at] + turn
-                if kind == "angle"
-                else centre[axis] + zoom[axis] * (values[at] - values[axis])
-                for at, (kind, axis) in enumerate(shape.components)
-            )
-        )
-
-    motion = state.motion._replace(
-        mean=warped(state.motion.mean, warp[:, 2], zoom, turn),
-        velocity=warped(state.motion.velocity, (0, 0), [1] * len(zoom), 0),
-    )
-    live = state.status != FREE
-    extent = state.per_track["extent"] * jnp.where(live[None], jnp.stack(zoom)[:, None], 1)
-    course = state.per_track["course"]
-    course = jnp.where(live[None], warped(course, (0, 0), [1] * len(zoom), 0), course)
-    state = state._replace(motion=kalman.select(live, motion, state.motion))
-    return state.noting(extent=extent, course=course)
