@@ -94,7 +94,8 @@ def _without_names(body: str) -> str:
 
 def _compute_constants(text: str) -> str:
     """A constant costs every call a buffer, unless it stands inside a fusion."""
-    run_inside = set(re.findall(rf"(?:calls=| (?!call\()[a-z-]+\(.*to_apply=)({_NAME})", text))
+    run_inside = set(re.findall(rf"calls=({_NAME})", text))
+    run_inside |= set(re.findall(rf"^(?!.* call\().*to_apply=({_NAME})", text, re.MULTILINE))
 
     def with_fusions(computation: re.Match) -> str:
         lines, name = computation[0], computation[1]

@@ -1,6 +1,7 @@
 """The process's compiled programs. One can be compiled ahead, while tracking goes on."""
 
 import contextlib
+import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from cuetrack_jax.runtime import compiler, wire
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
 from cuetrack_jax.runtime.packing import Layout, pack, pack_in_pieces
+
+_FROZEN_BY_PYTHON = 10_000  # objects, at most
 
 
 class Program(NamedTuple):
@@ -86,7 +89,23 @@ def compile_ahead(program: Program) -> None:
     if not is_begun(program):
         _locks.setdefault(program, threading.Lock())
         with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
-            _background.submit(compiled, program)
+            _background.submit(_compile_unnoticed, program)
+
+
+def _compile_unnoticed(program: Program) -> None:
+    """Tracing sets off full garbage collections, and one of the whole heap stops every thread.
+
+    So meanwhile the heap is hidden from the collector, unless the application has done that itself.
+    """
+    if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
+        compiled(program)
+        return
+    gc.freeze()
+    try:
+        compiled(program)
+        gc.collect()  # of the new objects only; the next full one is then far off
+    finally:
+        gc.unfreeze()
 
 
 def _compile(program: Program) -> Callable:
