@@ -37,6 +37,7 @@ class Recording:
         fps: float,
         warps: Any,
         frame_size: Any,
+        room: np.ndarray | None,
     ) -> None:
         self._name, self.tracker, self._table = name, tracker, table
         self._low_score = min(tracker.low_score, tracker.high_score)
@@ -60,7 +61,8 @@ class Recording:
         self._order = None if found.is_sorted else np.argsort(table.frames, kind="stable")
         self.most_detections, self._best_score = found.most_strong, found.best_score
         self.embedding_size = table.embedding_size
-        self._track_rows = empty_rows(found.strong_before[-1] if isinstance(table, MotRows) else 0)
+        most = found.strong_before[-1] if isinstance(table, MotRows) else 0
+        self._track_rows = empty_rows(most) if room is None else room
         self._track_tables: list[Table] = []
         self._position = self._written = self._invalid = 0
 

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.mot_arrays import MotRows
+from cuetrack_jax.io.mot_arrays import MotRows, empty_rows
 from cuetrack_jax.io.shape_arrays import from_shape_rows, has_class, to_shape_rows
 from cuetrack_jax.io.tables import as_rows
 from cuetrack_jax.runtime import compiler
@@ -37,6 +37,7 @@ class Job(NamedTuple):
     fps: float
     warps: Any
     frame_size: Any = None
+    room: np.ndarray | None = None  # for the tracks, if they are MOT rows
 
 
 def track_sequences(
@@ -65,6 +66,7 @@ def track_sequences(
         For each table, the rows that belong to a confirmed track, with filtered boxes, ordered by
         frame. They are a `ct.Table` if the detections were, and otherwise
         `frame, id, left, top, width, height, score, class, -1, -1`, or another shape's columns.
+        Such arrays are views of one block, so copy one to keep it without the rest.
     """
     count = len(tables)
     rates: Any = [fps] * count if np.ndim(fps) == 0 else fps
@@ -76,8 +78,8 @@ def track_sequences(
             f"fps, warps, frame_sizes and names must have one entry for each of the {count} tables"
         )
     shape = tracker.shape
-    rows = map(_named_rows, labels, tables, [shape] * count)
-    jobs = zip(labels, [tracker] * count, rows, rates, motions, sizes, strict=True)
+    rows = list(map(_named_rows, labels, tables, [shape] * count))
+    jobs = zip(labels, [tracker] * count, rows, rates, motions, sizes, _rooms(rows), strict=True)
     found = map_jobs([Job(*job) for job in jobs], lambda _, tracks: tracks)
     return [
         tracks
@@ -85,6 +87,12 @@ def track_sequences(
         else to_shape_rows(tracks, classes=has_class(given, shape))
         for given, tracks in zip(tables, found, strict=True)
     ]
+
+
+def _rooms(tables: list[Table | MotRows]) -> list[np.ndarray]:
+    """Parts of one array: NumPy asks for huge pages for a large one, which spares page faults."""
+    ends = np.cumsum([0, *(len(table) if isinstance(table, MotRows) else 0 for table in tables)])
+    return np.split(empty_rows(ends[-1]), ends)[1:-1]
 
 
 def _named_rows(name: str, table: Any, shape: Shape) -> Table | MotRows:
