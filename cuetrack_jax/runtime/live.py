@@ -126,7 +126,7 @@ class LiveTracker:
             result = lane.result(summary, count)
             engine.store.commit()
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
-            self._watch.note(summary, frame.scores, dt)
+            self._watch.note(summary, dt)
             engine.anticipate(count, summary.alive)
             if engine.origins.in_use:
                 result = results.restored(result, engine.origins, 0)

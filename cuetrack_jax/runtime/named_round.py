@@ -68,7 +68,7 @@ class NamedRound:
         found, most, alive = {}, 0, 0
         for camera, (lane, frame, _, dt) in self._entries.items():
             summary, count = summaries[camera], len(frame.scores)
-            watches[camera].note(summary, frame.scores, dt)
+            watches[camera].note(summary, dt)
             most, alive = max(most, count), max(alive, summary.alive)
             found[camera] = lanes[lane].result(summary, count)
         engine.anticipate(most, alive)

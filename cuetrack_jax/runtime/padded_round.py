@@ -1,5 +1,6 @@
 """One call of a batch on padded arrays. Only a camera with a fault costs any Python."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.roster import Roster
 from cuetrack_jax.runtime.stores import DeviceStore
+from cuetrack_jax.runtime.watch import Watch
 from cuetrack_jax.runtime.wire import Summary
 
 _MISSHAPEN = -2  # as a count; see `arrays.write_on_device`
@@ -30,14 +32,20 @@ def as_padded_frames(given: PaddedFrames, on_device: bool) -> PaddedFrames:
             for array in given
         )
     )
-    if padded.counts is None or padded.counts.dtype == bool:
+    kind = None if padded.counts is None else padded.counts.dtype.kind
+    is_broken = kind == "f" and not on_device and (padded.counts != np.floor(padded.counts)).any()
+    if kind in (None, "b") or is_broken:
         raise InputError("counts must be the number of rows in use for each camera")
-    is_unsigned = padded.counts.dtype.kind == "u"
-    return padded._replace(counts=padded.counts.astype(np.int32)) if is_unsigned else padded
+    return padded._replace(counts=padded.counts.astype(np.int32)) if kind == "u" else padded
 
 
 def track_padded(
-    engine: Engine, roster: Roster, shape: Shape, given: PaddedFrames, timestamps: Any
+    engine: Engine,
+    roster: Roster,
+    shape: Shape,
+    given: PaddedFrames,
+    timestamps: Any,
+    watches: Mapping[Any, Watch],
 ) -> PaddedResults:
     """Row s is lane s."""
     cameras = len(given.scores)
@@ -50,9 +58,8 @@ def track_padded(
         ran = allowed & (counts >= 0)
         if not np.count_nonzero(summary.faults | (ran != (counts != -1))):
             break
-        suspect = (counts != -1) & (
-            ~ran | (summary.odd_scores + summary.odd_classes > 0) | (summary.invalid > 1)
-        )
+        is_odd = (summary.odd_scores > 0) | (summary.odd_classes > 0) | (summary.invalid > 1)
+        suspect = (counts != -1) & (~ran | is_odd)
         for camera in np.flatnonzero(suspect).tolist():
             try:
                 own = Summary(*(column[camera] for column in summary))
@@ -70,6 +77,9 @@ def track_padded(
     if ran.any():
         engine.store.commit()
     np.copyto(roster.clocks[:cameras], clocks, where=ran)
+    camera = roster.take_turn(cameras)  # watching all would cost Python for each
+    if ran[camera]:
+        watches[camera].note(Summary(*(int(column[camera]) for column in summary)), dts[camera])
     engine.anticipate(0 if attempt is _on_device else counts.max(), summary.alive.max())
     return found._replace(errors=errors) if errors else found
 

@@ -1,5 +1,6 @@
 """Which camera has which of a batch's lanes, with its frame rate, clock and frame size."""
 
+import itertools
 from collections.abc import Hashable
 from typing import Any
 
@@ -20,6 +21,7 @@ class Roster:
         self.max_streams = max_streams
         self._vacant = dict.fromkeys(range(max_streams))  # an ordered set
         self._numbered = 0  # so many lanes from the first are known to hold cameras 0, 1, ...
+        self._turns = itertools.count()
 
     def lane(self, camera: Hashable) -> int:
         if camera not in self.lanes:
@@ -56,6 +58,10 @@ class Roster:
                 raise InputError(f"row {number} is camera {number}'s, but another has its place")
         self._numbered = self._numbered if missing else max(self._numbered, count)
         return missing
+
+    def take_turn(self, count: int) -> int:
+        """One of the first lanes, and in the next call the next."""
+        return next(self._turns) % count
 
     def ticks(self, count: int, timestamps: Any) -> tuple[np.ndarray, np.ndarray]:
         """The first lanes' new clocks and time steps. A step is NaN or negative for a bad time."""

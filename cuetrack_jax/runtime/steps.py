@@ -25,15 +25,17 @@ def track_frame(
     after, tracks = tracker.step(
         state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
     )
-    valid = detections.valid
+    valid, rows = detections.valid, inputs.counts[0].astype(jnp.int32)
+    best_score = jnp.where(valid & (jnp.abs(detections.scores) < 2), detections.scores, 0).max()
+    far = count(valid & ~is_near(tracker.shape, detections.boxes))
     summary = _summary(state, after, tracks)._replace(
         odd_scores=count(_has_odd_score(tracker, detections)),
         odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.classed > 0)),
+        rows=rows,
+        best_score=jnp.round(1e6 * best_score).astype(jnp.int32),
         heeded=count(valid & (detections.scores >= tracker.low_score)),
         tracked=count(tracks.detection_ids != NONE),
-        far=(
-            2 * count(valid & ~is_near(tracker.shape, detections.boxes)) > inputs.counts[0]
-        ).astype("i4"),
+        far=(2 * far > rows).astype(jnp.int32),
     )
     faults = summary.dropped + summary.invalid + summary.odd_scores + summary.odd_classes
     summary = summary._replace(faults=faults + summary.far)

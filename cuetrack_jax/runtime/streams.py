@@ -166,7 +166,9 @@ class StreamBatch:
         with self._lock:
             for camera in self._roster.missing_numbers(len(given.scores)):
                 self.join(camera)
-            results = track_padded(self._engine, self._roster, shape, given, timestamps)
+            results = track_padded(
+                self._engine, self._roster, shape, given, timestamps, self._watches
+            )
             self._tell(results.errors)
         if from_jax and not on_device:
             return jax.device_put(results._replace(errors={}))._replace(errors=results.errors)

@@ -3,8 +3,6 @@
 import logging
 import math
 
-import numpy as np
-
 from cuetrack_jax.runtime.wire import Summary
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -22,24 +20,24 @@ class Watch:
         self._tracker, self._longest_step, self._name = tracker, _SLOWEST / fps, name
         self._bad_frames, self._best_score, self._has_warned = 0, -math.inf, False
 
-    def note(self, summary: Summary, scores: np.ndarray, dt: float) -> None:
+    def note(self, summary: Summary, dt: float) -> None:
         if summary.tracked > _LEAST_TRACKED * summary.heeded and dt < self._longest_step:
             self._bad_frames -= self._bad_frames > 0
-        elif len(scores) and not self._has_warned:
-            best = float(scores.max(where=np.isfinite(scores), initial=0))
+        elif summary.rows and not self._has_warned:
+            best = summary.best_score / 1e6
             self._best_score = max(self._best_score, best) if self._bad_frames else best
             self._bad_frames += 1
             if self._bad_frames >= _PATIENCE:
                 self._has_warned = True
-                logger.warning("%s%s", self._name, self._diagnosis(summary, len(scores), dt))
+                logger.warning("%s%s", self._name, self._diagnosis(summary, dt))
 
-    def _diagnosis(self, summary: Summary, count: int, dt: float) -> str:
+    def _diagnosis(self, summary: Summary, dt: float) -> str:
         if dt >= self._longest_step:
             return (
                 f"frames are {dt:.3g} seconds apart, which loses IDs; are the timestamps in "
                 "milliseconds? Pass seconds, or the true fps"
             )
-        if 2 * summary.invalid > count:
+        if 2 * summary.invalid > summary.rows:
             cause = "they are empty or inverted; are they x,y,w,h? Pass x1,y1,x2,y2"
         else:
             cause = why_no_tracks(self._tracker, self._best_score)

@@ -56,6 +56,8 @@ class Summary(NamedTuple):
     invalid: Any = 0  # rows with an empty, inverted or non-finite box or score
     odd_scores: Any = 0  # outside 0..1
     odd_classes: Any = 0  # too large for float32
+    rows: Any = 0
+    best_score: Any = 0  # in millionths
     heeded: Any = 0  # rows from `low_score` up
     tracked: Any = 0  # rows with an ID
     alive: Any = 0  # tracks

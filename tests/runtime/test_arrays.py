@@ -67,11 +67,12 @@ def test_each_fault_fails_its_camera_alone(devices):
     assert found.ids[:, 0].tolist() == [-1, 1, 1, 1, 1]
 
 
-def test_counts_may_be_unsigned_but_not_flags():
+def test_counts_may_be_unsigned_but_not_flags_or_fractions():
     batch = ct.StreamBatch(TRACKER, 5)
     frames = np.tile(BOX, (2, ROWS, 1)), np.full((2, ROWS), 0.9)
-    with pytest.raises(ct.InputError, match="number of rows"):
-        batch.update_arrays(*frames, [True, True])
+    for counts in [True, True], [1, np.nan], [1, 0.5]:
+        with pytest.raises(ct.InputError, match="number of rows"):
+            batch.update_arrays(*frames, counts)
     assert batch.update_arrays(*frames, np.uint8([1, 0])).ids[:, 0].tolist() == [1, -1]
 
 
@@ -84,3 +85,19 @@ def test_arrays_that_do_not_fit_are_refused():
     batch.join("gate")
     with pytest.raises(ct.InputError, match="another has its place"):
         batch.update_arrays(np.zeros((5, 2, 4)), np.zeros((5, 2)), np.zeros(5))
+
+
+def test_a_camera_that_gets_no_ids_is_named(caplog):
+    batch, scores = ct.StreamBatch(TRACKER, 5), np.repeat([[0.9], [0.45]], ROWS, axis=1)
+    for _ in range(200):
+        batch.update_arrays(np.tile(BOX, (2, ROWS, 1)), scores, [1, 1])
+    (message,) = caplog.messages
+    assert message.startswith("camera 1: ") and "best score is 0.45" in message
+
+
+def test_a_class_too_large_for_float32_fails_its_camera_and_padding_does_not():
+    batch, classes = ct.StreamBatch(TRACKER, 5), np.full((2, ROWS), 2**24 + 1)
+    frames, classes[0, 0] = (np.tile(BOX, (2, ROWS, 1)), np.full((2, ROWS), 0.9), [1, 1]), 7
+    found = batch.update_arrays(*frames, classes)
+    assert found.classes[0, 0] == 7 and list(found.errors) == [1]
+    assert "at most 16,777,215" in str(found.errors[1])

@@ -1,4 +1,4 @@
-"""The band must give exactly what comparing all pairs gives."""
+"""The band, and the runtime's windows, must give exactly what comparing all pairs gives."""
 
 import jax
 import numpy as np
@@ -83,3 +83,34 @@ def test_the_runtime_grows_into_a_crowd():
     )
     (rows,) = ct.track_sequences(tracker, [CROWDS["spread"]])
     assert rows[:, mot.ID].tolist() == [at for frame in expected for at in frame if at > 0]
+
+
+@pytest.mark.parametrize("name", [*CROWDS, "one far away"])
+def test_windows_equal_dense(name, dense_scan):
+    stray = mot.make_rows(np.arange(1, 31), -1, np.tile([3e6, 0, 3e6 + 400, 900], (30, 1)), 0.9)
+    table = CROWDS[name] if name in CROWDS else np.concatenate([CROWDS["spread"], stray])
+    tracker, frames = ct.generalist(), frames_of(table)
+    dense = dense_scan(tracker, tracker.init(2 * CAPACITY), padded(frames, CAPACITY))[1]
+    live = ct.LiveTracker(tracker, capacity=512)
+    assert [live.update(*frame[:2]).ids.tolist() for frame in frames] == unpadded_ids(dense, frames)
+
+
+def test_windows_give_way_to_a_limit_that_allows_any_pair(dense_scan):
+    tracker, frames = ct.cuetrack(high_limit=1.05), frames_of(CROWDS["spread"])
+    dense = dense_scan(tracker, tracker.init(CAPACITY), padded(frames, CAPACITY))[1]
+    (rows,) = ct.track_sequences(tracker, [CROWDS["spread"]])
+    assert rows[:, mot.ID].tolist() == [at for at in dense.detection_ids.ravel().tolist() if at > 0]
+
+
+def test_windows_equal_the_band_with_embeddings():
+    tables = [scene_table(seed, frames=30, embedding=8)[0] for seed in range(20)]
+    frames = frames_of(
+        np.concatenate([t + 300 * at * np.eye(18)[2] for at, t in enumerate(tables)])
+    )
+    tracker, live = ct.generalist(), ct.LiveTracker(ct.generalist(), capacity=CAPACITY)
+    state = tracker.init(2 * CAPACITY, 8)
+    for boxes, scores, looks in frames:
+        frame = ct.Detections.pad(boxes, scores, CAPACITY, embeddings=looks)
+        state, tracks = tracker.step(state, frame)
+        ids = live.update(boxes, scores, embeddings=looks).ids
+        np.testing.assert_array_equal(ids, tracks.detection_ids[: len(ids)])
