@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from jaxlib import xla_client
 
 _STREAMS_A_CORE = 8  # fewer are tracked sooner than another thread wakes
@@ -62,7 +62,7 @@ def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -
 def sharding_of(mesh: Mesh) -> Sharding:
     """For arrays whose first axis is the streams."""
     if mesh.size == 1:
-        return SingleDeviceSharding(mesh.devices[0])
+        return jax.sharding.make_single_device_sharding(mesh.devices[0])
     return NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
 
