@@ -1,4 +1,4 @@
-"""Scatters, written as comparisons while the arrays are small.
+"""Reading, writing, finding and stacking entries, in forms that compile well.
 
 XLA compiles a loop into a single CPU kernel only if it holds no scatter and no sort.
 """
@@ -25,9 +25,9 @@ def indices(size: int) -> Int[Array, " size"]:
 
 
 def take(values: Array, index: Array) -> Array:
-    """`values[index]`, where NONE reads some row: the caller masks it."""
+    """`values[index]`, where NONE, or any index out of range, reads some row to be masked."""
     if natively.value:  # LLVM then drops one of the two checks of each index, or both
-        index &= 2 ** (len(values) - 1).bit_length() - 1
+        index = index & (2 ** (len(values) - 1).bit_length() - 1)
     return values.at[index].get(mode="clip", wrap_negative_indices=False)
 
 

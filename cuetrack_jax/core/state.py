@@ -77,9 +77,14 @@ class State(NamedTuple):
             },
             per_stream=jax.tree.map(np.zeros_like, self.per_stream),
         )
-        for room, held in zip(jax.tree.leaves(state), jax.tree.leaves(self), strict=True):
-            room[tuple(map(slice, held.shape))] = held
+        copy_into(state, self)
         return state
+
+
+def copy_into(larger: Any, smaller: Any) -> None:
+    """Each leaf into the first corner of its NumPy counterpart."""
+    for room, held in zip(jax.tree.leaves(larger), jax.tree.leaves(smaller), strict=True):
+        room[tuple(map(slice, held.shape))] = held
 
 
 class Tracks(NamedTuple):

@@ -39,7 +39,7 @@ def writes_in_place(mesh: Mesh) -> bool:
 def compile_streams(function: Callable, mesh: Mesh, *arguments: Array) -> Callable:
     """Maps `function` over the leading axis of arrays like these, which is sharded over `mesh`."""
     mapped = _in_turn(function) if runs_streams_in_turn(mesh) else jax.vmap(function)
-    return _compiled(mapped, mesh, arguments)
+    return _compiled(mapped, mesh, arguments)[0]
 
 
 def compile_in_place(
@@ -48,7 +48,7 @@ def compile_in_place(
     """As `compile_streams`, but the vectors that `function` returns are written into `target`.
 
     They lie end to end in each row, from column `start`. Call the result with `[source, target]`:
-    it bypasses `jit`, and has written by the time that it returns. JAX's arrays cannot change,
+    it has written by the time that it returns. JAX's arrays cannot change,
     so `target` must be one that reads our own NumPy memory.
     """
 
@@ -59,10 +59,17 @@ def compile_in_place(
             column += piece.shape[1]
         jax.ffi.ffi_call(WRITTEN_MARK, (), has_side_effect=True)(target)
 
+    def through_jax(arguments: list[Array]) -> None:
+        compiled(*arguments)
+        jax.effects_barrier()
+
     def on_threads(arguments: list[Array]) -> None:
         execute(arguments, with_tokens=True).consume_token().block_until_ready()
 
-    execute = _compiled(write, mesh, (source, target)).runtime_executable().execute_sharded
+    compiled, effects = _compiled(write, mesh, (source, target))
+    if len(effects) > 1:  # besides the mark's: a tracker that prints, say
+        return through_jax
+    execute = compiled.runtime_executable().execute_sharded
     return execute if mesh.size == 1 else on_threads
 
 
@@ -82,15 +89,19 @@ def _in_turn(function: Callable) -> Callable:
     return marked
 
 
-def _compiled(function: Callable, mesh: Mesh, arguments: tuple[Array, ...]) -> Any:
+def _compiled(function: Callable, mesh: Mesh, arguments: tuple[Array, ...]) -> tuple[Any, Any]:
+    """The program, and its side effects."""
     if mesh.size > 1:
         spec = PartitionSpec(mesh.axis_names)
         function = jax.shard_map(
             function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
         )
     sharding, options = sharding_of(mesh), _CPU_OPTIONS if runs_streams_in_turn(mesh) else None
-    lowered = jax.jit(function, in_shardings=sharding, out_shardings=sharding).lower(*arguments)
-    with last_pass():
-        compiled = lowered.compile(options)
-    jax.block_until_ready(compiled(*arguments))  # the first call is slow
-    return compiled
+    jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding)
+    with jax.disable_jit(False):
+        traced = jitted.trace(*arguments)
+        lowered = traced.lower()
+        with last_pass():
+            compiled = lowered.compile(options)
+        jax.block_until_ready(compiled(*arguments))  # the first call is slow
+    return compiled, traced.jaxpr.effects

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from cuetrack_jax.core.state import State
+from cuetrack_jax.core.state import State, copy_into
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.runtime import programs, steps
 from cuetrack_jax.runtime.capacity import Capacity
@@ -93,7 +93,7 @@ class Engine:
         """Keeps the inputs."""
         old = self.store.port.inputs
         self._grow(self._larger(self.capacity.tracks + count, 0))
-        _copy_into(self.store.port.inputs, old)
+        copy_into(self.store.port.inputs, old)
 
     def anticipate(self, detections: int, tracks: int) -> None:
         """Compiles the next capacity in the background if a live stream is filling this one."""
@@ -159,25 +159,24 @@ class Engine:
         layout = _blank(self._kind, capacity.tracks, capacity.embedding).layout
         return Program(self._step, layout, capacity, self.columns, self._mesh, len(self._settings))
 
-    def _allocate(self, capacity: Capacity) -> None:
-        """With no tracks."""
-        self.capacity, self.program = capacity, self._program_for(capacity)
-        self._blank = _blank(self._kind, capacity.tracks, capacity.embedding)
-        self._compiled = dict.fromkeys(self._compiled)
-        self._is_prepared, self._paced = False, 0
+    def _allocate(self, capacity: Capacity, states: State | None = None) -> None:
+        """With these smaller states of all streams, or none. An interruption changes nothing."""
+        program = self._program_for(capacity)
+        blank = _blank(self._kind, capacity.tracks, capacity.embedding)
+        packed = np.hstack([self._settings, np.tile(blank.packed, (len(self._settings), 1))])
+        if states is not None:
+            copy_into(program.layout.unpack(packed)[1], states)
+        store, compiled = store_for(program), dict.fromkeys(self._compiled)
+        store.set_packed(packed)
+        self.capacity, self.program, self.store = capacity, program, store
+        self._blank, self._compiled, self._is_prepared, self._paced = blank, compiled, False, 0
         self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
-        self.store = store_for(self.program)
-        blank = np.broadcast_to(self._blank.packed, (len(self._settings), len(self._blank.packed)))
-        self.store.set_packed(np.concatenate([self._settings, blank], axis=1))
 
     def _grow(self, capacity: Capacity) -> None:
-        old = self._all_states()
+        states = self._all_states()
         if capacity.embedding != self.capacity.embedding:
-            old = old._replace(embeddings=old.embeddings[..., :0])
-        self._allocate(capacity)
-        packed = self.store.packed()
-        _copy_into(self.program.layout.unpack(packed)[1], old)
-        self.store.set_packed(packed)
+            states = states._replace(embeddings=states.embeddings[..., :0])
+        self._allocate(capacity, states)
 
     def _all_states(self) -> State:
         """With a leading axis of streams."""
@@ -187,11 +186,6 @@ class Engine:
         sizes = self.capacity.tracks, self.capacity.embedding
         packed = self._blank.packed if state is None else pack(state.grown(*sizes))
         return np.concatenate([self._settings[stream], packed])
-
-
-def _copy_into(larger: Any, smaller: Any) -> None:
-    for room, held in zip(jax.tree.leaves(larger), jax.tree.leaves(smaller), strict=True):
-        room[tuple(map(slice, held.shape))] = held
 
 
 class _Blank(NamedTuple):

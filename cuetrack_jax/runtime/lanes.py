@@ -9,11 +9,10 @@ import numpy as np
 
 from cuetrack_jax.runtime import wire
 from cuetrack_jax.runtime.frames import Frame
-from cuetrack_jax.runtime.results import NO_IDS, Result, ended_ids
+from cuetrack_jax.runtime.results import NO_IDS, Result, ended_ids, read_summary
 from cuetrack_jax.runtime.wire import Summary
 
 _write_head = struct.Struct("12f").pack_into  # `wire.Inputs` up to the boxes, for one frame
-_read_summary = struct.Struct(f"{wire.SUMMARY_SIZE}i").unpack_from
 _STILL = tuple(wire.STILL.ravel().tolist())
 
 
@@ -42,13 +41,13 @@ class Lane:
             self._embeddings[:count] = 0 if embeddings is None else embeddings
 
     def summary(self) -> Summary:
-        return tuple.__new__(Summary, _read_summary(self._summary))
+        return read_summary(self._summary)
 
     def result(self, summary: Summary, count: int) -> Result:
         ids, classes, boxes, ended = self._planes
         first, after = summary.first_new_id, summary.next_id
         began = np.arange(first, after, dtype=np.int32) if after > first else NO_IDS
-        ended = ended_ids(ended, summary) if summary.ended else NO_IDS
+        ended = ended_ids(ended, summary)
         fields = (
             ids[:count].copy(),
             boxes[:count].copy(),

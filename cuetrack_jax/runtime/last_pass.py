@@ -13,7 +13,9 @@ from collections.abc import Iterator
 from jax.extend import xla
 from jaxlib.xla_client import hlo
 
-BODY_MARK = "cuetrack_body"  # an attribute of the call that holds a program's work
+# An attribute of the call that holds a program's work. Count it up when the pass changes, so that
+# caches of compiled programs notice.
+BODY_MARK = "cuetrack_body_1"
 WRITTEN_MARK = "cuetrack_written"  # a mock custom call on what is to replace an argument
 _NATIVE_MARK = "xla_cpu_small_call"  # XLA's own for small loops: emit this call as one function
 
@@ -64,6 +66,8 @@ def _write_in_place(text: str) -> str:
     inner, entry = text.split("\nENTRY ")
     if not (mark := re.search(rf".* custom-call\(({_NAME})\).*{WRITTEN_MARK}.*\n", entry)):
         return text
+    if entry.count(" copy(") != 1 or not re.search(rf" call\(.*{BODY_MARK}", entry):
+        raise RuntimeError("XLA has not kept the program's body apart, so it cannot write in place")
     (root,) = re.findall("  ROOT .*\n", entry)
     entry = entry.replace(mark[0], "").replace(root, "").replace(" copy(", " bitcast(")
     # Nothing reads what was written, so only this keeps it from being dropped.
@@ -89,7 +93,7 @@ def _share_reducers(text: str) -> str:
 
 def _without_names(body: str) -> str:
     numbers = {name: f"#{at}" for at, name in enumerate(re.findall(rf"({_NAME}) = ", body))}
-    return re.sub(_NAME, lambda word: numbers.get(word[0], word[0]), body)
+    return re.sub(rf"{_NAME}\(?", lambda word: numbers.get(word[0], word[0]), body)
 
 
 def _compute_constants(text: str) -> str:

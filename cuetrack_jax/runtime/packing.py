@@ -51,9 +51,14 @@ def pack(tree: Any) -> Any:
 
 def pack_in_pieces(*trees: Any) -> list[jax.Array]:
     """As `pack` under `jit`, in float32 pieces. Large leaves stay apart, which spares a copy."""
-    leaves = [leaf.ravel().view(np.float32) for leaf in jax.tree.leaves(trees) if leaf.size]
+    leaves = [_as_floats(leaf.ravel()) for leaf in jax.tree.leaves(trees) if leaf.size]
     pieces: list[jax.Array] = []
     for is_large, run in itertools.groupby(leaves, lambda leaf: leaf.size >= _LARGE):
         neighbours = list(run)
         pieces += neighbours if is_large else [jnp.concatenate(neighbours)]
     return pieces
+
+
+def _as_floats(leaf: jax.Array) -> jax.Array:
+    """XLA would fold a small constant integer's bits into a denormal float, and that into 0."""
+    return leaf if leaf.dtype == np.float32 else jax.lax.optimization_barrier(leaf).view(np.float32)

@@ -76,6 +76,8 @@ def track_padded(
             break
     if ran.any():
         engine.store.commit()
+    else:  # a program for one stream runs even if it waits
+        found = found._replace(ended=found.ended.clip(-1, -1))
     np.copyto(roster.clocks[:cameras], clocks, where=ran)
     camera = roster.take_turn(cameras)  # watching all would cost Python for each
     if ran[camera]:

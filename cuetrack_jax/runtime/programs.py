@@ -95,9 +95,9 @@ def compile_ahead(program: Program) -> None:
 def _compile_unnoticed(program: Program) -> None:
     """Tracing sets off full garbage collections, and one of the whole heap stops every thread.
 
-    So meanwhile the heap is hidden from the collector, unless the application has done that itself.
+    So meanwhile the heap is hidden from the collector, unless the application steers that itself.
     """
-    if gc.get_freeze_count() > _FROZEN_BY_PYTHON:
+    if not gc.isenabled() or gc.get_freeze_count() > _FROZEN_BY_PYTHON:
         compiled(program)
         return
     gc.freeze()

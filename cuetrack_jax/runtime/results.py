@@ -1,6 +1,7 @@
 """One live frame's result on its way out of an engine."""
 
-from typing import NamedTuple
+import struct
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
 
 NO_IDS = np.frombuffer(b"", np.int32)
+_unpack_summary = struct.Struct(f"{SUMMARY_SIZE}i").unpack_from
 
 
 class Result(NamedTuple):
@@ -36,8 +38,9 @@ class Result(NamedTuple):
         return Result(NO_IDS, np.empty((0, columns), np.float32), NO_IDS, 0, error=error)
 
 
-def read_summary(vector: np.ndarray) -> Summary:
-    return Summary._make(vector[:SUMMARY_SIZE].tolist())
+def read_summary(vector: Any) -> Summary:
+    """Of an output vector, or quicker of its memoryview."""
+    return tuple.__new__(Summary, _unpack_summary(vector))
 
 
 def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.ndarray) -> None:

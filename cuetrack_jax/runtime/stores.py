@@ -39,7 +39,7 @@ class Store(Protocol):
     port: Port  # it may be another after `commit`
 
     def call(self, compiled: Callable) -> np.ndarray:
-        """From the port's inputs to its outputs. The states stay until `commit`."""
+        """From the port's inputs to its outputs, until the next call. The states await `commit`."""
 
     def commit(self) -> None: ...
 

@@ -20,7 +20,7 @@ STILL = np.eye(2, 3, dtype=np.float32)  # the warp of a camera that has not move
 
 
 class Inputs(NamedTuple):
-    """All float32."""
+    """All float32. `lanes` writes the fields before the boxes at once, in this order."""
 
     length: Any  # [1] frames in use
     counts: Any  # [F] rows in each frame

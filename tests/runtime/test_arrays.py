@@ -101,3 +101,11 @@ def test_a_class_too_large_for_float32_fails_its_camera_and_padding_does_not():
     found = batch.update_arrays(*frames, classes)
     assert found.classes[0, 0] == 7 and list(found.errors) == [1]
     assert "at most 16,777,215" in str(found.errors[1])
+
+
+@pytest.mark.parametrize("max_streams", [1, 5])
+def test_no_track_ends_while_its_camera_waits(max_streams):
+    batch, frame = ct.StreamBatch(TRACKER, max_streams), ([[BOX]], [[0.9]])
+    batch.update_arrays(*frame, [1], timestamps=0)
+    assert (batch.update_arrays(*frame, [-1], timestamps=99).ended == -1).all()
+    assert batch.update_arrays(*frame, [1], timestamps=0.1).ids.tolist() == [[1]]

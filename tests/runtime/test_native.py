@@ -13,7 +13,7 @@ import pytest
 import cuetrack_jax as ct
 from cuetrack_jax.core import ranks
 from cuetrack_jax.core.barriers import natively
-from cuetrack_jax.runtime import compiler, programs
+from cuetrack_jax.runtime import compiler, engine, programs
 from cuetrack_jax.runtime.devices import own_cpu, sharding_of
 from tests.scenes import BOX, frames_of, live_ids, padded, scan, scene_table, unpadded_ids
 
@@ -54,7 +54,7 @@ class Unusual(ct.Tracker):
             apart = jnp.abs(pairs.detection.x1 - pairs.track.x1).clip(max=1e4)
             apart = jnp.nan_to_num(apart, nan=1e4) @ jnp.eye(apart.shape[1])
             least, _ = jax.lax.reduce((apart, -apart), (1e4, 0.0), _least_with_partner, (1,))
-            jax.debug.callback(CALLS.append, 1)
+            jax.debug.callback(CALLS.append, 1, ordered=True)
             shift = jnp.sort(apart)[:, 0] - least
             return apart + shift.at[jnp.argsort(least)[:2]].add(0.5)[:, None]
 
@@ -121,6 +121,34 @@ def test_trackers_on_many_threads_have_written_when_they_return():
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(live_ids, [TRACKER] * len(videos), videos))
     assert found == [live_ids(TRACKER, video) for video in videos]
+
+
+class Marked(ct.Tracker):
+    def empty_state(self, *sizes):
+        return super().empty_state(*sizes)._replace(per_stream={"mark": np.int32(0)})
+
+    def step(self, *arguments):
+        state, tracks = ct.bytetrack().step(*arguments)
+        return state.noting(mark=jnp.int32(7)), tracks
+
+
+def test_a_constant_integer_keeps_its_value_even_with_jit_disabled():
+    live = ct.LiveTracker(Marked())
+    with jax.disable_jit():
+        assert live.update([BOX, BOX + 300], [0.9, 0.9]).ids.tolist() == [1, 2]
+    assert live.state.per_stream["mark"] == 7
+
+
+def test_an_interruption_while_growing_loses_no_track(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    live = ct.LiveTracker(TRACKER)
+    live.update([BOX + 300, BOX], [0.9, 0.9])
+    monkeypatch.setattr(engine, "store_for", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        live.update(np.tile(BOX, (40, 1)), np.ones(40))
+    assert live.update([BOX], [0.9]).ids.tolist() == [2]
 
 
 def test_a_program_that_does_not_write_is_noticed(monkeypatch):
