@@ -101,11 +101,13 @@ def _compile_unnoticed(program: Program) -> None:
         compiled(program)
         return
     gc.freeze()
+    witness: list = []  # visible to the collector until the application freezes the heap too
     try:
         compiled(program)
         gc.collect()  # of the new objects only; the next full one is then far off
     finally:
-        gc.unfreeze()
+        if any(one is witness for one in gc.get_objects()):
+            gc.unfreeze()
 
 
 def _compile(program: Program) -> Callable:

@@ -162,3 +162,11 @@ def test_the_heap_is_hidden_only_while_compiling_ahead(monkeypatch):
     monkeypatch.setattr(programs, "compiled", lambda _: frozen.append(gc.get_freeze_count()))
     programs._compile_unnoticed(None)
     assert frozen[0] > 10_000 > gc.get_freeze_count()
+
+
+def test_an_application_that_freezes_the_heap_meanwhile_keeps_it_so(monkeypatch):
+    monkeypatch.setattr(programs, "compiled", lambda _: gc.freeze())
+    programs._compile_unnoticed(None)
+    frozen = gc.get_freeze_count()
+    gc.unfreeze()
+    assert frozen > 10_000
