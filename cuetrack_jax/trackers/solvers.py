@@ -12,18 +12,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core import appearance, kernel, row_auction
+from cuetrack_jax.core import kernel, row_auction
 from cuetrack_jax.core.auction import Match, maximise_in_turn
 from cuetrack_jax.core.band import among_neighbours
-from cuetrack_jax.core.barriers import natively, stored
+from cuetrack_jax.core.barriers import natively
 from cuetrack_jax.core.candidates import Candidates
-from cuetrack_jax.core.indexing import NONE, indices, take
-from cuetrack_jax.core.rowwise import map_rows, row_of
+from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.core.windows import find_windows
+from cuetrack_jax.trackers.embedded_rows import RowsWithEmbeddings
 from cuetrack_jax.trackers.sides import (
     NO_DETECTION,
-    Entrants,
     Side,
     entrants,
     gains,
@@ -98,40 +97,26 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
 
 
 def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
-    has_embeddings, slots = tracks.embeddings.size > 0, indices(len(tracks.kinds))
+    has_embeddings, size = tracks.embeddings.size > 0, len(tracks.kinds)
     windows = None
-    if natively.value and len(slots) > _MOST_WITHOUT_WINDOWS:
+    if natively.value and size > _MOST_WITHOUT_WINDOWS:
         windows = find_windows(detections.reach, tracks.reach, tracks.kinds != 0)
 
-    for stage in stages:
-        rows, entered = entrants(stage, detections, tracks, so_far)
-        columns = entered, jnp.where(tracks.embedded, slots, NONE)
-        gains_of = functools.partial(_gains_of_row, stage, rows, detections, tracks.embeddings)
-        if windows is None or stage.overrules:
-            rules = row_auction.among_all(columns, gains_of)
-        else:
+    def solve_one(stage: Stage, so_far: Match) -> Match:
+        rows, columns = entrants(stage, detections, tracks, so_far)
+        among = row_auction.among_all
+        if windows is not None and not stage.overrules:
             is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
-            rules = windows.or_everything(is_local).rules(columns, gains_of)
-        match = row_auction.maximise_row_by_row(rows.keys != NO_DETECTION, len(slots), rules)
-        so_far = jax.tree.map(jnp.maximum, so_far, match)
+            among = windows.or_everything(is_local).rules
+        if has_embeddings:
+            rules = RowsWithEmbeddings(stage, rows, columns, detections, tracks).rules(among)
+        else:
+            rules = among(columns, lambda row, some: gains(stage, row_of(rows, row), some))
+        return row_auction.maximise_row_by_row(rows.keys != NO_DETECTION, size, rules)
+
+    for stage in stages:
+        so_far = jax.tree.map(jnp.maximum, so_far, solve_one(stage, so_far))
     return so_far
-
-
-def _gains_of_row(
-    stage: Stage, rows: Entrants, detections: Side, table: Array, row: Array, columns: tuple
-) -> Array:
-    """`columns` are some tracks, and their slots in the `table` of embeddings or NONE."""
-
-    def distance(slot: Array) -> Array:
-        return appearance.distance(take(detections.embeddings, row), take(table, slot))
-
-    (tracks, slots), own = columns, row_of(rows, row)
-    if not table.size:
-        return gains(stage, own, tracks)
-    # Embeddings are compared only where a perfect likeness would allow the pair.
-    wanted = gains(stage, own, tracks, jnp.zeros(1, jnp.float32)) > 0
-    wanted = stored(wanted & (slots != NONE) & take(detections.embedded, row))
-    return gains(stage, own, tracks, jnp.where(wanted, map_rows(distance, slots, wanted), jnp.inf))
 
 
 def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:

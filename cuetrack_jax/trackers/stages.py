@@ -26,8 +26,8 @@ class Cost(Protocol):
 
     `span` is the least and the most that it can be, which spares a search for them. It also
     promises that a pair's cost depends on that pair alone, so that pairs can come in any shape.
-    With embeddings, that takes `reads_appearance_singly` too, which also promises that no pair
-    costs less than it would at a distance of 0.
+    With embeddings, that takes `reads_appearance_singly` too, which also promises that no distance
+    costs less than one of 0.
     `least_apart(has_embeddings)` is the least for shapes whose bounds do not touch; if that is
     not below the stage's limit, crowds skip those pairs.
     """
