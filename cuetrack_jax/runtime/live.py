@@ -185,8 +185,9 @@ class LiveTracker:
 
     def _write(self, frame: Frame, dt: float) -> Lane:
         engine, count = self._engine, len(frame.scores)
-        if count > engine.capacity.detections or frame.embeddings is not None:
-            engine.reserve(count, frames.embedding_size(frame))
+        size = 0 if frame.embeddings is None else frame.embeddings.shape[1]
+        if count > engine.capacity.detections or (size and size != engine.capacity.embedding):
+            engine.reserve(count, size)
         return engine.write(0, frame, dt, frame.frame_size or self._frame_size)
 
     def _must_repeat(self, frame: Frame, summary: Summary) -> bool:
