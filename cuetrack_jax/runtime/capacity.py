@@ -6,7 +6,8 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.limits import MAX_DETECTIONS, MAX_TRACKS
 
 _SMALL_SIZES = (32, 48, 64, 80, 96, 128, 160, 192, 256)
-_FEWEST_TRACKS = 48  # fewer would soon be outgrown, and save little
+_FEWEST_LIVE_TRACKS = 48  # fewer would soon be outgrown, and save little
+_FEWEST_RECORDED_TRACKS = 64  # outgrowing them also repeats a run of frames
 _SLOTS_A_ROW = 1.25  # lost tracks need slots too
 
 
@@ -40,7 +41,8 @@ class Capacity(NamedTuple):
 
 
 def starting_capacity(detections: int, embedding: int = 0, frames: int = 1) -> Capacity:
-    tracks = size_for(max(round(_SLOTS_A_ROW * detections), _FEWEST_TRACKS))
+    fewest = _FEWEST_LIVE_TRACKS if frames == 1 else _FEWEST_RECORDED_TRACKS
+    tracks = size_for(max(round(_SLOTS_A_ROW * detections), fewest))
     return Capacity(tracks, size_for(detections), embedding, frames)
 
 
