@@ -167,7 +167,7 @@ def _embeddings(bench: Bench, tables: Tables) -> None:
     runs = {"with": live(bench.tracker, embedded), "without": live(bench.tracker, tables)}
     timings = race(runs, bench.rounds)
     ratio = timings["with"].seconds / timings["without"].seconds
-    print(f"A live call with 512-number embeddings: {ratio:.1f} times the time without")
+    print(f"A live call with 512-number embeddings: {ratio:.2f} times the time without")
 
 
 def _trackers(tables: Tables, rounds: int) -> None:
