@@ -69,7 +69,7 @@ def _describe(streams: tuple[int, ...]) -> None:
             for name, path in paths(ct.generalist(solver=solver), count).items():
                 sizes = h100.footprint(h100.compile_for_h100(*path))
                 label = f"{count} streams, {name}, {solver}"
-                print(f"{label:44}" + "{:9}{:12}{:12.0f}{:12.0f}".format(*sizes), flush=True)
+                print(f"{label:44}" + "{:9}{:12}{:12.0f}{:12.1f}".format(*sizes), flush=True)
 
 
 def _time(tables: list[ct.Table], streams: tuple[int, ...], rounds: int) -> None:

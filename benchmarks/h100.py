@@ -32,6 +32,7 @@ gpu_device_info {{
 }}
 """
 _NO_LAUNCH = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "while", "call"}
+_IN_PLACE = re.compile("scatter|dynamic.update.slice")
 _INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%(\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*?)\)(.*)", re.M)
 
 
@@ -40,7 +41,7 @@ class Footprint(NamedTuple):
 
     launches: int
     host_waits: int  # loops of unknown length and branches: the host reads a flag for each turn
-    megabytes_written: float
+    megabytes_written: float  # but for updates to a part of an array
     megabytes_of_scratch: float
 
 
@@ -63,8 +64,8 @@ def footprint(compiled: Any) -> Footprint:
     bodies = dict(re.findall(r"^(?:ENTRY )?%(\S+) \(.*?\{\n(.*?)^\}", text, re.S | re.M))
 
     def executed(name: str) -> Iterator[tuple[str, str, str]]:
-        for _, result, operation, _, rest in _INSTRUCTION.findall(bodies[name]):
-            yield result, operation, rest
+        for own, result, operation, _, rest in _INSTRUCTION.findall(bodies[name]):
+            yield "" if _IN_PLACE.search(own) else result, operation, rest
             if operation in ("while", "conditional", "call"):
                 for inner in bodies.keys() & re.findall(r"%([\w.-]+)", rest):
                     yield from executed(inner)

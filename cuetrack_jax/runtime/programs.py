@@ -46,7 +46,7 @@ class Program(NamedTuple):
     def for_one_row(self, row: Array) -> list[Array]:
         """From a row that begins with the inputs and the state, to the state and the outputs."""
         inputs, state, _ = self.sizes
-        return self._advance(row[inputs : inputs + state], row[:inputs], pack_in_pieces)
+        return self._advance(row[inputs : inputs + state], row, pack_in_pieces)
 
     def _advance(self, packed: Array, vector: Array, packing: Callable) -> Any:
         """A stream with no frame keeps its state."""
@@ -54,8 +54,7 @@ class Program(NamedTuple):
         @jax.jit
         def run() -> tuple[Any, Any]:
             tracker, state = self.layout.unpack(packed)
-            inputs = self.input_layout.unpack(vector)
-            after, outputs = self.function(tracker, state, inputs, self.capacity)
+            after, outputs = self.function(tracker, state, vector, self.capacity)
             return (tracker, after), outputs
 
         def idle() -> Any:

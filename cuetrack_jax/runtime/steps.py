@@ -1,17 +1,23 @@
-"""The functions that are compiled: a stream's state and `Inputs` in, its state and outputs out."""
+"""The functions that are compiled: a stream's state and inputs in, its state and outputs out.
 
-from typing import Any, NamedTuple
+Each takes a vector that begins with `wire.Inputs`.
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cuetrack_jax.core.barriers import natively
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.limits import MAX_CLASS, SCORE_TOLERANCE
+from cuetrack_jax.runtime import wire
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.origins import is_near
+from cuetrack_jax.runtime.packing import pack
 from cuetrack_jax.runtime.wire import Inputs, Planes, Summary
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -19,8 +25,9 @@ Outputs = tuple[Summary, Planes]
 
 
 def track_frame(
-    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+    tracker: Tracker, state: State, vector: Array, capacity: Capacity
 ) -> tuple[State, Outputs]:
+    inputs = _inputs(tracker, vector, capacity)
     detections = inputs.detections(0, 0, capacity.detections)
     after, tracks = tracker.step(
         state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
@@ -44,17 +51,19 @@ def track_frame(
 
 
 def predict_frame(
-    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+    tracker: Tracker, state: State, vector: Array, capacity: Capacity
 ) -> tuple[State, Outputs]:
+    inputs = _inputs(tracker, vector, capacity)
     after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
     planes = Planes(tracks.ids, tracks.classes, tracks.boxes, tracks.ended_ids)
     return after, (_summary(state, after, tracks), planes)
 
 
 def choose_rows_to_embed(
-    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
+    tracker: Tracker, state: State, vector: Array, capacity: Capacity
 ) -> tuple[State, Array]:
     """A flag for each row is all the output."""
+    inputs = _inputs(tracker, vector, capacity)
     frame = inputs.detections(0, 0, capacity.detections), inputs.dts[0], inputs.warps[0]
     return state, tracker.wants_embeddings(state, *frame, inputs.frame_size).astype(jnp.int32)
 
@@ -63,16 +72,18 @@ class _Loop(NamedTuple):
     start: Array  # the frame's first row
     state: State
     faults: tuple[Array, ...]
-    planes: tuple[Array, ...]
+    outputs: Array
 
 
 def track_frames(
-    tracker: Tracker, state: State, inputs: Inputs, capacity: Capacity
-) -> tuple[State, Outputs]:
-    """A run of a recording's frames."""
-    length = inputs.length[0].astype(jnp.int32)
+    tracker: Tracker, state: State, vector: Array, capacity: Capacity
+) -> tuple[State, Array]:
+    """A run of a recording's frames. The loop holds both vectors whole: planes would be copies."""
+    length = _inputs(tracker, vector, capacity).length[0].astype(jnp.int32)
+    *plane_starts, size = wire.plane_starts(wire.row_capacity(capacity), tracker.shape.columns)
 
     def track(frame: Array, loop: _Loop) -> _Loop:
+        inputs = _inputs(tracker, vector, capacity)
         detections = inputs.detections(frame, loop.start, capacity.detections)
         state, tracks = tracker.step(
             loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
@@ -84,12 +95,12 @@ def track_frames(
             odd_scores + count(_has_odd_score(tracker, detections)),
         )
         # What is written past this frame's rows, the next frame overwrites.
-        results = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
-        planes = tuple(
-            lax.dynamic_update_slice_in_dim(plane, result, loop.start, 0)
-            for plane, result in zip(loop.planes, results, strict=True)
-        )
-        return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, planes)
+        results = tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes
+        outputs = loop.outputs
+        for plane_start, result in zip(plane_starts, results, strict=True):
+            place = plane_start + loop.start * result[0].size
+            outputs = lax.dynamic_update_slice(outputs, pack(result), [place])
+        return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, outputs)
 
     def until_done(loop: _Loop) -> _Loop:
         """After a dropped birth the run is made again with more slots, so it stops there."""
@@ -100,24 +111,22 @@ def track_frames(
         )[1]
 
     def track_or_idle(frame: Array, loop: _Loop) -> _Loop:
-        """Past the last frame, only the planes may change: choosing would copy them whole."""
+        """Past the last frame, only the outputs may change: choosing would copy them whole."""
         after = track(frame, loop)
-        old, new = loop._replace(planes=()), after._replace(planes=())
-        return either(frame < length, new, old)._replace(planes=after.planes)
+        kept = jax.tree.map(lambda new, old: jnp.where(frame < length, new, old), after, loop)
+        return kept._replace(outputs=after.outputs)
 
-    zero, plane = jnp.int32(0), jnp.zeros(inputs.scores.shape, jnp.int32)
-    end = lax.platform_dependent(
-        _Loop(zero, state, (zero,) * 3, (plane, plane, jnp.zeros_like(inputs.boxes))),
-        cpu=until_done,
-        # An accelerator waits for the host after each turn of a loop whose length it must read.
-        default=lambda loop: lax.fori_loop(0, capacity.frames, track_or_idle, loop),
-    )
-    summary = Summary(*end.faults, *[zero] * (len(Summary._fields) - len(end.faults)))
-    return end.state, (summary, Planes(*end.planes, plane[:0]))  # type: ignore[call-arg]
+    zero = jnp.int32(0)
+    loop = _Loop(zero, state, (zero,) * 3, jnp.zeros(size, jnp.int32))
+    if natively.value:
+        loop = until_done(loop)
+    else:  # an accelerator waits for the host after each turn of a loop whose length it must read
+        loop = lax.fori_loop(0, capacity.frames, track_or_idle, loop)
+    return loop.state, lax.dynamic_update_slice(loop.outputs, jnp.stack(loop.faults), [0])
 
 
-def either(condition: Array, chosen: Any, other: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
+def _inputs(tracker: Tracker, vector: Array, capacity: Capacity) -> Inputs:
+    return wire.input_layout(capacity, tracker.shape.columns).unpack(vector)
 
 
 def _summary(before: State, after: State, tracks: Tracks) -> Summary:

@@ -115,14 +115,17 @@ def input_layout(capacity: Capacity, columns: int) -> Layout:
 
 
 def most_outputs(capacity: Capacity, columns: int) -> int:
-    rows = max(row_capacity(capacity), capacity.tracks)
-    return SUMMARY_SIZE + (2 + columns) * rows + capacity.tracks
+    return plane_starts(max(row_capacity(capacity), capacity.tracks), columns)[-1] + capacity.tracks
+
+
+def plane_starts(rows: int, columns: int) -> list[int]:
+    """Where each of the `Planes` begins in an output vector."""
+    return [SUMMARY_SIZE + before * rows for before in (0, 1, 2, 2 + columns)]
 
 
 def split_planes(vectors: Any, rows: int, columns: int, slots: int = 0) -> Planes:
     """Of output vectors with any leading axes."""
-    ids, classes, boxes = (SUMMARY_SIZE + plane * rows for plane in range(3))
-    ended = boxes + columns * rows
+    ids, classes, boxes, ended = plane_starts(rows, columns)
     return Planes(
         vectors[..., ids:classes],
         vectors[..., classes:boxes],

@@ -38,9 +38,8 @@ def test_random_streams_equal_live_tracking_and_never_repeat_an_id(seed):
 
 @pytest.mark.parametrize("side_by_side", [False, True])
 def test_batches_equal_separate_runs(side_by_side, monkeypatch):
-    tables, warps = zip(
-        *(scene_table(seed, frames=40 + 150 * seed) for seed in range(3)), strict=True
-    )
+    sizes = (40, 12), (190, 12), (340, 150)  # the last fills a call's rows before its frames
+    tables, warps = zip(*(scene_table(at, *size) for at, size in enumerate(sizes)), strict=True)
     rates = [30, 10, 25]
     alone = [
         ct.track_sequences(TRACKER, [table], fps, warps=[warp])[0]
