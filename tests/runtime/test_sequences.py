@@ -38,8 +38,11 @@ def test_random_streams_equal_live_tracking_and_never_repeat_an_id(seed):
 
 @pytest.mark.parametrize("side_by_side", [False, True])
 def test_batches_equal_separate_runs(side_by_side, monkeypatch):
-    sizes = (40, 12), (190, 12), (340, 150)  # the last fills a call's rows before its frames
-    tables, warps = zip(*(scene_table(at, *size) for at, size in enumerate(sizes)), strict=True)
+    scenes = [scene_table(seed, frames=40 + 150 * seed) for seed in range(3)]
+    tables, warps = map(list, zip(*scenes, strict=True))
+    # So dense that a call's rows are used up before its frames are.
+    tables[2] = np.vstack([tables[2] + 2000 * copy * np.eye(10)[2] for copy in range(7)])
+    assert np.count_nonzero(tables[2][:, mot.FRAME] <= 256) > 256 * 40
     rates = [30, 10, 25]
     alone = [
         ct.track_sequences(TRACKER, [table], fps, warps=[warp])[0]
