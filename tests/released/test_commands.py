@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from cuetrack_jax.cli.main import main
@@ -78,3 +79,14 @@ def test_tracks_keep_their_fields(suffix):
         for key in old.keys() - {"version"}:
             assert float(new[key]) == pytest.approx(float(old[key]), abs=1e-3), key
         assert new["class"] == old["class"]
+
+
+def test_counts_keep_their_fields():
+    run(
+        "count tracks.csv --line gate=70,0,70,360 --zone left=60,0,300,0,300,360,60,360 "
+        "--ground 0,100=0,12 640,100=20,12 640,360=16,0 0,360=4,0 "
+        "--out events.csv --occupancy occupancy.csv --positions positions.csv"
+    )
+    for name in "events.csv", "occupancy.csv", "positions.csv":
+        new, old = pd.read_csv(name), pd.read_csv(f"tables/{name}").drop(columns="version")
+        pd.testing.assert_frame_equal(new[old.columns], old, atol=1e-3)
