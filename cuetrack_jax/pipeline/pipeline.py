@@ -92,6 +92,8 @@ class Pipeline:
             check_fps(self.fps)
         if not self.reconnect >= 0:
             raise InputError(f"`reconnect` is {self.reconnect}; it must be at least 0 seconds")
+        if self.reid is True:
+            raise InputError('`reid` is True; give "auto", "osnet" or a file of weights')
         if self.detections and self.detector is not None:
             raise InputError("`detections` takes the detector's place; leave out `detector`")
         reject_unknown([self.camera_motion], get_args(CameraMotionMode), "`camera_motion`")

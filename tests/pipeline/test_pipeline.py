@@ -195,6 +195,7 @@ def test_detections_saved_with_a_stride_are_replayed_with_it():
         ({"camera_motion": "of"}, "did you mean 'off'"),
         ({"set": {"memroy": 1}}, "did you mean 'memory'"),
         ({"set": ["memory"]}, "NAME=VALUE"),
+        ({"reid": True}, "a file of weights"),
         ({"reconnect": -1}, "at least 0"),
         ({"detector": find_squares, "detections": "d.txt"}, "leave out `detector`"),
     ],
