@@ -41,18 +41,19 @@ class MotRows:
     def boxes(self) -> np.ndarray:
         rows = self.array
         boxes = np.empty((4, len(rows)), np.float32 if rows.dtype == np.float32 else np.float64)
-        for axis in range(2):  # NumPy is slow over an innermost axis of two
-            boxes[axis] = rows[:, 2 + axis]
-            np.add(boxes[axis], rows[:, 4 + axis], out=boxes[2 + axis])
+        with np.errstate(invalid="ignore", over="ignore"):  # such rows are passed over later
+            for axis in range(2):  # NumPy is slow over an innermost axis of two
+                boxes[axis] = rows[:, 2 + axis]
+                np.add(boxes[axis], rows[:, 4 + axis], out=boxes[2 + axis])
         return boxes.T
 
     @property
     def classes(self) -> np.ndarray | int:
-        return self.array[:, CLASS] if self.has_classes else -1
+        return np.fmax(self.array[:, CLASS], -1.0) if self.has_classes else -1  # NaN is none
 
     @property
     def has_classes(self) -> bool:
-        """Whether column 8 is whole numbers from -1 up: MOT15 keeps a world coordinate there."""
+        """Whether column 8 is class numbers or NaN: MOT15 keeps a world coordinate there."""
         if self._whole is not None:
             return self._whole.has_classes
         if self._classed is None:
@@ -120,4 +121,4 @@ def fill_rows(
 
 
 def _are_classes(column: np.ndarray) -> bool:
-    return bool(((column >= -1) & (column <= MAX_CLASS) & (column == np.floor(column))).all())
+    return not ((column < -1) | (column > MAX_CLASS) | (column > np.floor(column))).any()

@@ -68,6 +68,9 @@ def track_sequences(
         `frame, id, left, top, width, height, score, class, -1, -1`, or another shape's columns.
         Such arrays are views of one block, so copy one to keep it without the rest.
     """
+    if isinstance(tables, Table):
+        raise InputError("expected a list of tables; put one on its own in a list")
+    tables = list(tables)
     count = len(tables)
     rates: Any = [fps] * count if np.ndim(fps) == 0 else fps
     motions = [None] * count if warps is None else warps

@@ -161,3 +161,15 @@ def test_a_live_stream_keeps_nothing_from_frame_to_frame():
     tracemalloc.stop()
     assert kept < 100_000
     assert (live.state.next_id, len(live.state.ids)) == (2001, 48)
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_broken_row_leaves_the_others_their_class():
+    rows = still(range(1, 6))
+    rows[:, mot.CLASS], rows[-1, [2, 4, mot.CLASS]] = 2, (np.inf, -np.inf, np.nan)
+    assert ct.track_sequences(TRACKER, iter([rows]))[0][:, mot.CLASS].tolist() == [2] * 4
+
+
+def test_a_table_without_a_list_is_refused():
+    with pytest.raises(ct.InputError, match="a list of tables"):
+        ct.track_sequences(TRACKER, from_mot(still([1, 2])))
