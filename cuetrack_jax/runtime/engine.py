@@ -42,7 +42,7 @@ class Engine:
         distinct = {id(tracker): tracker for tracker in trackers}
         numbers = {key: np.array(jax.tree.leaves(one), "f4") for key, one in distinct.items()}
         self._settings = np.array([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
-        self._kind, self._mesh = jax.tree.structure(trackers[0]), mesh
+        self._trackers, self._kind, self._mesh = trackers, jax.tree.structure(trackers[0]), mesh
         self.columns = trackers[0].shape.columns
         self.origins = Origins(trackers[0].shape, len(trackers))
         self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
@@ -130,10 +130,11 @@ class Engine:
             self.reserve(0, embedding, slots)
         self.set_states(states)
 
-    def recentre(self, stream: int, rows: np.ndarray) -> bool:
-        """Moves the stream's origin if these rows, already written, need it. Then write again."""
+    def recentre(self, stream: int, rows: np.ndarray, scores: np.ndarray) -> bool:
+        """Moves the stream's origin if this frame, already written, needs it. Then write again."""
         is_picture = self.store.port.inputs.frame_size[stream].any()
-        if is_picture or not self.origins.has_far(stream, rows):
+        rows = rows[scores >= self._trackers[stream].low_score].astype(np.float64)
+        if is_picture or not self.origins.far_frames(stream, rows, [len(rows)]):
             return False
         if state := self.origins.recentred(stream, rows, self.state(stream)):
             self.set_states({stream: state})

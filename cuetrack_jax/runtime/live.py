@@ -196,7 +196,7 @@ class LiveTracker:
         if summary.dropped:
             self._engine.add_slots(summary.dropped)
             return True
-        return bool(summary.far) and self._engine.recentre(0, frame.boxes)
+        return bool(summary.far) and self._engine.recentre(0, frame.boxes, frame.scores)
 
     def _embed_wanted(self, frame: Frame, dt: float, embed: Callable) -> np.ndarray | None:
         """A row for each detection, with zeros where none is wanted; None if that is everywhere."""

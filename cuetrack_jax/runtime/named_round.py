@@ -62,7 +62,7 @@ class NamedRound:
                 except InputError as error:
                     self._refuse(camera, error)
             far = [entry for camera, entry in self._entries.items() if summaries[camera].far]
-            moved = [engine.recentre(entry.lane, entry.frame.boxes) for entry in far]
+            moved = [engine.recentre(lane, frame.boxes, frame.scores) for lane, frame, *_ in far]
             if len(summaries) == len(self._entries) and not any(moved):
                 break
         found, most, alive = {}, 0, 0

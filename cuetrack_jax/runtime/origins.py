@@ -56,19 +56,22 @@ class Origins:
         points = self.points[stream]
         return rows + (points @ self._steps)[..., None, :] if points.any() else rows
 
-    def has_far(self, stream: int, rows: np.ndarray) -> bool:
-        """Whether most of the proper rows are far from the stream's origin."""
+    def far_frames(self, stream: int, rows: np.ndarray, counts: Any) -> list[int]:
+        """Of frames with so many rows each, those whose proper rows are mostly far."""
+        rows = self._relative(stream, rows)
         with np.errstate(invalid="ignore", over="ignore"):
-            near = is_near(self._shape, rows - self.points[stream] @ self._steps)
-        if 2 * np.count_nonzero(near) >= len(near):  # as usual, and sooner known
-            return False
-        near = is_near(self._shape, self._proper(stream, rows))
-        return bool(2 * np.count_nonzero(near) < len(near))
+            near = is_near(self._shape, rows)
+        if near.all():  # as usual, and sooner known
+            return []
+        votes = np.where(near, -1, 1) * self._is_proper(rows)
+        frames = np.repeat(np.arange(len(counts)), counts)
+        return np.flatnonzero(np.bincount(frames, votes) > 0).tolist()
 
     def recentred(self, stream: int, rows: np.ndarray, state: State) -> State | None:
         """Moves the origin among these rows and tracks if that helps; then gives the new state."""
         shape, count = self._shape, self.points.shape[1]
-        geometry = shape.split(self._proper(stream, rows))
+        rows = self._relative(stream, rows)
+        geometry = shape.split(rows[self._is_proper(rows)])
         found, size = np.array(shape.measure(geometry)[:count]), np.median(shape.extent(geometry))
         centres = np.hstack([found, np.asarray(state.motion.mean)[:count, state.status != FREE]])
         step = np.median(centres, axis=1)
@@ -81,6 +84,9 @@ class Origins:
             mean -= step[axis] if kind in ("centre", "edge") else 0
         return state._replace(motion=state.motion._replace(mean=means))  # type: ignore[arg-type]
 
-    def _proper(self, stream: int, rows: np.ndarray) -> np.ndarray:
-        rows = rows[np.isfinite(rows).all(axis=1)] - self.points[stream] @ self._steps
-        return rows[self._shape.split(rows).is_proper]
+    def _relative(self, stream: int, rows: np.ndarray) -> np.ndarray:
+        return rows - self.points[stream] @ self._steps if self.in_use else rows
+
+    def _is_proper(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.isfinite(rows).all(axis=1) & self._shape.split(rows).is_proper

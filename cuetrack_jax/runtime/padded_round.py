@@ -102,8 +102,8 @@ def _on_host(
         origins.write(port.inputs_of(camera), camera, given.boxes[camera, : counts[camera]], warp)
     outputs = engine.attempt()[:cameras]
     summary = arrays.summaries(outputs)
-    far = summary.far.nonzero()[0].tolist()
-    if sum(engine.recentre(camera, given.boxes[camera, : counts[camera]]) for camera in far):
+    far = [(camera, slice(counts[camera])) for camera in summary.far.nonzero()[0].tolist()]
+    if sum(engine.recentre(used[0], given.boxes[used], given.scores[used]) for used in far):
         return _on_host(engine, given, allowed, dts, sizes)
     found = arrays.read(engine.program, outputs, summary, rows)
     if origins.in_use:

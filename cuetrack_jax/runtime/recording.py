@@ -9,6 +9,7 @@ from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.runtime import wire
+from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import as_frame_size, check_fps
 from cuetrack_jax.runtime.results import read_summary
@@ -20,7 +21,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE_ROWS = 64  # of a chunk, which choose its origin
+_PATIENCE = 8  # far frames in a row, before which an origin is sought for each
 
 
 class Recording:
@@ -65,6 +66,7 @@ class Recording:
         self._track_rows = empty_rows(most) if room is None else room
         self._track_tables: list[Table] = []
         self._position = self._written = self._invalid = 0
+        self._futile = 0  # chunks in a row that began with a far frame
 
     @property
     def finished(self) -> bool:
@@ -72,23 +74,22 @@ class Recording:
 
     def write_chunk(self, engine: Engine, stream: int) -> None:
         """Writes as many of the next frames as fit."""
-        inputs = engine.store.port.inputs_of(stream)
-        capacity, warps = engine.capacity, self._timeline.warps
-        start, before = self._position, self._strong_before
-        last_window = before[start] + wire.row_capacity(capacity) - capacity.detections
-        end = int(before.searchsorted(last_window, side="right")) - 1
-        end = self._position = min(end, start + capacity.frames, self._length)
-        self._chunk_numbers, rows = self._strong_rows(start, end)
-        frames, count, self._chunk_rows = end - start, len(rows), rows
-        inputs.length[0], inputs.dts[:frames] = frames, self._dts[start:end]
-        inputs.counts[:frames] = before[start + 1 : end + 1] - before[start:end]
+        inputs, warps = engine.store.port.inputs_of(stream), self._timeline.warps
         inputs.frame_size[:], inputs.classed[0] = self._frame_size, 1
+        start, end = self._position, self._end_of_chunk(engine.capacity)
+        numbers, rows = self._strong_rows(start, end)
+        counts = self._strong_before[start + 1 : end + 1] - self._strong_before[start:end]
+        boxes = rows.boxes if len(rows) else np.empty((0, engine.columns))  # may have any width
+        frames = self._frames_for_one_origin(engine, stream, boxes, rows.scores, counts)
+        if frames < len(counts):
+            kept = slice(counts[:frames].sum())
+            numbers, rows, boxes, end = numbers[kept], rows[kept], boxes[kept], start + frames
+        self._position, self._chunk_numbers, self._chunk_rows, count = end, numbers, rows, len(rows)
+        inputs.length[0], inputs.counts[:frames] = frames, counts[:frames]
+        inputs.dts[:frames] = self._dts[start:end]
         warps = None if warps is None else warps[start:end]
         inputs.warps[:frames] = wire.STILL if warps is None else warps
-        boxes = np.empty((0, engine.columns))
-        if count:  # an empty table may have any width
-            inputs.boxes[:count] = boxes = rows.boxes
-            engine.recentre(stream, boxes[:_SAMPLE_ROWS])
+        inputs.boxes[:count] = boxes
         engine.origins.write(inputs, stream, boxes, warps)
         inputs.scores[:count], inputs.classes[:count] = rows.scores, rows.classes
         if self.embedding_size:
@@ -128,6 +129,26 @@ class Recording:
             return self._track_rows[: self._written]
         tables = self._track_tables or [Table(np.empty((0, self.tracker.shape.columns)))]
         return Table.concatenate(tables).replace(class_names=self._table.class_names)
+
+    def _end_of_chunk(self, capacity: Capacity) -> int:
+        start, before = self._position, self._strong_before
+        last_window = before[start] + wire.row_capacity(capacity) - capacity.detections
+        end = int(before.searchsorted(last_window, side="right")) - 1
+        return min(end, start + capacity.frames, self._length)
+
+    def _frames_for_one_origin(
+        self, engine: Engine, stream: int, boxes: np.ndarray, scores: np.ndarray, counts: np.ndarray
+    ) -> int:
+        """An origin moves only between chunks, so a chunk ends before a frame that is far out."""
+        if any(self._frame_size):  # a picture keeps its origin
+            return len(counts)
+        far = engine.origins.far_frames(stream, boxes, counts)
+        if far and far[0] == 0 and engine.recentre(stream, boxes[: counts[0]], scores[: counts[0]]):
+            far = engine.origins.far_frames(stream, boxes, counts)
+        # Objects may be spread too widely for any origin. The longer that lasts, the less we try.
+        self._futile = self._futile + 1 if far and far[0] == 0 else 0
+        least = 1 + self._futile**2 // _PATIENCE**2
+        return next((frame for frame in far if frame >= least), len(counts))
 
     def _strong_rows(self, start: int, end: int) -> tuple[np.ndarray, Table | MotRows]:
         """The rows of these steps that the tracker heeds, after their numbers in the table."""

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core.barriers import natively
+from cuetrack_jax.core.barriers import natively, stored
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
@@ -34,15 +34,16 @@ def track_frame(
     )
     valid, rows = detections.valid, inputs.counts[0].astype(jnp.int32)
     best_score = jnp.where(valid & (jnp.abs(detections.scores) < 2), detections.scores, 0).max()
-    far = count(valid & ~is_near(tracker.shape, detections.boxes))
+    heeded = valid & (detections.scores >= tracker.low_score)
+    far = count(heeded & ~is_near(tracker.shape, detections.boxes))
     summary = _summary(state, after, tracks)._replace(
         odd_scores=count(_has_odd_score(tracker, detections)),
         odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.classed > 0)),
         rows=rows,
         best_score=jnp.round(1e6 * best_score).astype(jnp.int32),
-        heeded=count(valid & (detections.scores >= tracker.low_score)),
+        heeded=count(heeded),
         tracked=count(tracks.detection_ids != NONE),
-        far=(2 * far > rows).astype(jnp.int32),
+        far=(2 * far > count(heeded)).astype(jnp.int32),
     )
     faults = summary.dropped + summary.invalid + summary.odd_scores + summary.odd_classes
     summary = summary._replace(faults=faults + summary.far)
@@ -84,7 +85,7 @@ def track_frames(
 
     def track(frame: Array, loop: _Loop) -> _Loop:
         inputs = _inputs(tracker, vector, capacity)
-        detections = inputs.detections(frame, loop.start, capacity.detections)
+        detections = stored(inputs.detections(frame, loop.start, capacity.detections))
         state, tracks = tracker.step(
             loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
         )

@@ -64,7 +64,7 @@ class Summary(NamedTuple):
     first_new_id: Any = 0
     next_id: Any = 0
     ended: Any = 0  # tracks
-    far: Any = 0  # 1 if most rows are too far from the origin for float32, or not finite
+    far: Any = 0  # 1 if most heeded rows are too far from the origin for float32, or not finite
     faults: Any = 0  # above 0 if `dropped`, `invalid`, `far` or an `odd_` count is
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.io.mot_arrays import from_mot
+from cuetrack_jax.runtime.engine import Engine
 from tests import reference
 from tests.scenes import BOX, scene_table
 
@@ -150,3 +151,46 @@ def test_objects_that_no_one_origin_suits_leave_it_alone():
     batch.update_arrays([centred], [[0.9, 0.9]], [2])
     found = batch.update_arrays([[CORNERS + BOX]], [[0.9]], [1])
     assert (found.ids.tolist(), found.boxes.dtype) == ([[3]], np.float32)
+
+
+def walkers(places):
+    """Eight boxes of 0.4 m in each frame, around that frame's place."""
+    frames, people = np.divmod(np.arange(8 * len(places)), 8)
+    corners = np.array(places)[frames] + np.column_stack([2.0 * people, 0.03 * frames])
+    return ct.Table(np.hstack([corners, corners + 0.4]), frames=frames + 1, scores=0.9)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "most_ids"),
+    [([np.nan] * 2, FAR, 8), ([0, 0], FAR, 16), (FAR, [0, 0], 24)],
+    ids=["no position at first", "no fix at first", "a leap"],
+)
+def test_a_recording_moves_its_origin_in_the_frame_in_which_a_live_stream_does(
+    before, after, most_ids
+):
+    table, live = walkers([before] * 20 + [after] * 60), ct.LiveTracker(ct.generalist())
+    results = [live.update(rows.boxes, rows.scores) for rows in table.by_frame(np.arange(1, 81))]
+    ids, boxes = (np.concatenate([result[at] for result in results]) for at in range(2))
+    (tracks,) = ct.track_sequences(ct.generalist(), [table])
+    np.testing.assert_array_equal(tracks.ids, ids[ids > 0])
+    np.testing.assert_allclose(tracks.boxes, boxes[ids > 0], rtol=0, atol=1e-3)
+    assert len(set(tracks.ids)) <= most_ids
+
+
+def test_a_recording_that_no_one_origin_suits_is_still_tracked_in_long_runs(monkeypatch):
+    runs, run = [], Engine.run
+    monkeypatch.setattr(Engine, "run", lambda engine: runs.append(1) or run(engine))
+    table = ct.Table.concatenate([walkers([place] * 2000) for place in ([5e4, 0], [-5e4, 0])])
+    (tracks,) = ct.track_sequences(ct.generalist(), [table])
+    assert len(set(tracks.ids)) == 16 and len(runs) < 100
+
+
+def test_rows_that_the_tracker_ignores_have_no_say_in_the_origin():
+    tracker = ct.generalist(shape=ct.Points(size=0.1))
+    live, batch = ct.LiveTracker(tracker), ct.StreamBatch(tracker, 1)
+    scores = np.r_[[0.9] * 8, np.zeros(12)]  # a detector's own padding
+    for rows in walkers([FAR] * 30).by_frame(np.arange(1, 31)):
+        points = np.vstack([rows.boxes[:, :2], np.zeros((12, 2))])
+        in_batch = batch.update_arrays(points[None], scores[None], [20])
+        for found in live.update(points, scores).boxes, in_batch.boxes[0]:
+            np.testing.assert_allclose(found[:8], points[:8], rtol=0, atol=0.01)
