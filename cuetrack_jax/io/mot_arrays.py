@@ -94,7 +94,7 @@ def from_mot(rows: np.ndarray) -> Table:
 
 def to_mot(table: Table, *, embeddings: bool = False) -> np.ndarray:
     """[N, 10] rows, or [N, 10 + E] with `embeddings`."""
-    rows, scores = empty_rows(len(table)), np.where(table.scored, table.scores, 0)
+    rows, scores = np.full((len(table), COLUMNS), -1.0), np.where(table.scored, table.scores, 0)
     fill_rows(rows, table.frames, table.ids, table.boxes, scores, table.classes)
     rows[:, VISIBILITY] = np.nan_to_num(table.visibility, nan=-1)
     return np.hstack([rows, table.embeddings]) if embeddings else rows
@@ -112,8 +112,7 @@ def fill_rows(
     scores: np.ndarray,
     classes: np.ndarray,
 ) -> None:
-    """Overwrites [N, 10] rows with a table's columns."""
-    rows.fill(-1)
+    """Writes a table's columns into the first eight of [N, 10] rows."""
     rows[:, FRAME], rows[:, ID], rows[:, SCORE], rows[:, CLASS] = frames, ids, scores, classes
     for axis in range(2):
         rows[:, 2 + axis] = boxes[:, axis]

@@ -63,7 +63,7 @@ class Recording:
         self.most_detections, self._best_score = found.most_strong, found.best_score
         self.embedding_size = table.embedding_size
         most = found.strong_before[-1] if isinstance(table, MotRows) else 0
-        self._track_rows = empty_rows(most) if room is None else room
+        self._track_rows = empty_rows(most) if room is None else room[:most]
         self._track_tables: list[Table] = []
         self._position = self._written = self._invalid = 0
         self._futile = 0  # chunks in a row that began with a far frame
@@ -71,6 +71,10 @@ class Recording:
     @property
     def finished(self) -> bool:
         return self._position == self._length
+
+    def blank_results(self) -> None:
+        """Before the first `read_chunk`. The first touch of new memory can take milliseconds."""
+        self._track_rows.fill(-1)
 
     def write_chunk(self, engine: Engine, stream: int) -> None:
         """Writes as many of the next frames as fit."""

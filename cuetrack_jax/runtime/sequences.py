@@ -151,6 +151,8 @@ def _track_side_by_side(jobs: list[Job], mesh: Mesh, turn: Any) -> list[Table | 
         capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
         engine = Engine([job.tracker for job in jobs], capacity, mesh)
         is_written = write_chunks()
+    for recording in recordings:  # NumPy lets other threads run meanwhile
+        recording.blank_results()
     while is_written:
         outputs = engine.run()
         with turn:
