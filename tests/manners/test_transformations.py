@@ -69,7 +69,8 @@ def test_shard_map_takes_a_shared_state_and_gives_one_for_each_device(tracker, s
         return state.ids, tracks.detection_ids, ct.auction(boxes, 1.0).rows
 
     # The outputs must not vary along the second axis, along which the inputs do not.
-    mesh, spec = jax.sharding.AbstractMesh((2, 3), ("cameras", "other")), jax.P("cameras")
+    kinds = (jax.sharding.AxisType.Auto,) * 2
+    mesh, spec = jax.sharding.AbstractMesh((2, 3), ("cameras", "other"), kinds), jax.P("cameras")
     sharded = jax.shard_map(run, mesh=mesh, in_specs=spec, out_specs=spec)
     shapes = [leaf.shape for leaf in jax.eval_shape(sharded, np.float32([BOX, BOX]))]
     assert shapes == [(2 * size,), (2 * size,), (8,)]
