@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import topologies
-from jax.sharding import AbstractDevice, AbstractMesh, SingleDeviceSharding
+from jax.sharding import AbstractDevice, AbstractMesh, Sharding
 
 _NAME, _CORES = "NVIDIA H100 80GB HBM3", 132
 _TARGET = f"""
@@ -81,9 +81,9 @@ def footprint(compiled: Any) -> Footprint:
 
 
 @functools.cache
-def _sharding() -> SingleDeviceSharding:
+def _sharding() -> Sharding:
     found = topologies.get_topology_desc(platform="cuda", target_config=_TARGET, topology="1x1x1")
-    return SingleDeviceSharding(found.devices[0])
+    return jax.sharding.make_single_device_sharding(found.devices[0])
 
 
 def _bytes(result: str) -> int:
