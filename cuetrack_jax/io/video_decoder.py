@@ -47,7 +47,6 @@ class Decoder:
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{label}: holds no video that can be decoded")
         check_image_size(stream.width, stream.height, label)
-        stream.thread_type = "AUTO" if self._file else "SLICE"  # AUTO holds frames back
         self._stream, self._display = stream, Display(stream, label, square_pixels)
         self._format = self._container.format.name.split(",")[0]
         self.fps = float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
@@ -55,6 +54,9 @@ class Decoder:
         formats = _FORMATS_WITH_LENGTH + (() if self._file else _STREAMS_WITH_LENGTH)
         stated = self._format in formats and stream.frames < _AVI_OPEN_ENDED
         self._seconds = _stated_seconds(self._container, stream) if stated else 0.0
+        # AUTO holds frames back. It also loses, now and then, the mark on a patched frame, which is
+        # the only sign of a cut in a file that states no length.
+        stream.thread_type = "SLICE" if not self._file else "AUTO" if self._seconds else "NONE"
         self.length = stream.frames % _AVI_OPEN_ENDED or round(self._seconds * self.fps) or None
 
     def read(self) -> Pictures:

@@ -85,8 +85,9 @@ def test_a_video_that_states_no_length_is_known_to_be_truncated(tmp_path, name, 
     assert len(frames_of(path)) == len(NOISE)
     for share in (0.53, 0.71, 0.9):
         path.write_bytes(content[: int(len(content) * share) | 1])
-        with pytest.raises(InputError, match=f"{name}: is truncated"):
-            frames_of(path)
+        for _ in range(10):  # A decoder's threads would miss it only at times.
+            with pytest.raises(InputError, match=f"{name}: is truncated"):
+                frames_of(path)
 
 
 @pytest.mark.parametrize(("kind", "codec"), [("avi", "mpeg4"), ("matroska", "libx264")])
