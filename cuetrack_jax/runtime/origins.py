@@ -44,7 +44,7 @@ class Origins:
     def write(self, inputs: Inputs, stream: int, rows: np.ndarray, warps: Any) -> None:
         """Puts right what was written from these rows and warps (or None) as they came."""
         if (origin := self.points[stream]).any():
-            inputs.boxes[: len(rows)] = rows - origin @ self._steps
+            inputs.boxes[: len(rows)] = self._relative(stream, rows)
             inputs.frame_size[:] = 0
             if warps is not None:
                 warps = np.reshape(warps, (-1, 2, 3))

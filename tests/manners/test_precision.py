@@ -161,12 +161,12 @@ def walkers(places):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "most_ids"),
-    [([np.nan] * 2, FAR, 8), ([0, 0], FAR, 16), (FAR, [0, 0], 24)],
+    ("before", "after", "count"),
+    [([np.nan] * 2, FAR, 8), ([0, 0], FAR, 16), (FAR, [0, 0], 24)],  # 8 while the origin waits
     ids=["no position at first", "no fix at first", "a leap"],
 )
 def test_a_recording_moves_its_origin_in_the_frame_in_which_a_live_stream_does(
-    before, after, most_ids
+    before, after, count
 ):
     table, live = walkers([before] * 20 + [after] * 60), ct.LiveTracker(ct.generalist())
     results = [live.update(rows.boxes, rows.scores) for rows in table.by_frame(np.arange(1, 81))]
@@ -174,7 +174,7 @@ def test_a_recording_moves_its_origin_in_the_frame_in_which_a_live_stream_does(
     (tracks,) = ct.track_sequences(ct.generalist(), [table])
     np.testing.assert_array_equal(tracks.ids, ids[ids > 0])
     np.testing.assert_allclose(tracks.boxes, boxes[ids > 0], rtol=0, atol=1e-3)
-    assert len(set(tracks.ids)) <= most_ids
+    assert len(set(tracks.ids)) == count
 
 
 def test_a_recording_that_no_one_origin_suits_is_still_tracked_in_long_runs(monkeypatch):
