@@ -13,9 +13,10 @@ import tyro
 
 from cuetrack_jax.analysis import Line, Zone, count
 from cuetrack_jax.analysis.recording import without_ignored
-from cuetrack_jax.evaluation.inputs import load_input, track_inputs
+from cuetrack_jax.evaluation.inputs import load_recording
 from cuetrack_jax.io.sequences import SequenceFolder, open_sequence
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.table import Table
 
 _RUNS = (
@@ -32,8 +33,8 @@ def main(data: Path | None = None, tracker: str = DEFAULT_TRACKER) -> None:
         return _print_times()
     for folder, detections in _RUNS:
         sequence = open_sequence(data / folder)
-        item = load_input(sequence, detections, "off")
-        (ours,) = track_inputs(load_tracker(tracker), [item])
+        item = load_recording(sequence, detections, "off")
+        (ours,) = track_recordings(load_tracker(tracker), [item])
         theirs = _roboflow_tracks(item.detections, sequence)
         truth = without_ignored(sequence.ground_truth())
         counters = {

@@ -17,15 +17,17 @@ from benchmarks.field_peers import PEERS
 from cuetrack_jax.cli.compile_cache import using_compile_cache
 from cuetrack_jax.cli.notes import showing_notes, without_notes
 from cuetrack_jax.errors import InputError, printable, reject_unknown
-from cuetrack_jax.evaluation.inputs import SequenceInput, load_input, track_inputs
+from cuetrack_jax.evaluation.inputs import load_recording
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS
 from cuetrack_jax.io.splits import find_sequences
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.recording import Recording
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.table import Table
 
-Track = Callable[[list[SequenceInput]], list[Table]]
+Track = Callable[[list[Recording]], list[Table]]
 
 _OUR_TRACKERS = tuple(dict.fromkeys([DEFAULT_TRACKER, "bytetrack", "cuetrack_plus"]))
 _SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -48,7 +50,7 @@ def main(
     """
     folders = find_sets(data or Path(os.getenv("CUETRACK_DATA") or _SHARED_DATA) / "field", sets)
     columns: dict[str, Track] = {
-        f"`{name}`": functools.partial(track_inputs, load_tracker(name)) for name in trackers
+        f"`{name}`": functools.partial(track_recordings, load_tracker(name)) for name in trackers
     }
     columns |= installed_peers(peers)
     if not columns:
@@ -87,8 +89,8 @@ def score_set(folder: Path, columns: Mapping[str, Track]) -> dict[str, float]:
     """Each column's HOTA over the whole sequences of one set."""
     sequences = find_sequences(folder, "train")
     truths = {sequence.name: sequence.ground_truth() for sequence in sequences}
-    inputs = [load_input(sequence, PUBLIC_DETECTIONS, "off") for sequence in sequences]
-    inputs = [item._replace(detections=item.detections.replace(embeddings=None)) for item in inputs]
+    inputs = [load_recording(sequence, PUBLIC_DETECTIONS, "off") for sequence in sequences]
+    inputs = [item.replace(detections=item.detections.replace(embeddings=None)) for item in inputs]
 
     def hota(track: Track) -> float:
         with without_notes():  # advice on settings would break up the table

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuetrack_jax.evaluation.inputs import SequenceInput
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
 
 Update = Callable[[Table], Table]  # from one frame's detections to its tracks
@@ -28,12 +28,12 @@ class Peer(NamedTuple):
         except importlib.metadata.PackageNotFoundError:
             return None
 
-    def track(self, inputs: list[SequenceInput]) -> list[Table]:
+    def track(self, inputs: list[Recording]) -> list[Table]:
         return [self._track_one(item) for item in inputs]
 
-    def _track_one(self, item: SequenceInput) -> Table:
-        update = self.start(item.sequence.fps)
-        frames = np.arange(1, item.sequence.frames + 1)  # the empty ones too: tracks age in them
+    def _track_one(self, item: Recording) -> Table:
+        update = self.start(item.fps)
+        frames = item.frames()  # the empty ones too: tracks age in them
         pairs = zip(frames, item.detections.by_frame(frames), strict=True)
         return Table.concatenate(update(rows).replace(frames=frame) for frame, rows in pairs)
 

@@ -17,8 +17,9 @@ from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.trackeval_data import preprocess
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
-from cuetrack_jax.tuning.objective import Example, Objective
+from cuetrack_jax.tuning.objective import Labelled, Objective
 from cuetrack_jax.tuning.search import Search
 
 
@@ -28,7 +29,9 @@ def main(data: Path | None = None, detections: str = "yolox", trials: int = 64) 
     with BenchmarkOptions(data=data).open_sequences() as sequences:
         tables = [sequence.detections(detections if data else "det") for sequence in sequences]
         examples = [
-            Example(one.name, table[table.scores > 0.1], one.fps, None, one.ground_truth())
+            Labelled(
+                Recording(table[table.scores > 0.1], one.fps, name=one.name), one.ground_truth()
+            )
             for one, table in zip(sequences, tables, strict=True)
         ]
     ours = _our_rate(examples, trials)
@@ -40,7 +43,7 @@ def main(data: Path | None = None, detections: str = "yolox", trials: int = 64) 
         )
 
 
-def _our_rate(examples: list[Example], trials: int) -> float:
+def _our_rate(examples: list[Labelled], trials: int) -> float:
     objective = Objective(examples, "MOT17")
     with tempfile.TemporaryDirectory() as folder:
         search = Search(
@@ -50,9 +53,9 @@ def _our_rate(examples: list[Example], trials: int) -> float:
         return 60 * trials / _seconds(lambda: list(search.run(2 * trials)))
 
 
-def _peer_trial(examples: list[Example]) -> Callable[[], None]:
+def _peer_trial(examples: list[Labelled]) -> Callable[[], None]:
     """The peer's cheapest form: nothing goes through files, and only HOTA is computed."""
-    track = peers.roboflow_run([example.detections for example in examples])
+    track = peers.roboflow_run([example.recording.detections for example in examples])
 
     def trial() -> None:
         for example, frames in zip(examples, track(), strict=True):

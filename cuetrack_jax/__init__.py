@@ -1,7 +1,7 @@
 """Multi-object tracking on JAX. Boxes are x1, y1, x2, y2; times are seconds; -1 means none."""
 
 from cuetrack_jax.core import kalman, serialising  # noqa: F401 (it registers our types)
-from cuetrack_jax.core.auction import Match, auction
+from cuetrack_jax.core.assignment.auction import Match, auction
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.shape import Component, Shape
@@ -14,12 +14,13 @@ from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, Sta
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.tables import read_table
 from cuetrack_jax.io.track_files import write_table
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.refinement.refine import refine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.runtime.results import Result
-from cuetrack_jax.runtime.sequences import track_sequences
 from cuetrack_jax.runtime.streams import StreamBatch
+from cuetrack_jax.sequences import track_sequences
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.adaptive.motion import LearntMotion
 from cuetrack_jax.trackers.costs import OverlapCost
@@ -52,6 +53,7 @@ __all__ = [
     "OrientedBoxes",
     "OverlapCost",
     "Points",
+    "Recording",
     "Result",
     "Shape",
     "Stage",

@@ -1,5 +1,7 @@
 """Bounds past which input is refused at once instead of exhausting memory or time."""
 
+import numpy as np
+
 from cuetrack_jax.errors import InputError
 
 MAX_DETECTIONS = 8_192  # in one frame; detectors commonly stop at 300 or 1,000
@@ -15,3 +17,11 @@ def check_detection_count(count: int, where: str) -> None:
             f"{where} has {count:,} boxes and the limit is {MAX_DETECTIONS:,}; "
             "apply non-maximum suppression or a score threshold first"
         )
+
+
+def odd_scores_error(scores: np.ndarray) -> InputError:
+    finite = scores[np.isfinite(scores)]
+    return InputError(
+        f"scores run from {finite.min():g} to {finite.max():g} but must lie in 0..1; "
+        "rescale them (a sigmoid for logits), or pass ones if the detector gives none"
+    )

@@ -1,7 +1,8 @@
 """Detections, tracks and ground truth as named columns."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,20 @@ from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
 
+# The shape of a table that was not told one, by the numbers in a row.
+_USUAL_SHAPES = {2: "points", 3: "points", 4: "boxes", 5: "oriented_boxes", 7: "boxes3d"}
+_MISSING = {"f": np.nan, "i": -1, "u": 0, "b": False, "U": ""}  # in an extra column, by its kind
+
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
 class Table:
     """N rows, each one object in one frame. A single value stands for its whole column.
 
     Tables share arrays, so change a column with `replace`, not in place.
+
+    >>> table = Table([[0, 0, 10, 20], [5, 5, 15, 25]], extras={"speed": [1.5, 2.0]})
+    >>> table.shape, table[[1]].extras["speed"].tolist()
+    ('boxes', [2.0])
     """
 
     boxes: np.ndarray  # [N, K] x1, y1, x2, y2, or another shape's numbers
@@ -28,6 +37,8 @@ class Table:
     scored: np.ndarray  # of ground truth: false where evaluation asks for no track
     visibility: np.ndarray  # of ground truth: the share of the object in view, or NaN
     class_names: tuple[str, ...]  # by class; a class past their end goes by its number
+    shape: str  # what a row is: a shape's name, such as "boxes" or "points"
+    extras: Mapping[str, np.ndarray]  # further columns by name, each [N, ...]
 
     def __init__(
         self,
@@ -43,12 +54,17 @@ class Table:
         scored: ArrayLike = True,
         visibility: ArrayLike = np.nan,
         class_names: Iterable[str] = (),
+        shape: Any = None,
+        extras: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        """`shape` is a `Shape` or its name. By default it is the usual one for the rows' width."""
         boxes = _floats(boxes)
         count = len(boxes) if boxes.ndim else -1
+        boxes = _matrix("boxes", boxes, count, usual_width=4)
+        shape = getattr(shape, "name", shape) or _USUAL_SHAPES.get(boxes.shape[1], "unknown")
         embeddings = np.empty((max(count, 0), 0)) if embeddings is None else embeddings
         vars(self).update(
-            boxes=_matrix("boxes", boxes, count, usual_width=4),
+            boxes=boxes,
             frames=_column("frames", _whole("frames", frames), count),
             times=_column("times", np.asarray(times, np.float64), count),
             ids=_column("ids", _whole("ids", ids), count),
@@ -59,6 +75,8 @@ class Table:
             scored=_column("scored", np.asarray(scored, bool), count),
             visibility=_column("visibility", _floats(visibility), count),
             class_names=tuple(class_names),
+            shape=shape,
+            extras={name: _extra(name, values, count) for name, values in (extras or {}).items()},
         )
 
     def __len__(self) -> int:
@@ -72,7 +90,8 @@ class Table:
             rows = np.flatnonzero(rows)  # once, not for each column
         chosen = object.__new__(Table)  # the columns are already checked
         vars(chosen).update({name: vars(self)[name][rows] for name in _COLUMNS})
-        vars(chosen).update(class_names=self.class_names)
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        vars(chosen).update(class_names=self.class_names, shape=self.shape, extras=extras)
         return chosen
 
     def __repr__(self) -> str:
@@ -80,7 +99,19 @@ class Table:
         return f"<Table of {len(self)} rows{span}>"
 
     def replace(self, **columns: Any) -> "Table":
+        """A copy with these columns changed. Boxes of another width get their usual shape."""
+        if "boxes" in columns and np.shape(columns["boxes"])[1:] != self.boxes.shape[1:]:
+            columns.setdefault("shape", None)
         return dataclasses.replace(self, **columns)
+
+    def with_extras(self, **columns: ArrayLike) -> "Table":
+        """A copy with these extra columns added or changed."""
+        return self.replace(extras={**self.extras, **columns})
+
+    def between(self, first: int, last: float = math.inf) -> "Table":
+        """The rows of frames `first` to `last`, with those frames numbered from 1."""
+        table = self[(self.frames >= first) & (self.frames <= last)]
+        return table.replace(frames=table.frames - first + 1)
 
     @property
     def embedding_size(self) -> int:
@@ -111,7 +142,10 @@ class Table:
 
     @staticmethod
     def concatenate(tables: Iterable["Table"]) -> "Table":
-        """Classes are matched by name. `detection_rows` are kept as they are."""
+        """Classes are matched by name. `detection_rows` are kept as they are.
+
+        Where a table lacks an extra column, its rows get NaN, -1, False, "" or None.
+        """
         tables = list(tables) or [Table()]
         names = max((table.class_names for table in tables), key=len)
         size = max(table.embedding_size for table in tables)
@@ -123,11 +157,36 @@ class Table:
             if size and not table.embedding_size:
                 table = table.replace(embeddings=np.zeros((len(table), size), np.float32))
             parts.append(table)
+        if len(shapes := {part.shape for part in parts}) > 1:
+            raise InputError(f"tables of {' and '.join(sorted(shapes))} cannot be joined")
         columns = {name: np.concatenate([vars(part)[name] for part in parts]) for name in _COLUMNS}
-        return Table(**columns, class_names=names)
+        return Table(
+            **columns, class_names=names, shape=parts[0].shape, extras=_joined_extras(parts)
+        )
 
 
-_COLUMNS = [field.name for field in dataclasses.fields(Table) if field.name != "class_names"]
+_COLUMNS = [field.name for field in dataclasses.fields(Table) if field.type is np.ndarray]
+
+
+def _joined_extras(tables: list[Table]) -> dict[str, np.ndarray]:
+    examples = {name: values for table in tables for name, values in table.extras.items()}
+
+    def column(table: Table, name: str) -> np.ndarray:
+        if name in table.extras:
+            return table.extras[name]
+        like = examples[name]
+        return np.full((len(table), *like.shape[1:]), _MISSING.get(like.dtype.kind), like.dtype)
+
+    return {name: np.concatenate([column(table, name) for table in tables]) for name in examples}
+
+
+def _extra(name: str, values: ArrayLike, count: int) -> np.ndarray:
+    values = np.asarray(values)
+    if values.ndim == 0:
+        return np.broadcast_to(values, (count,))
+    if len(values) != count:
+        raise InputError(f"a table of {count} boxes cannot have {name} of shape {values.shape}")
+    return values
 
 
 def _floats(values: ArrayLike) -> np.ndarray:

@@ -7,8 +7,19 @@ from pathlib import Path
 import cuetrack_jax
 
 LAYERS = [
-    *("errors", "limits", "table", "core", "trackers", "io", "runtime", "refinement"),
-    *("synthetic",),
+    *(
+        "errors",
+        "limits",
+        "table",
+        "frame_index",
+        "recording",
+        "core",
+        "trackers",
+        "io",
+        "runtime",
+        "refinement",
+    ),
+    *("sequences", "synthetic"),
     *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "analysis", "cli"),
 ]
 

@@ -18,8 +18,8 @@ from cuetrack_jax.analysis.paths import Paths, PointName, is_too_long
 from cuetrack_jax.analysis.places import Place, check_in_picture, check_places
 from cuetrack_jax.analysis.timing import first_frame, frame_rate, with_times
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.recording import check_fps
 from cuetrack_jax.refinement.pairing import spans
-from cuetrack_jax.runtime.frames import check_fps
 from cuetrack_jax.table import Table
 
 MARGIN = 0.25  # of a box's size: more than a box shakes, and less than a step

@@ -17,7 +17,7 @@ from cuetrack_jax.io.reading import BoxFormat, Hints, are_shares, make_hints
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.pipeline.sources import no_pictures_error, open_source
-from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.recording import check_fps
 from cuetrack_jax.table import Table
 
 logger = logging.getLogger(__name__)

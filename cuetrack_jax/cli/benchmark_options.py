@@ -11,12 +11,13 @@ import jax
 from cuetrack_jax.cli.file_options import FileOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.evaluation.inputs import SequenceInput, load_input
+from cuetrack_jax.evaluation.inputs import camera_motion_for, load_recording
 from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
 from cuetrack_jax.io.splits import Split, find_sequences
 from cuetrack_jax.pipeline import Pipeline
 from cuetrack_jax.pipeline.appearance import OFF, Appearance
 from cuetrack_jax.pipeline.sources import CameraMotionMode, require_pictures
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.synthetic.benchmark import write_benchmark
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -66,14 +67,14 @@ class BenchmarkOptions(FileOptions):
             )
             yield [sequence.with_hints(self.hints) for sequence in found]
 
-    def load_inputs(self, sequences: list[SequenceFolder], tracker: Tracker) -> list[SequenceInput]:
+    def load_recordings(self, sequences: list[SequenceFolder], tracker: Tracker) -> list[Recording]:
         """`tracker` decides which detections --reid embeds."""
         if len(sequences) > 1 and Path(self.detections).is_file():
             raise InputError(f"{self.detections}: several sequences need a folder with <name>.txt")
         if not self.reads_frames:
-            inputs = [load_input(one, self.detections, self.camera_motion) for one in sequences]
+            inputs = [load_recording(one, self.detections, self.camera_motion) for one in sequences]
             kept = Appearance(self.reid, tracker).as_brought
-            return [item._replace(detections=kept(item.detections)) for item in inputs]
+            return [item.replace(detections=kept(item.detections)) for item in inputs]
         option = (
             "detector" if self.detector else "reid" if self._embeds else "camera-motion estimate"
         )
@@ -89,13 +90,19 @@ class BenchmarkOptions(FileOptions):
         )
         recorded, motion = None if self.detector else self.detections, self.camera_motion
         with frame_progress("reading frames", sum(one.frames for one in sequences)) as advance:
-            return [load_input(one, recorded, motion, pipeline, advance) for one in sequences]
+            return [load_recording(one, recorded, motion, pipeline, advance) for one in sequences]
 
     def describe_data(self) -> str:
         return f"{self.data or 'SYNTHETIC scenes (pass --data for real ones)'}, split {self.split}"
 
-    def describe(self, inputs: list[SequenceInput]) -> str:
-        motion = " and ".join(sorted({item.camera_motion for item in inputs}))
+    def camera_motions(self, sequences: list[SequenceFolder]) -> dict[str, str]:
+        """Where each sequence's warps come from."""
+        recorded = None if self.detector else self.detections
+        return {one.name: camera_motion_for(one, recorded, self.camera_motion) for one in sequences}
+
+    def describe(self, motions: dict[str, str]) -> str:
+        """`motions` is from `camera_motions`."""
+        motion = " and ".join(sorted(set(motions.values())))
         boxes = f"detector {self.detector}" if self.detector else f"detections {self.detections}"
         boxes += f", reid {self.reid}" if self.reid else ""
         return (

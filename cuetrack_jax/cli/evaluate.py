@@ -14,7 +14,6 @@ from cuetrack_jax.cli.scoring_options import ScoringOptions
 from cuetrack_jax.cli.tracker_options import TrackerName
 from cuetrack_jax.errors import InputError, printable, reject_unknown
 from cuetrack_jax.evaluation import outputs
-from cuetrack_jax.evaluation.inputs import SequenceInput, refine_inputs, track_inputs
 from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.result_files import read_case, result_files, truth_files
@@ -25,6 +24,9 @@ from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
 from cuetrack_jax.io.tables import read_truth
 from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.recording import Recording
+from cuetrack_jax.refinement.recordings import refine_recordings
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -73,24 +75,25 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
     labelled = any(sequence.ground_truth_path.exists() for sequence in sequences)
     truths = [sequence.ground_truth() for sequence in sequences if labelled]
     paths = _prepare_outputs(options, sequences)
-    inputs = options.load_inputs(sequences, tracker)
+    inputs = options.load_recordings(sequences, tracker)
     if labelled and not (options.detector or options.ignore_ranges):
-        for item, truth in zip(inputs, truths, strict=True):
-            where = str(item.sequence.detections_path(options.detections))
-            check_ranges(Case(truth, item.detections), where, item.sequence.frames, "detections")
+        for sequence, item, truth in zip(sequences, inputs, truths, strict=True):
+            where = str(sequence.detections_path(options.detections))
+            check_ranges(Case(truth, item.detections), where, sequence.frames, "detections")
     if options.save_detections:
-        for item in inputs:
-            outputs.write_detections(options.save_detections, item.sequence, item.detections)
-    versions = {"online": track_inputs(tracker, inputs)}
+        for sequence, item in zip(sequences, inputs, strict=True):
+            outputs.write_detections(options.save_detections, sequence, item.detections)
+    versions = {"online": track_recordings(tracker, inputs)}
     if options.refine:
-        versions["refined"] = refine_inputs(versions["online"], inputs)
+        versions["refined"] = refine_recordings(tracker, inputs)
     *_, final = versions.values()
     for path, rows in zip(paths, final, strict=True):
         write_table(path, rows)
-    heading = f"{tracker.name} on {options.describe(inputs)}"
+    motions = options.camera_motions(sequences)
+    heading = f"{tracker.name} on {options.describe(motions)}"
     settings = {
         "tracker": {"name": tracker.name, **tracker.settings},
-        "camera_motion": {item.sequence.name: item.camera_motion for item in inputs},
+        "camera_motion": motions,
         "detections": None if options.detector else options.detections,
         "device": jax.local_devices()[0].device_kind,
     }
@@ -110,7 +113,7 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
         }
         for kind, results in versions.items()
     }
-    _report(options, heading, cases, settings, _frame_rates(tracker, inputs), sequences)
+    _report(options, heading, cases, settings, _frame_rates(tracker, inputs, sequences), sequences)
 
 
 def _training_results(
@@ -129,16 +132,14 @@ def _training_results(
             ]
             if not others:
                 raise InputError(f"{options.data}: has none of {benchmark} under train/")
-            inputs = training.load_inputs(others, tracker)
+            inputs = training.load_recordings(others, tracker)
     except InputError as error:
         logger.warning(
             "the server also wants the training sequences, which the zip lacks: %s", error
         )
         return {}
-    tracks = track_inputs(tracker, inputs)
-    return dict(
-        zip(others, refine_inputs(tracks, inputs) if options.refine else tracks, strict=True)
-    )
+    track = refine_recordings if options.refine else track_recordings
+    return dict(zip(others, track(tracker, inputs), strict=True))
 
 
 def _paths_to_save(options: Options, sequences: list[SequenceFolder]) -> list[Path]:
@@ -167,15 +168,17 @@ def _prepare_outputs(options: Options, sequences: list[SequenceFolder]) -> list[
     return paths
 
 
-def _frame_rates(tracker: Tracker, inputs: list[SequenceInput]) -> dict[str, int]:
+def _frame_rates(
+    tracker: Tracker, inputs: list[Recording], sequences: list[SequenceFolder]
+) -> dict[str, int]:
     """Of the tracker alone, on a second pass: the first one includes compiling."""
     seconds = {}
     with without_notes():
         for item in inputs:
             start = time.perf_counter()
-            track_inputs(tracker, [item])
-            seconds[item.sequence.name] = time.perf_counter() - start
-    frames = {item.sequence.name: item.sequence.frames for item in inputs}
+            track_recordings(tracker, [item])
+            seconds[item.name] = time.perf_counter() - start
+    frames = {sequence.name: sequence.frames for sequence in sequences}
     rates = {name: round(frames[name] / seconds[name]) for name in frames}
     return rates | {COMBINED: round(sum(frames.values()) / sum(seconds.values()))}
 

@@ -18,9 +18,9 @@ from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.splits import Split
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, write_tracker
-from cuetrack_jax.runtime.sequences import map_jobs
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.trackers.tracker import Tracker
-from cuetrack_jax.tuning.objective import Example, Objective
+from cuetrack_jax.tuning.objective import Labelled, Objective
 from cuetrack_jax.tuning.search import Search, least_demanding, stored_start
 
 
@@ -53,16 +53,10 @@ def main(argv: list[str], prog: str) -> None:
     options = dataclasses.replace(options, tracker=options.tracker or start.name)
     with options.open_sequences() as sequences:
         truths = [sequence.ground_truth() for sequence in sequences]
-        inputs = options.load_inputs(sequences, least_demanding(start))
+        inputs = options.load_recordings(sequences, least_demanding(start))
+        motions = options.camera_motions(sequences)
     examples = [
-        Example(
-            item.sequence.name,
-            options.in_classes_of(truth, item.detections),
-            item.sequence.fps,
-            item.warps,
-            truth,
-            item.sequence.frame_size,
-        )
+        Labelled(item.replace(detections=options.in_classes_of(truth, item.detections)), truth)
         for item, truth in zip(inputs, truths, strict=True)
     ]
     tuned_on, held_out = _divide(examples, options.hold_out)
@@ -77,14 +71,16 @@ def main(argv: list[str], prog: str) -> None:
     }
     settings = dataclasses.asdict(options) | {"hold_out": [one.name for one in held_out]}
     outputs.write_metrics(options.out, settings | {"trials": search.trials}, {"scores": lines})
-    print_scores(f"{start.name} on {options.describe(inputs)}", lines, "Sequences")
+    print_scores(f"{start.name} on {options.describe(motions)}", lines, "Sequences")
     print(printable(f"Held out: {', '.join(settings['hold_out'])}"))
     if lines["held out, after"]["HOTA"] < lines["held out, before"]["HOTA"]:
         print("The held-out sequences got worse, so this gain is unlikely to carry over.")
     print(f"After {search.trials} trials; use with --tracker {printable(config)}")
 
 
-def _divide(examples: list[Example], names: tuple[str, ...]) -> tuple[list[Example], list[Example]]:
+def _divide(
+    examples: list[Labelled], names: tuple[str, ...]
+) -> tuple[list[Labelled], list[Labelled]]:
     reject_unknown(names, [example.name for example in examples], "the sequence to hold out")
     if len(examples) == 1:
         first, second = examples[0].halves()
@@ -111,11 +107,11 @@ def _search(search: Search, total: int) -> None:
         raise KeyboardInterrupt
 
 
-def _cases(tracker: Tracker, examples: list[Example]) -> dict[str, Case]:
-    results = map_jobs([example.job(tracker) for example in examples], lambda _, rows: rows)
+def _cases(tracker: Tracker, examples: list[Labelled]) -> dict[str, Case]:
+    results = track_recordings(tracker, [example.recording for example in examples])
     return {one.name: Case(one.truth, rows) for one, rows in zip(examples, results, strict=True)}
 
 
-def _confirm(tracker: Tracker, examples: list[Example], protocol: ScoringRules) -> Scores:
+def _confirm(tracker: Tracker, examples: list[Labelled], protocol: ScoringRules) -> Scores:
     with without_notes():
         return score(_cases(tracker, examples), protocol)[COMBINED]

@@ -29,7 +29,7 @@ def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
     return completed
 
 
-def stored(values: Tree) -> Tree:
+def barrier(values: Tree) -> Tree:
     """As `computed_once`, but only in native code, where it costs next to nothing."""
     return jax.tree.map(lax.optimization_barrier, values) if natively.value else values
 
@@ -41,7 +41,7 @@ def computed_once(values: Tree) -> Tree:
     `optimization_barrier` on CPU before it fuses, but never fuses across a branch.
     """
     if natively.value:
-        return stored(values)
+        return barrier(values)
 
     def behind_branch(values: Tree) -> Tree:
         always = lax.optimization_barrier(True)

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.core.shape import Shape
@@ -79,7 +79,7 @@ class Detections(NamedTuple):
                 f"rows have {self.boxes.shape[-1]} numbers, and {shape.name} have {shape.columns}; "
                 "if the frame is an empty list, pad it with shape=tracker.shape"
             )
-        return stored(self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores))
+        return barrier(self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores))
 
 
 def _check_sizes(columns: int, *sizes: tuple[int, ...]) -> None:

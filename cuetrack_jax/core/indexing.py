@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.barriers import computed_once, natively, stored
+from cuetrack_jax.core.barriers import barrier, computed_once, natively
 
 NONE = -1
 _MOST_PAIRS_COMPARED = 256 * 256
@@ -87,7 +87,7 @@ def joined(parts: Sequence[Array]) -> Array:
     """`stack` of [N] vectors. Native code computes each by itself, and copies them together."""
     if not natively.value:
         return stack(*parts)
-    return stored(jnp.concatenate(stored(list(parts)))).reshape(len(parts), len(parts[0]))
+    return barrier(jnp.concatenate(barrier(list(parts)))).reshape(len(parts), len(parts[0]))
 
 
 def set_at(values: Array, index: Array, value: Array) -> Array:

@@ -12,9 +12,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.indexing import NONE, count, indices
-from cuetrack_jax.core.ranks import pair_in_order, rank
+from cuetrack_jax.core.rowwise import pair_in_order, rank
 from cuetrack_jax.core.state import DORMANT, FREE, LOST, TENTATIVE, TRACKED, State
 
 CLOCK_TOLERANCE = 1.001  # a float32 sum of thirty 1/30 s may land on either side of 1
@@ -76,7 +76,7 @@ def is_missing(state: State) -> Bool[Array, " T"]:
 
 
 def remove(state: State, which: ArrayLike) -> State:
-    which = stored(which)
+    which = barrier(which)
     return state._replace(
         status=jnp.where(which, FREE, state.status), ids=jnp.where(which, NONE, state.ids)
     )

@@ -2,7 +2,7 @@
 
 from jax import export
 
-from cuetrack_jax.core.auction import Match
+from cuetrack_jax.core.assignment.auction import Match
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.state import State, Tracks

@@ -58,7 +58,7 @@ class State(NamedTuple):
             per_stream={},
         )
 
-    def noting(self, **arrays: Any) -> "State":
+    def with_arrays(self, **arrays: Any) -> "State":
         """With these entries of `per_track` and `per_stream` replaced."""
 
         def changed(entries: dict[str, Array]) -> dict[str, Array]:

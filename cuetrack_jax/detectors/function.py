@@ -8,8 +8,8 @@ import numpy as np
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.runtime.class_names import ClassNames, are_names
-from cuetrack_jax.runtime.foreign import Columns, foreign_columns, is_foreign
+from cuetrack_jax.io.class_names import ClassNames, are_names
+from cuetrack_jax.io.foreign import Columns, foreign_columns, is_foreign
 
 _MAX_CLASS_NUMBER = 99_999  # `class_names` has an entry for every number below the highest
 

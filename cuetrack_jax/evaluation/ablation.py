@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from cuetrack_jax.trackers.fusion import Fusion
+from cuetrack_jax.trackers.appearance_costs import Fusion
 from cuetrack_jax.trackers.presets.cuetrack import AS_PUBLISHED, CueTrack
 
 

@@ -1,4 +1,4 @@
-"""Tables of oriented boxes, for what knows upright ones only. Five numbers a row mean oriented."""
+"""Tables of oriented boxes, for what knows upright ones only."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _CORNER_SIGNS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
 def is_oriented(table: Table) -> bool:
-    return table.boxes.shape[1] == len(ORIENTED_FIELDS)
+    return table.shape == "oriented_boxes"
 
 
 def outlines(boxes: np.ndarray) -> np.ndarray:

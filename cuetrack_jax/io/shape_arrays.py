@@ -26,6 +26,7 @@ def from_shape_rows(given: Any, shape: Shape) -> Table:
         ids=np.where(np.abs(rows[:, 1]) <= 2**53, rows[:, 1], -1).astype(np.int64),
         scores=rows[:, score],
         classes=rows[:, -1] if has_class(rows, shape) else -1,
+        shape=shape,
     )
 
 

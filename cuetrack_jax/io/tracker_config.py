@@ -9,6 +9,7 @@ from typing import Any
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_toml, write_text
+from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.registry import DEFAULT_TRACKER, TRACKERS, make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -63,3 +64,10 @@ def _entry(key: str, value: Any) -> str:
     if isinstance(value, dict):
         return f"{key} = {{ {', '.join(_entry(*entry) for entry in value.items())} }}"
     return f"{key} = {json.dumps(value).replace('Infinity', 'inf')}"
+
+
+def tracker_for(detections: Table, tracker: Tracker) -> Tracker:
+    """The tracker, made to follow the shape that the detections have."""
+    if not len(detections) or detections.shape == tracker.shape.name:
+        return tracker
+    return tracker.replace(shape=detections.shape)

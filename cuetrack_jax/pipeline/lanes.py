@@ -1,5 +1,6 @@
 """One source's way through a run, from its tracker to its sinks."""
 
+import contextlib
 import dataclasses
 import logging
 import threading
@@ -11,14 +12,15 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.observed import ObservedRecording, refine_observed, track_observed
 from cuetrack_jax.pipeline.observing import Observation
 from cuetrack_jax.pipeline.refining import Refiner
 from cuetrack_jax.pipeline.sinks import OpenSinks, Outlet
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 from cuetrack_jax.pipeline.tracking import SourceTracker
-from cuetrack_jax.runtime.timeline import frame_times
+from cuetrack_jax.recording import Recording
+from cuetrack_jax.refinement.recordings import refine_recordings
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -67,15 +69,14 @@ class PictureLane(Lane):
         super().__init__(feed.source, outlets)
         self.feed, self._tracker, self.length = feed, tracker, feed.pictures.length
         self._refine, self._sinks_need_images = refine, sinks_need_images
-        self._refiner = Refiner()
-        self._holding = OpenSinks(feed.source, [Outlet(self._refiner)])
+        self._refiner = Refiner(tracker.tracker)
+        self._settled: list[TrackedFrame] = []
         self._released: Iterator[TrackedFrame] | None = None
         self._refined_ids: set[int] = set()
 
     @property
     def failures(self) -> list[Exception]:
-        own = [self.feed.failure] if self.feed.failure else []
-        return [*own, *self._holding.failures, *self._sinks.failures]
+        return [*filter(None, (self.feed.failure, self._refiner.failure)), *self._sinks.failures]
 
     def track(self, observation: Observation, demand: Demand) -> Iterator[TrackedFrame]:
         if self.feed.unwanted.is_set():
@@ -89,7 +90,7 @@ class PictureLane(Lane):
         self.frames += 1
         demand.advance(1)
         if self._refine:
-            self._holding.write(frame)
+            self._settled += self._refiner.push(frame)
             return
         self.tracks = int(frame.ids.max(initial=self.tracks))  # IDs count up from 1
         self._sinks.write(frame)
@@ -110,10 +111,20 @@ class PictureLane(Lane):
 
     def _release(self, for_caller: bool) -> Iterator[TrackedFrame]:
         if self._released is None:
-            self._holding.close()
-            self._released = self._refiner.release(for_caller or self._sinks_need_images)
+            frames = self._settled + self._refiner.finish()
+            self._released = self._with_images(frames, for_caller or self._sinks_need_images)
             self._warn()
         return self._released
+
+    def _with_images(self, frames: list[TrackedFrame], wanted: bool) -> Iterator[TrackedFrame]:
+        """Images come from a second reading, for as long as it lasts."""
+        done, reader = 0, self.feed.pictures
+        if wanted and frames:
+            with contextlib.suppress(InputError), contextlib.closing(reader.read()) as pictures:
+                for frame, picture in zip(frames, pictures, strict=False):
+                    done += 1
+                    yield dataclasses.replace(frame, image=picture.image)
+        yield from frames[done:]
 
     def _write_refined(self, frame: TrackedFrame) -> None:
         self._refined_ids.update(frame.ids.tolist())
@@ -133,7 +144,7 @@ class TableLane(Lane):
 
     def __init__(
         self,
-        recording: ObservedRecording,
+        recording: Recording,
         source: Source,
         tracker: Tracker,
         outlets: Sequence[Outlet],
@@ -149,9 +160,8 @@ class TableLane(Lane):
 
     def track(self, demand: Demand, stop: threading.Event) -> Iterator[TrackedFrame]:
         try:
-            (tracks,) = track_observed(self._tracker, [self._recording])
-            if self._refine:
-                tracks = refine_observed(tracks, self._recording)
+            track = refine_recordings if self._refine else track_recordings
+            (tracks,) = track(self._tracker, [self._recording])
         except InputError as error:
             self.failures.append(error)
             return
@@ -175,12 +185,12 @@ class TableLane(Lane):
             self.failures.append(error)
 
     def _by_frame(self, tracks: Table) -> Iterator[TrackedFrame]:
-        _, whole, fps, warps, *_ = self._recording
-        times = frame_times(whole.frames, whole.times, self._numbers)
+        whole, warps = self._recording.detections, self._recording.warps
+        times = self._recording.frame_times()
         order = np.argsort(whole.frames, kind="stable")
         found_in, tracked_in = whole.frames[order], np.ascontiguousarray(tracks.frames)
         for index, number in enumerate(self._numbers.tolist()):
-            time = index / fps if times is None else float(times[index])
+            time = float(times[index])
             rows = order[slice(*found_in.searchsorted([number, number + 1]))]
             own = tracks[slice(*tracked_in.searchsorted([number, number + 1]))]
             places = np.where(own.detection_rows < 0, -1, rows.searchsorted(own.detection_rows))

@@ -11,7 +11,7 @@ import numpy as np
 from cuetrack_jax.detectors import Detector
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
-from cuetrack_jax.runtime.timeline import seen_frames
+from cuetrack_jax.recording import guess_seen_frames
 from cuetrack_jax.table import Table
 
 
@@ -66,7 +66,7 @@ def _detect(detector: Detector, pictures: list[Picture]) -> list[Table]:
 def _replay(table: Table) -> Callable[[Picture], Table | None]:
     table = table.in_frame_order()
     frames = np.ascontiguousarray(table.frames)
-    numbers = seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
+    numbers = guess_seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
     seen, last = set(numbers.tolist()), numbers[-1]
     stride = int(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
 

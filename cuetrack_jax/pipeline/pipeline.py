@@ -16,13 +16,11 @@ from cuetrack_jax.core.shapes.oriented import OrientedBoxes
 from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, parse_size
 from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.io.files import prepare_outputs
-from cuetrack_jax.io.oriented import is_oriented
 from cuetrack_jax.io.reading import BoxFormat, make_hints
-from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override
+from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, tracker_for
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
 from cuetrack_jax.pipeline.feeds import Feed
 from cuetrack_jax.pipeline.lanes import Lane, PictureLane, TableLane
-from cuetrack_jax.pipeline.observed import ObservedRecording, stack_warps
 from cuetrack_jax.pipeline.observing import observe
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
 from cuetrack_jax.pipeline.run import PipelineRun
@@ -30,7 +28,7 @@ from cuetrack_jax.pipeline.sinks import Outlet, Overlay, Sink
 from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.pipeline.writers import writers
-from cuetrack_jax.runtime.frames import check_fps
+from cuetrack_jax.recording import Recording, check_fps, stack_warps
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -112,17 +110,18 @@ class Pipeline:
 
     def observe(
         self, source: SourceName, advance: Callable[[int], None] = lambda _: None
-    ) -> ObservedRecording:
+    ) -> Recording:
         """All that a tracker would be given for a recording, so that many can be tried on it."""
         source = self._open(source)
         if source.pictures is None:
             return self._as_recorded(source)
-        feed, tables, warps, cuts, size = Feed(source), [], [], [], None
+        feed, tables, warps, cuts, seen, size = Feed(source), [], [], [], [], None
         frames = observe([feed], self._load_networks([source]), self.stride, threading.Event())
         with contextlib.closing(frames):
             for picture, warp, cut, found in (one for _, one in frames if one):
                 if found is not None:
                     tables.append(self._appearance.embed_all(picture.image, found))
+                    seen.append(picture.number)
                 warps.append(warp)
                 cuts += [picture.number] * cut
                 size = size or picture.image.shape[1::-1]
@@ -130,8 +129,14 @@ class Pipeline:
         if feed.failure:
             raise feed.failure
         detections = Table.concatenate(tables)
-        return ObservedRecording(
-            source.name, detections, source.fps, stack_warps(warps), tuple(cuts), size
+        return Recording(
+            detections,
+            source.fps,
+            name=source.name,
+            warps=stack_warps(warps),
+            cuts=tuple(cuts),
+            seen=np.array(seen),
+            frame_size=size,
         )
 
     @functools.cached_property
@@ -234,20 +239,22 @@ class Pipeline:
         )
 
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
-        """It follows oriented boxes if those are what is detected."""
-        table = source.detections
-        turned = getattr(self._detector, "oriented", False) if table is None else is_oriented(table)
-        if not turned:
+        """It follows the shape that is detected."""
+        if source.detections is not None:
+            return tracker_for(source.detections, self._tracker)
+        if not getattr(self._detector, "oriented", False):
             return self._tracker
-        if self.refine:
-            raise InputError("`refine` is for upright boxes, and these detections are oriented")
         if paths.detections and paths.detections.suffix.lower() in (".txt", ".npy"):
             raise InputError(f"{paths.detections}: holds no angles; name a .csv or .parquet file")
         return self._tracker.replace(shape=OrientedBoxes())
 
-    def _as_recorded(self, source: Source) -> ObservedRecording:
+    def _as_recorded(self, source: Source) -> Recording:
         assert source.detections is not None
         detections = self._appearance.as_brought(source.detections)
-        return ObservedRecording(
-            source.name, detections, source.fps, source.warps, (), source.frame_size
+        return Recording(
+            detections,
+            source.fps,
+            name=source.name,
+            warps=source.warps,
+            frame_size=source.frame_size,
         )

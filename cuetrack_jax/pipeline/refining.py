@@ -1,54 +1,54 @@
 """A sink that holds a recording's frames back until their tracks can be refined."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from cuetrack_jax.errors import InputError
-from cuetrack_jax.pipeline.observed import ObservedRecording, refine_observed
-from cuetrack_jax.pipeline.sinks import WriteFrame
-from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.sparse_embeddings import SparseEmbeddings, stack
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+from cuetrack_jax.recording import Recording
+from cuetrack_jax.refinement.recordings import refine_tracks
 from cuetrack_jax.table import Table
+from cuetrack_jax.trackers.tracker import Tracker
 
 
 class Refiner:
-    """If refining fails, `release` still gives every frame, with its online tracks."""
+    """Takes one source's frames with their online tracks, and gives them back refined, in order.
 
-    def __init__(self) -> None:
+    They come back later than they went in, and without their images. If refining fails, `failure`
+    says why, and the frames keep their online tracks.
+    """
+
+    def __init__(self, tracker: Tracker) -> None:
         self._frames: list[TrackedFrame] = []  # without their images and embeddings
         self._embeddings: dict[int, SparseEmbeddings] = {}  # by frame number
+        self.failure: Exception | None = None
 
-    @contextlib.contextmanager
-    def __call__(self, source: Source) -> Iterator[WriteFrame]:
-        yield self._hold
-        self._frames = list(_refined(self._frames, stack(list(self._embeddings.values()))))
-
-    def release(self, with_images: bool) -> Iterator[TrackedFrame]:
-        """Images come from a second reading, for as long as it lasts."""
-        frames, self._frames = self._frames, []
-        done = 0
-        if with_images and frames and (reader := frames[0].source.pictures):
-            with contextlib.suppress(InputError), contextlib.closing(reader.read()) as pictures:
-                for frame, picture in zip(frames, pictures, strict=False):
-                    done += 1
-                    yield self._restored(frame, picture.image)
-        yield from (self._restored(frame, None) for frame in frames[done:])
-
-    def _hold(self, frame: TrackedFrame) -> None:
+    def push(self, frame: TrackedFrame) -> list[TrackedFrame]:
+        """The earlier frames that this one lets us settle; often none."""
         if (found := frame.detections) is not None:
             self._embeddings[frame.number] = SparseEmbeddings.of(found.embeddings)
             found = found.replace(embeddings=None)
         self._frames.append(dataclasses.replace(frame, image=None, detections=found))
+        return []
 
-    def _restored(self, frame: TrackedFrame, image: np.ndarray | None) -> TrackedFrame:
+    def finish(self) -> list[TrackedFrame]:
+        """All the frames that are still held."""
+        frames, self._frames = self._frames, []
+        try:
+            frames = (
+                list(_refined(frames, stack(list(self._embeddings.values())))) if frames else []
+            )
+        except Exception as error:
+            self.failure = error
+        return [self._restored(frame) for frame in frames]
+
+    def _restored(self, frame: TrackedFrame) -> TrackedFrame:
         if (found := frame.detections) is not None:
             found = found.replace(embeddings=self._embeddings.pop(frame.number).dense())
-        return dataclasses.replace(frame, image=image, detections=found)
+        return dataclasses.replace(frame, detections=found)
 
 
 def _refined(frames: list[TrackedFrame], embeddings: np.ndarray) -> Iterator[TrackedFrame]:
@@ -96,8 +96,10 @@ def _refine_seen(
         warps.append(_chained(since)[-1][:2])
         cuts += [number] * any(frame.cut for frame in since)
     source, table = frames[0].source, Table.concatenate(detections).replace(embeddings=embeddings)
-    recording = ObservedRecording(source.name, table, source.fps, np.array(warps), tuple(cuts))
-    refined = refine_observed(Table.concatenate(online), recording)
+    recording = Recording(
+        table, source.fps, name=source.name, warps=np.array(warps), cuts=tuple(cuts)
+    )
+    refined = refine_tracks(Table.concatenate(online), recording)
     rows = refined.detection_rows
     rows = np.where(rows < 0, -1, rows - np.array(starts)[refined.frames - 1])
     return refined.replace(detection_rows=rows).by_frame(np.arange(1, len(seen) + 1))

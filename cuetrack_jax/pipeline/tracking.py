@@ -10,8 +10,8 @@ from cuetrack_jax.pipeline.observing import Observation
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 from cuetrack_jax.runtime.live import LiveTracker
-from cuetrack_jax.runtime.recording import why_no_tracks
 from cuetrack_jax.runtime.results import Result
+from cuetrack_jax.runtime.watch import why_no_tracks
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -32,6 +32,7 @@ class SourceTracker:
     ) -> None:
         self._source, self._appearance, self._embed_all = source, appearance, embed_all
         self._live = LiveTracker(tracker, source.fps, capacity=_CAPACITY)
+        self.tracker = tracker
         self._last = Table()  # the tracks of the last frame with detections
         self._has_tracked = False
         self._invalid = 0  # detections passed over for their box or score

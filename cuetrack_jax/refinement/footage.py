@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from cuetrack_jax.runtime.timeline import Timeline
+from cuetrack_jax.recording import Steps
 from cuetrack_jax.table import Table
 
 
@@ -13,7 +13,7 @@ class Footage:
     detections: Table  # the sound ones, by frame; refinement gives them IDs
     times: np.ndarray  # [frames + 1] seconds at each frame number
     warps: np.ndarray  # [frames + 1, 2, 3] onto each frame number from the one before
-    seen: Timeline  # the frames that the detector saw
+    seen: Steps  # the frames that the detector saw
 
     @property
     def frames(self) -> np.ndarray:

@@ -7,14 +7,12 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.tables import as_table
+from cuetrack_jax.recording import Recording, as_warps
 from cuetrack_jax.refinement.footage import Footage
 from cuetrack_jax.refinement.join import join_tracks, majority_classes
 from cuetrack_jax.refinement.restore import restore_starts
 from cuetrack_jax.refinement.smooth import smooth
 from cuetrack_jax.refinement.sources import find_sources
-from cuetrack_jax.runtime.frames import check_fps
-from cuetrack_jax.runtime.survey import Survey, survey
-from cuetrack_jax.runtime.timeline import as_warps, frame_times, timeline
 from cuetrack_jax.table import Table
 
 
@@ -48,10 +46,8 @@ def refine(
     given, table = as_table(tracks, tracks=True), as_table(detections)
     if table.boxes.shape[1] != 4 or given.boxes.shape[1] != 4:
         raise InputError("only tracks of upright boxes can be refined")
-    found = survey(table, low_score=0)
-    sound = _sound_rows(table)
-    clock, start = _clock(table, found, check_fps(fps), times)
-    footage = _footage(table[sound], found, clock, warps)
+    recording, sound = Recording(table, fps, times=times, warps=warps), _sound_rows(table)
+    footage, start = _footage(recording, sound), 0
     ids = _ids_of_detections(given, table, sound)
     refined = Table()
     if (ids > 0).any():
@@ -95,27 +91,16 @@ def _ids_of_detections(tracks: Table, detections: Table, sound: np.ndarray) -> n
     return ids
 
 
-def _clock(detections: Table, found: Survey, fps: float, times: Any) -> tuple[np.ndarray, float]:
-    """Each frame's time, and the time from which the results count."""
-    frames = found.first_frame + np.arange(len(found.rows_before) - 1)
-    if times is None:
-        times = frame_times(detections.frames, detections.times, frames)
-    if times is None:
-        return frames / fps, found.first_frame / fps
-    times = np.asarray(times, np.float64)[: len(frames)]
-    if times.shape != frames.shape or not (np.diff(times) >= 0).all():
-        raise InputError(f"times must rise, and cover the {len(frames)} frames")
-    return times, 0
-
-
-def _footage(detections: Table, found: Survey, times: np.ndarray, warps: Any) -> Footage:
-    first, counts = found.first_frame, np.diff(found.rows_before)
-    by_number = np.tile(np.eye(2, 3), (first + len(counts), 1, 1))
-    if warps is not None:
-        by_number[first:] = as_warps(warps, len(counts))
+def _footage(recording: Recording, sound: np.ndarray) -> Footage:
+    frames, times = recording.frames(), recording.frame_times()
+    first = int(frames[:1].sum())
+    by_number = np.tile(np.eye(2, 3), (first + len(frames), 1, 1))
+    if recording.warps is not None:
+        by_number[first:] = as_warps(recording.warps, len(frames))
+    detections = recording.detections[sound]
     return Footage(
         detections.replace(boxes=detections.boxes.astype(np.float64)),
         np.r_[times[:first], times],
         by_number,
-        timeline(first, counts, times, by_number[first:]),
+        recording.replace(warps=by_number[first:]).steps(),
     )

@@ -7,8 +7,9 @@ import numpy as np
 
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.foreign import foreign_columns, foreign_frame_size
 from cuetrack_jax.limits import MAX_DETECTIONS, check_detection_count
-from cuetrack_jax.runtime.class_names import ClassNames
 
 
 class Frame(NamedTuple):
@@ -23,10 +24,10 @@ class Frame(NamedTuple):
     frame_size: Any = None  # width and height; without it, the last one given
 
 
-def check_fps(fps: float) -> float:
-    if not 0 < fps < math.inf:
-        raise InputError(f"fps is {fps}; it must be above 0")
-    return float(fps)
+def foreign_frame(detections: Any) -> Frame:
+    """Of a `supervision.Detections` or an Ultralytics result."""
+    boxes, scores, classes, _ = foreign_columns(detections)
+    return Frame(boxes, scores, classes, frame_size=foreign_frame_size(detections))
 
 
 def as_frame_size(size: Any) -> tuple[float, float]:
@@ -98,14 +99,6 @@ def as_embeddings(embeddings: Any, count: int) -> np.ndarray:
 
 def embedding_size(frame: Frame) -> int:
     return 0 if frame.embeddings is None else frame.embeddings.shape[1]
-
-
-def odd_scores_error(scores: np.ndarray) -> InputError:
-    finite = scores[np.isfinite(scores)]
-    return InputError(
-        f"scores run from {finite.min():g} to {finite.max():g} but must lie in 0..1; "
-        "rescale them (a sigmoid for logits), or pass ones if the detector gives none"
-    )
 
 
 def _as_numbers(values: Any, name: str) -> np.ndarray:

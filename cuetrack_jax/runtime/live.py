@@ -9,14 +9,15 @@ from typing import Any, Self, overload
 import numpy as np
 
 from cuetrack_jax.core.state import State
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.foreign import Foreign, is_foreign, with_ids
 from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
+from cuetrack_jax.recording import check_fps
 from cuetrack_jax.runtime import frames, results, steps
 from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.devices import own_cpu
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.foreign import Foreign, foreign_frame, is_foreign, with_ids
-from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.frames import Frame, foreign_frame
 from cuetrack_jax.runtime.lanes import Lane
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.watch import Watch
@@ -40,7 +41,7 @@ class LiveTracker:
     def __init__(
         self, tracker: Tracker, fps: float = 30, *, frame_size: Any = None, capacity: int = 32
     ) -> None:
-        self._tracker, self._fps = tracker, frames.check_fps(fps)
+        self._tracker, self._fps = tracker, check_fps(fps)
         self._frame_size = frames.as_frame_size(frame_size)
         self._clock: float | None = None
         self._engine = Engine([tracker], starting_capacity(capacity), own_cpu())

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.foreign import is_foreign
 from cuetrack_jax.runtime import frames, results, steps
-from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.foreign import foreign_frame, is_foreign
-from cuetrack_jax.runtime.frames import Frame
+from cuetrack_jax.runtime.frames import Frame, foreign_frame
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.roster import Roster
 from cuetrack_jax.runtime.watch import Watch

@@ -10,9 +10,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.runtime import arrays, frames, results
 from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults
-from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.engine import Engine
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.roster import Roster

@@ -8,9 +8,8 @@ import numpy as np
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.limits import MAX_CLASS
-from cuetrack_jax.runtime.class_names import ClassNames
-from cuetrack_jax.runtime.frames import odd_scores_error
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.limits import MAX_CLASS, odd_scores_error
 from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
 

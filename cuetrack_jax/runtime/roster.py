@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.runtime.frames import as_frame_size, check_fps
+from cuetrack_jax.recording import check_fps
+from cuetrack_jax.runtime.frames import as_frame_size
 
 
 class Roster:

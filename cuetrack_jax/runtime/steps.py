@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core.barriers import natively, stored
+from cuetrack_jax.core.barriers import barrier, natively
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
@@ -85,7 +85,7 @@ def track_frames(
 
     def track(frame: Array, loop: _Loop) -> _Loop:
         inputs = _inputs(tracker, vector, capacity)
-        detections = stored(inputs.detections(frame, loop.start, capacity.detections))
+        detections = barrier(inputs.detections(frame, loop.start, capacity.detections))
         state, tracks = tracker.step(
             loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
         )

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.foreign import is_foreign, with_ids
 from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
-from cuetrack_jax.runtime import frames
+from cuetrack_jax.recording import check_fps
 from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults, check_sizes
 from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.class_names import ClassNames
 from cuetrack_jax.runtime.devices import stream_mesh
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.foreign import is_foreign, with_ids
 from cuetrack_jax.runtime.frames import Frame
 from cuetrack_jax.runtime.named_round import NamedRound
 from cuetrack_jax.runtime.padded_round import as_padded_frames, track_padded
@@ -61,7 +61,7 @@ class StreamBatch:
         mesh = stream_mesh(devices, max_streams)
         lanes = -(-max_streams // mesh.size) * mesh.size
         self._engine = Engine([tracker] * lanes, starting_capacity(capacity), mesh)
-        self._tracker, self._default_fps = tracker, frames.check_fps(fps)
+        self._tracker, self._default_fps = tracker, check_fps(fps)
         self._is_jaxs = bool(devices) or jax.default_backend() != "cpu"  # and not our own CPU
         self._roster = Roster(max_streams)
         self._watches: dict[Hashable, Watch] = {}

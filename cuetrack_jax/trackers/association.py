@@ -8,16 +8,14 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.auction import Match
-from cuetrack_jax.core.band import among_neighbours
+from cuetrack_jax.core.assignment.auction import Match
+from cuetrack_jax.core.assignment.band import Candidates, among_neighbours
 from cuetrack_jax.core.barriers import phase
-from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.indexing import NONE, take
-from cuetrack_jax.core.ranks import invert
+from cuetrack_jax.core.rowwise import invert
 from cuetrack_jax.core.varying import varying_like
-from cuetrack_jax.trackers.sides import Comparison, Side, laid_out, pairs_of
 from cuetrack_jax.trackers.solvers import Solver, solve
-from cuetrack_jax.trackers.stages import Stage
+from cuetrack_jax.trackers.stages import Comparison, Side, Stage, laid_out, pairs_of
 
 
 class Association(NamedTuple):

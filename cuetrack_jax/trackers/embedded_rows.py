@@ -10,12 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from cuetrack_jax.core import appearance
-from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.assignment.row_auction import Offer, Rules
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.indexing import NONE, indices, take
-from cuetrack_jax.core.row_auction import Offer, Rules
 from cuetrack_jax.core.rowwise import map_rows, row_of
-from cuetrack_jax.trackers.sides import Entrants, Side, gains
-from cuetrack_jax.trackers.stages import Stage
+from cuetrack_jax.trackers.stages import Entrants, Side, Stage, gains
 
 Columns = tuple[Entrants, Array]  # some tracks, and the slots of their embeddings or NONE
 
@@ -39,9 +38,9 @@ class RowsWithEmbeddings(NamedTuple):
             Otherwise it does not bid, and a search settles it.
             """
             bound = bounds.offer_of(row)
-            track, slot = stored(row_of(columns, bound.choice))
+            track, slot = barrier(row_of(columns, bound.choice))
             distance = jnp.where(self._are_known(row, slot), self._distance(row, slot), jnp.inf)
-            gain = gains(self.stage, row_of(self.rows, row), track, stored(distance))
+            gain = gains(self.stage, row_of(self.rows, row), track, barrier(distance))
             is_clear = (bound.best > 0) & (gain >= bound.second)
             return bound._replace(best=jnp.where(is_clear, gain, 0))
 
@@ -55,7 +54,7 @@ class RowsWithEmbeddings(NamedTuple):
     def _gains(self, row: Array, columns: Columns) -> Array:
         tracks, slots = columns
         known = self._are_known(row, slots)
-        wanted = stored(known & (self._bounds(row, columns) > 0))
+        wanted = barrier(known & (self._bounds(row, columns) > 0))
         # The other known pairs get a distance of 0, at which they gain nothing.
         distances = map_rows(lambda slot: self._distance(row, slot), slots, wanted)
         distances = jnp.where(known, distances, jnp.inf)

@@ -7,13 +7,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
-from cuetrack_jax.core.auction import Match
+from cuetrack_jax.core.assignment.auction import Match
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import TRACKED, State
 from cuetrack_jax.trackers.settings import Settings
-from cuetrack_jax.trackers.sides import Comparison
+from cuetrack_jax.trackers.stages import Comparison
 
 
 class Camera(NamedTuple):

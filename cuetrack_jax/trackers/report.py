@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Int
 
-from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, count, joined, take
 from cuetrack_jax.core.shape import Shape
@@ -24,10 +24,12 @@ def report(
 ) -> Tracks:
     ids = jnp.where(shown, state.ids, NONE)
     boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
-    detection_ids = stored(jnp.where(slots != NONE, take(ids, slots), NONE))
+    detection_ids = barrier(jnp.where(slots != NONE, take(ids, slots), NONE))
     tracked = detection_ids != NONE
     columns = zip(jnp.unstack(geometry.stack(), axis=1), detections.boxes.T, strict=True)
-    rows = joined([jnp.where(tracked, take(stored(own), slots), given) for own, given in columns]).T
+    rows = joined(
+        [jnp.where(tracked, take(barrier(own), slots), given) for own, given in columns]
+    ).T
     return Tracks(
         ids=ids,
         boxes=boxes,

@@ -12,23 +12,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core import kernel, row_auction
-from cuetrack_jax.core.auction import Match, maximise_in_turn
-from cuetrack_jax.core.band import among_neighbours
+from cuetrack_jax.core.assignment import kernel, row_auction
+from cuetrack_jax.core.assignment.auction import Match, maximise_in_turn
+from cuetrack_jax.core.assignment.band import Candidates, among_neighbours
+from cuetrack_jax.core.assignment.row_auction import find_windows
 from cuetrack_jax.core.barriers import natively
-from cuetrack_jax.core.candidates import Candidates
 from cuetrack_jax.core.rowwise import row_of
 from cuetrack_jax.core.varying import varying_axes
-from cuetrack_jax.core.windows import find_windows
 from cuetrack_jax.trackers.embedded_rows import RowsWithEmbeddings
-from cuetrack_jax.trackers.sides import (
+from cuetrack_jax.trackers.stages import (
     NO_DETECTION,
     Side,
+    Stage,
     entrants,
     gains,
+    is_pairwise,
     laid_out,
+    least_apart,
 )
-from cuetrack_jax.trackers.stages import Stage, is_pairwise, least_apart
 
 _MOST_WITHOUT_WINDOWS = 128  # slots
 

@@ -16,8 +16,7 @@ from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
-from cuetrack_jax.core.ranks import invert
-from cuetrack_jax.core.rowwise import row_of
+from cuetrack_jax.core.rowwise import invert, row_of
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.names import as_shape, describe
@@ -25,15 +24,12 @@ from cuetrack_jax.core.state import State, Tracks
 from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.association import Association, associate
-from cuetrack_jax.trackers.frame_noise import FrameNoise
+from cuetrack_jax.trackers.classic_parts import FrameNoise, RunningAverage, RunOfHits
 from cuetrack_jax.trackers.parts import AppearanceModel, Camera, LifeCycle, MotionModel
 from cuetrack_jax.trackers.report import report
-from cuetrack_jax.trackers.run_of_hits import RunOfHits
-from cuetrack_jax.trackers.running_average import RunningAverage
 from cuetrack_jax.trackers.settings import Settings, fraction
-from cuetrack_jax.trackers.sides import Side
 from cuetrack_jax.trackers.solvers import Solver
-from cuetrack_jax.trackers.stages import HIGH, Stage
+from cuetrack_jax.trackers.stages import HIGH, Side, Stage, stage_gains
 
 logger = logging.getLogger(__name__)
 
@@ -184,6 +180,25 @@ class Tracker(Settings):
         state, detections, camera = varying_like((state, detections, camera), self)
         state, found, expected = self._sides(self._advance(state, camera), detections)
         return (found.kinds == HIGH) & self.is_in_doubt(state, found, expected)
+
+    @jax.jit
+    def gains(
+        self,
+        state: State,
+        detections: Detections,
+        dt: ArrayLike = 1 / 30,
+        warp: ArrayLike | None = None,
+        frame_size: Any = None,
+    ) -> Array:
+        """[D, T]: the matrix that the first stage of such a `step` would solve.
+
+        A pair above 0 is worth matching, and one at -inf is forbidden. The matrix is
+        differentiable in the boxes, the embeddings and the tracker's settings.
+        """
+        camera = Camera.of(dt, warp, frame_size)
+        state, detections, camera = varying_like((state, detections, camera), self)
+        state, found, expected = self._sides(self._advance(state, camera), detections)
+        return stage_gains(self._stages_for(state)[0], found, expected)
 
     def _stages_for(self, state: State) -> list[Stage]:
         return [s for s in self.stages() if state.embeddings.size or not s.needs_embeddings]

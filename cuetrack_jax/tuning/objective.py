@@ -7,51 +7,47 @@ import numpy as np
 
 from cuetrack_jax.evaluation.protocol import ScoringRules
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
-from cuetrack_jax.runtime.sequences import Job, map_jobs
+from cuetrack_jax.recording import Recording
+from cuetrack_jax.runtime.recordings import Run, map_runs
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 
-class Example(NamedTuple):
-    """One labelled sequence."""
+class Labelled(NamedTuple):
+    """A recording with its ground truth."""
 
-    name: str
-    detections: Table
-    fps: float
-    warps: np.ndarray | None
+    recording: Recording
     truth: Table
-    frame_size: tuple[int, int] | None = None
 
-    def job(self, tracker: Tracker) -> Job:
-        return Job(self.name, tracker, self.detections, self.fps, self.warps, self.frame_size)
+    @property
+    def name(self) -> str:
+        return self.recording.name
 
-    def halves(self) -> tuple["Example", "Example"]:
+    def halves(self) -> tuple["Labelled", "Labelled"]:
         middle = int(self.truth.frames.max(initial=0)) // 2
 
-        def part(name: str, after: int, until: float) -> Example:
-            def cut(table: Table) -> Table:
-                table = table[(table.frames > after) & (table.frames <= until)]
-                return table.replace(frames=table.frames - after)
+        def part(name: str, first: int, last: float) -> Labelled:
+            recording = self.recording.between(first, last).replace(name=f"{self.name} {name}")
+            return Labelled(recording, self.truth.between(first, last))
 
-            warps = None if self.warps is None else self.warps[after:]
-            return Example(
-                name, cut(self.detections), self.fps, warps, cut(self.truth), self.frame_size
-            )
-
-        first = part(f"{self.name} up to frame {middle}", 0, middle)
-        return first, part(f"{self.name} after frame {middle}", middle, np.inf)
+        first = part(f"up to frame {middle}", 1, middle)
+        return first, part(f"after frame {middle}", middle + 1, np.inf)
 
 
 class Objective:
     """The examples' pooled HOTA, by the quick scorer."""
 
-    def __init__(self, examples: Sequence[Example], protocol: ScoringRules) -> None:
+    def __init__(self, examples: Sequence[Labelled], protocol: ScoringRules) -> None:
         self.examples = examples
         self._scorers = {one.name: QuickScorer(one.truth, protocol) for one in examples}
 
     def __call__(self, trackers: Sequence[Tracker]) -> list[float]:
         """Settings are pytree leaves, so all share one program: side by side on an accelerator."""
-        jobs = [example.job(tracker) for tracker in trackers for example in self.examples]
-        tallies = map_jobs(jobs, lambda job, tracks: self._scorers[job.name].tally(tracks))
+        runs = [
+            Run(tracker, example.recording) for tracker in trackers for example in self.examples
+        ]
+        tallies = map_runs(
+            runs, lambda run, tracks: self._scorers[run.recording.name].tally(tracks)
+        )
         size = len(self.examples)
-        return [hota_and_idf1(tallies[at : at + size])[0] for at in range(0, len(jobs), size)]
+        return [hota_and_idf1(tallies[at : at + size])[0] for at in range(0, len(runs), size)]

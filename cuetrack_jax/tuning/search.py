@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.registry import make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
-from cuetrack_jax.tuning.objective import Example, Objective
+from cuetrack_jax.tuning.objective import Labelled, Objective
 
 VERSION = 2
 _BATCH = 8  # trials a pass: more would have Optuna suggest with less to go on
@@ -128,8 +128,8 @@ def _open_study(path: Path) -> optuna.Study:
     )
 
 
-def _space(start: Tracker, examples: Sequence[Example]) -> dict[str, BaseDistribution]:
-    has_embeddings = any(example.detections.embedding_size for example in examples)
+def _space(start: Tracker, examples: Sequence[Labelled]) -> dict[str, BaseDistribution]:
+    has_embeddings = any(example.recording.detections.embedding_size for example in examples)
     ranges, settings = RANGES | (APPEARANCE_RANGES if has_embeddings else {}), start.settings
     return {
         name: FloatDistribution(min(low, settings[name]), max(high, settings[name]))
@@ -138,13 +138,13 @@ def _space(start: Tracker, examples: Sequence[Example]) -> dict[str, BaseDistrib
     }
 
 
-def _describe(start: Tracker, examples: Sequence[Example]) -> dict[str, Any]:
+def _describe(start: Tracker, examples: Sequence[Labelled]) -> dict[str, Any]:
     digest = hashlib.sha256()
     for example in examples:
-        found, truth = example.detections, example.truth
+        found, truth = example.recording.detections, example.truth
         parts = [found.frames, found.boxes, found.scores, found.classes, found.embeddings]
         parts += [truth.frames, truth.boxes, truth.ids, truth.classes, truth.scored]
-        for part in (*parts, example.warps, example.fps):
+        for part in (*parts, example.recording.warps, example.recording.fps):
             digest.update(np.ascontiguousarray(0 if part is None else part).tobytes())
     return {
         "format version": VERSION,

@@ -70,7 +70,7 @@ def test_ablate_adds_the_fusions_when_there_are_embeddings(monkeypatch, capsys):
         given[tracker.fusion, tracker.similarity] = inputs[0].detections.embedding_size
         return [Table()]
 
-    monkeypatch.setattr(ablate, "track_inputs", no_tracks)
+    monkeypatch.setattr(ablate, "track_recordings", no_tracks)
     run("ablate --data walk")
     assert "ReID" not in capsys.readouterr().out
     run("ablate --data walk --reid w.safetensors")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from cuetrack_jax.core.auction import maximise
-from cuetrack_jax.core.candidates import AllColumns
-from cuetrack_jax.core.kernel import maximise_in_kernel
+from cuetrack_jax.core.assignment.auction import maximise
+from cuetrack_jax.core.assignment.band import AllColumns
+from cuetrack_jax.core.assignment.kernel import maximise_in_kernel
 
 
 def gain(row, column, reach, step):

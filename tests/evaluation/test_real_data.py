@@ -5,10 +5,12 @@ import functools
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.evaluation.inputs import load_input, refine_inputs, track_inputs
+from cuetrack_jax.evaluation.inputs import load_recording
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.io.splits import find_sequences
+from cuetrack_jax.refinement.recordings import refine_recordings
+from cuetrack_jax.runtime.recordings import track_recordings
 
 MOT17, DANCETRACK = ("MOT17", "val_half"), ("DanceTrack", "val")
 
@@ -18,15 +20,13 @@ def scores(real_data):
     @functools.cache
     def load(benchmark, split, detections, camera_motion, names):
         sequences = find_sequences(real_data / benchmark, split, names)
-        inputs = [load_input(sequence, detections, camera_motion) for sequence in sequences]
+        inputs = [load_recording(sequence, detections, camera_motion) for sequence in sequences]
         return inputs, {sequence.name: sequence.ground_truth() for sequence in sequences}
 
     def run(tracker, data, camera_motion="file", detections="yolox", names=(), refine=False):
         inputs, truths = load(*data, detections, camera_motion, names)
-        tracks = track_inputs(tracker, inputs)
-        results = dict(
-            zip(truths, refine_inputs(tracks, inputs) if refine else tracks, strict=True)
-        )
+        track = refine_recordings if refine else track_recordings
+        results = dict(zip(truths, track(tracker, inputs), strict=True))
         return score({name: Case(truths[name], results[name]) for name in truths})[COMBINED]
 
     return run

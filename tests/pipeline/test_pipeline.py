@@ -17,7 +17,7 @@ from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline import Pipeline, Source, TrackedFrame, refining
 from cuetrack_jax.pipeline.drawing import TrackPainter, colour_of
-from cuetrack_jax.pipeline.observed import track_observed
+from cuetrack_jax.runtime.recordings import track_recordings
 from tests.pipeline.media import find_squares, squares, texture, write_video
 
 LENGTH = 20
@@ -113,7 +113,7 @@ def test_a_sink_fails_alone_and_is_raised_at_the_end(folder, caplog):
 
 
 def test_a_refiner_that_fails_leaves_the_online_tracks(folder, monkeypatch):
-    monkeypatch.setattr(refining, "refine_observed", lambda *_: 1 / 0)
+    monkeypatch.setattr(refining, "refine_tracks", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         Pipeline(detector=find_squares, out="a.txt", refine=True).run("walk.mp4").finish()
     assert len(read_tracks(folder / "a.txt")) == LENGTH
@@ -151,7 +151,7 @@ def test_a_cut_ends_the_tracks_though_somebody_stands_in_the_same_place(options)
 def test_an_observed_recording_is_tracked_shot_by_shot_too():
     write_video("cut.mp4", walk(0)[:11] + walk(1)[11:])
     observed = Pipeline(detector=find_squares).observe("cut.mp4")
-    (tracks,) = track_observed(load_tracker(DEFAULT_TRACKER), [observed])
+    (tracks,) = track_recordings(load_tracker(DEFAULT_TRACKER), [observed])
     assert tracks.ids.tolist() == [1] * 11 + [2] * 9 and observed.frame_size == (160, 96)
     np.testing.assert_array_equal(observed.detections.frames[tracks.detection_rows], tracks.frames)
 

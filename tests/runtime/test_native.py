@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.core import ranks
+from cuetrack_jax.core import rowwise
 from cuetrack_jax.core.barriers import natively
 from cuetrack_jax.runtime import compiler, engine, programs
 from cuetrack_jax.runtime.devices import own_cpu, sharding_of
@@ -80,7 +80,11 @@ def test_a_cost_may_use_any_operation():
 @pytest.mark.parametrize("size", [5, 300])
 def test_ranks_equal_numpys_either_way(size):
     def all_three(rows, places, index):
-        return ranks.rank(rows), ranks.pair_in_order(rows, places), ranks.invert(index, size + 3)
+        return (
+            rowwise.rank(rows),
+            rowwise.pair_in_order(rows, places),
+            rowwise.invert(index, size + 3),
+        )
 
     rng, jitted = np.random.default_rng(size), jax.jit(all_three)
     for share in 0, 0.05, 0.5, 1:
@@ -129,7 +133,7 @@ class Marked(ct.Tracker):
 
     def step(self, *arguments):
         state, tracks = ct.bytetrack().step(*arguments)
-        return state.noting(mark=jnp.int32(7)), tracks
+        return state.with_arrays(mark=jnp.int32(7)), tracks
 
 
 def test_a_constant_integer_keeps_its_value_even_with_jit_disabled():

@@ -5,8 +5,8 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.io.mot_arrays import from_mot, to_mot
+from cuetrack_jax.recording import guess_seen_frames
 from cuetrack_jax.runtime import compiler, programs
-from cuetrack_jax.runtime.timeline import seen_frames
 from tests import mot
 from tests.scenes import BOX, frames_of, live_ids, scene_table
 
@@ -99,8 +99,8 @@ def test_frames_that_the_detector_never_saw_are_no_misses(step, caplog):
 def test_a_long_gap_among_skipped_frames_still_holds_misses_and_clutter_is_no_pattern():
     counts = np.zeros(31, int)
     counts[[6, 9, 12, 15, 27, 30]] = 1
-    assert seen_frames(counts).tolist() == list(range(0, 31, 3))
-    assert len(seen_frames(np.random.default_rng(0).random(900) < 0.05)) == 900
+    assert guess_seen_frames(counts).tolist() == list(range(0, 31, 3))
+    assert len(guess_seen_frames(np.random.default_rng(0).random(900) < 0.05)) == 900
 
 
 def test_frame_zero_is_kept_and_seven_columns_are_enough():

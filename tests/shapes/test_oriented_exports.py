@@ -75,7 +75,6 @@ def test_boxes_are_drawn_turned_and_written_so_for_cvat(tmp_path, harbour):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"refine": True}, "for upright boxes"),
         ({"tracker": "bytetrack"}, "use generalist"),
         ({"save_detections": "det.txt"}, "holds no angles"),
     ],

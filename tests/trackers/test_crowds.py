@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.core import band
-from cuetrack_jax.core.band import find_band
+from cuetrack_jax.core.assignment import band
+from cuetrack_jax.core.assignment.band import find_band
 from cuetrack_jax.core.corners import Corners
-from cuetrack_jax.trackers.sides import laid_out
+from cuetrack_jax.trackers.stages import laid_out
 from tests import mot
 from tests.scenes import frames_of, padded, scan, scene_table, unpadded_ids
 

@@ -11,7 +11,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.io.tracker_config import load_tracker
-from cuetrack_jax.trackers.run_of_hits import RunOfHits
+from cuetrack_jax.trackers.classic_parts import RunOfHits
 from tests.scenes import BOX
 
 EVERY = ct.TENTATIVE | ct.TRACKED | ct.LOST

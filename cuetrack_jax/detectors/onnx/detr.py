@@ -22,10 +22,10 @@ from cuetrack_jax.detectors.onnx.export import (
 )
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.models.downloads import COMPANION_FILES
 from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.onnx_model import OnnxModel
-from cuetrack_jax.runtime.class_names import ClassNames
 
 _USUAL_SIZE = (640, 640)
 _MOST_CLASSES = 1000  # assumed of a file that does not show how many it has

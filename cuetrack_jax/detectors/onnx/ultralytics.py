@@ -20,8 +20,8 @@ from cuetrack_jax.detectors.onnx.export import (
 )
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.models.onnx_model import OnnxModel
-from cuetrack_jax.runtime.class_names import ClassNames
 
 _USUAL_SIZE = (640, 640)
 _BOX_TASKS = ("detect", "segment", "pose", "obb")

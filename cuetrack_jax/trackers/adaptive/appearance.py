@@ -14,8 +14,7 @@ from jaxtyping import Bool, Float, Int
 from cuetrack_jax.core.appearance import distance, normalise
 from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.lifecycle import Sighting
-from cuetrack_jax.core.ranks import invert, rank
-from cuetrack_jax.core.rowwise import change_rows, map_rows
+from cuetrack_jax.core.rowwise import change_rows, invert, map_rows, rank
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, TRACKED, State
 from cuetrack_jax.trackers.parts import AppearanceModel
@@ -75,7 +74,7 @@ class LearntAppearance(AppearanceModel):
         table, _ = lax.optimization_barrier((state.embeddings, state.per_stream))
         averages = change_rows(blend, table, (sighting.rows, rates), fresh)
         since = held["unembedded"] + sighting.seen.astype(jnp.int32)
-        return state._replace(embeddings=averages).noting(
+        return state._replace(embeddings=averages).with_arrays(
             embedded=count.clip(max=2**30), unembedded=jnp.where(fresh, 0, since.clip(max=2**30))
         )
 
@@ -121,7 +120,7 @@ def _learn_scale(state: State, sighting: Sighting, embeddings: Array, known: Arr
 
     moments = jnp.stack([sum((one**power).sum() for one in apart) for power in (1, 2)]) / _RIVALS
     share = are_others.astype(jnp.float32)
-    return state.noting(
+    return state.with_arrays(
         **averaged("same", same.sum(), count),
         **averaged("different", moments * share, count * share),
     )

@@ -34,7 +34,7 @@ def follow_camera(shape: Shape, state: State, warp: Float[Array, "2 3"]) -> Stat
     else:
         after = moved()
     motion = state.motion._replace(mean=after.mean, velocity=after.velocity)
-    return state._replace(motion=motion).noting(course=after.course, extent=after.extent)
+    return state._replace(motion=motion).with_arrays(course=after.course, extent=after.extent)
 
 
 def _warped(shape: Shape, before: _InPicture, warp: Array) -> _InPicture:

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from cuetrack_jax.core.indexing import joined
-from cuetrack_jax.core.rough import rough_log
+from cuetrack_jax.core.precision import fast_log
 from cuetrack_jax.core.shape import Component, Shape
 from cuetrack_jax.core.turned import wrapped
 
@@ -56,7 +56,7 @@ def along_axes(shape: Shape, values: Sequence[Array] | Array, otherwise: Any) ->
 def as_followed(shape: Shape, components: Sequence[Array] | Array) -> list[Array]:
     """Exact enough for gains only."""
     return [
-        rough_log(components[at]) if kind == "size" else components[at]
+        fast_log(components[at]) if kind == "size" else components[at]
         for at, (kind, _) in enumerate(shape.components)
     ]
 

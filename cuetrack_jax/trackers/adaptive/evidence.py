@@ -87,7 +87,7 @@ class Evidence(LifeCycle):
     def grade(self, state: State, scores: Array) -> tuple[State, Array, Array]:
         scores, learnt = jnp.where(scores >= self.low_score, scores, -1), state.per_stream
         best = jnp.where(learnt["scored_frames"] > 0, learnt["best_score"], scores.max(initial=0))
-        state = state.noting(best_score=best)
+        state = state.with_arrays(best_score=best)
         if saturation.is_watched(state):
             state, scores = saturation.sharpened(state, scores)
         strengths = jnp.minimum(scores / jnp.maximum(best, _LEAST_BEST_SCORE), 1)
@@ -96,7 +96,9 @@ class Evidence(LifeCycle):
 
     def miss(self, state: State, matched: Array) -> State:
         evidence = state.per_track["evidence"] - jnp.where(matched, 0, _MISS_EVIDENCE)
-        state = lifecycle.mark_misses(state, matched).noting(evidence=jnp.maximum(evidence, -1))
+        state = lifecycle.mark_misses(state, matched).with_arrays(
+            evidence=jnp.maximum(evidence, -1)
+        )
         return _without_debtors(state)
 
     def may_start(self, state: State, strengths: Array, levels: Array) -> Array:
@@ -116,7 +118,7 @@ class Evidence(LifeCycle):
         strengths = sighting.strengths - jnp.where(born, doubles, jnp.where(known, 0, strays))
         evidence = jnp.where(born, 0, jnp.maximum(held, -_MOST_DEBT))
         evidence = jnp.minimum(evidence + strengths - self._birth_strength(state), MOST_EVIDENCE)
-        state = state.noting(
+        state = state.with_arrays(
             evidence=jnp.where(seen, evidence, held),
             last_class=jnp.where(seen, sighting.classes, state.per_track["last_class"]),
         )
@@ -171,4 +173,4 @@ def _learn_scores(state: State, lasting: Array, scores: Array) -> State:
     frames = learnt["scored_frames"] + (best >= 0).astype(jnp.float32)
     rate = jnp.where(best >= 0, jnp.maximum(1 / jnp.maximum(frames, 1), _BEST_SCORE_RATE), 0)
     best = learnt["best_score"] + rate * (best - learnt["best_score"])
-    return state.noting(best_score=best, scored_frames=frames)
+    return state.with_arrays(best_score=best, scored_frames=frames)

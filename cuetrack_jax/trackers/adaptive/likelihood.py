@@ -10,18 +10,17 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from cuetrack_jax.core.barriers import stored
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.lifecycle import is_missing
-from cuetrack_jax.core.rough import rough_log
+from cuetrack_jax.core.precision import fast_log
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import State
 from cuetrack_jax.trackers.adaptive import appearance, components, motion, noise
 from cuetrack_jax.trackers.adaptive.components import ByKind
 from cuetrack_jax.trackers.adaptive.evidence import MOST_EVIDENCE
-from cuetrack_jax.trackers.sides import Side
-from cuetrack_jax.trackers.stages import Pairs
+from cuetrack_jax.trackers.stages import Pairs, Side
 
 # How far from a track a detection that does not touch it may lie.
 _REACH_DEVIATIONS = 5.5
@@ -92,7 +91,7 @@ def with_cues(
 
     freshness = 1 / (1 + state.seconds_lost / _FRESH_SECONDS)
     vagueness = sum(
-        weight / 2 * rough_log(variances[at] / _SURE_DEVIATION**2)
+        weight / 2 * fast_log(variances[at] / _SURE_DEVIATION**2)
         for at, weight in enumerate(_VAGUENESS.each(shape))
         if weight
     )
@@ -104,7 +103,7 @@ def with_cues(
         strength=state.per_track["strength"],
         strength_precision=jnp.full_like(reach, noise.strength_precision(state)),
         reach=reach**2,
-        gain=_BASE_GAIN - vagueness + _FRESHNESS_WEIGHT * rough_log(freshness) - doubt,
+        gain=_BASE_GAIN - vagueness + _FRESHNESS_WEIGHT * fast_log(freshness) - doubt,
         freshness=freshness,
         rescue_strength=jnp.where(lost, jnp.float32(jnp.inf), _RESCUE_STRENGTH),
         last_group=last_groups,
@@ -122,7 +121,7 @@ def with_cues(
 
 
 @dataclasses.dataclass(frozen=True)
-class Unlikelihood:
+class MatchCost:
     """The gain as a cost, for a limit of 0. It reads the cues of `with_cues`."""
 
     shape: Shape
@@ -160,10 +159,10 @@ class Unlikelihood:
         in_reach = (overlap > 0) | (sum(of_kind(squares, "centre")) < track.reach)
         # Several short loops keep more of a CPU busy than one long one.
         centre = functools.reduce(jnp.multiply, of_kind(factors, "centre"))
-        centre, details = stored((centre, details))
-        gain = stored(jnp.where(in_reach, gain, -jnp.inf))
-        gain = stored(
-            gain - _CENTRE_WEIGHT * rough_log(centre) - _DETAIL_WEIGHT * rough_log(details)
+        centre, details = barrier((centre, details))
+        gain = barrier(jnp.where(in_reach, gain, -jnp.inf))
+        gain = barrier(
+            gain - _CENTRE_WEIGHT * fast_log(centre) - _DETAIL_WEIGHT * fast_log(details)
         )
         rescued = strength > track.rescue_strength
         rescued &= sum(of_kind(squares, "size")) < _RESCUE_RESIZE**2
@@ -181,7 +180,7 @@ class Unlikelihood:
 
 
 @dataclasses.dataclass(frozen=True)
-class Unlikeness:
+class AppearanceCost:
     """For recovery anywhere in the picture, at a limit of 0. It reads the cues of `with_cues`."""
 
     limit: ArrayLike

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from cuetrack_jax.core import kalman
-from cuetrack_jax.core.barriers import phase, stored
+from cuetrack_jax.core.barriers import barrier, phase
 from cuetrack_jax.core.indexing import joined, stack
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
@@ -118,7 +118,7 @@ class LearntMotion(MotionModel):
         rate = jnp.clip(_COURSE_RATE * dt, 1 / state.hits.clip(1).astype(jnp.float32), 1)[None]
         off_course = motion.velocity - held["course"]
         newborn = self._initiate(shape, measured, _flow(shape, state, sighting, motion))
-        return state._replace(motion=kalman.select(anew, newborn, motion)).noting(
+        return state._replace(motion=kalman.select(anew, newborn, motion)).with_arrays(
             course=choose("course", newborn.velocity, held["course"] + rate * off_course),
             residual=choose("residual", 0, residual),
             extent=choose("extent", extent, jnp.maximum(filtered, shrunk)),
@@ -131,8 +131,8 @@ class LearntMotion(MotionModel):
     def _process_noise(self, shape: Shape, state: State, agility: Agility) -> tuple[Array, Array]:
         """[C, T] each: the variances that a second adds to the means, and to the velocities."""
         held, factors, turning = state.per_track, noise.process_factors(state), noise.turning(state)
-        share = stored(jnp.where(is_missing(state), jnp.float32(_LOST_NOISE), 1))
-        restless = stored(share * jnp.exp(held["log_agility"]) * self.centre_agility**2)
+        share = barrier(jnp.where(is_missing(state), jnp.float32(_LOST_NOISE), 1))
+        restless = barrier(share * jnp.exp(held["log_agility"]) * self.centre_agility**2)
 
         def of_component(at: int, drift: Any, swerve: Any) -> tuple[Array, Array]:
             kind, axis = shape.components[at]
@@ -174,9 +174,9 @@ def variances(shape: Shape, state: State, lost: Array) -> list[Array]:
     """For each component, of each predicted track's next residual, in sizes squared."""
 
     def of_component(own: Array, deviation: float, scale: Array, hidden: Any) -> Array:
-        return stored(jnp.minimum(scale * (own + deviation**2) + hidden, _MOST_DEVIATION**2))
+        return barrier(jnp.minimum(scale * (own + deviation**2) + hidden, _MOST_DEVIATION**2))
 
-    hidden = stored([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
+    hidden = barrier([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
     filters = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape)
     return list(map(of_component, *filters, noise.scales(state), along_axes(shape, hidden, 0)))
 
@@ -186,8 +186,8 @@ def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Arr
     """The measured components, their residuals, and those squared in variances."""
     found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
     model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
-    measured = stored(shape.measure(shape.align(found, model)))
-    residuals = stored(components.differences(shape, measured, state.motion.mean))
+    measured = barrier(shape.measure(shape.align(found, model)))
+    residuals = barrier(components.differences(shape, measured, state.motion.mean))
     spreads = variances(shape, state, sighting.was_missing)
     surprise = [
         residual**2 / (unit**2 * variance)

@@ -85,7 +85,7 @@ def learn(
     rate = jnp.minimum(jnp.maximum(1 / (voted + _PRIOR_VOTES), _TURNING_RATE), most)
     scale = learnt["log_scales"] + step * total(votes(surprise > _MEDIAN_SURPRISE))
     process = learnt["log_process"] + step * _PROCESS_RATE * total(votes(lags) - _SAME_SIGN)
-    return state.noting(
+    return state.with_arrays(
         votes=voted,
         log_scales=scale.clip(*_SCALE_RANGE),
         log_strength_scale=jnp.clip(learnt["log_strength_scale"] + step * strength, *_SCALE_RANGE),

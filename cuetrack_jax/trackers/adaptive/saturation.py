@@ -41,7 +41,7 @@ def sharpened(state: State, scores: Float[Array, " D"]) -> tuple[State, Float[Ar
     extra = (_MOST_POWER - 1) * sign(tops, *_TOP_SHARES) * sign(strays, *_STRAY_SHARES)
     # In the first frame, nothing could have continued a track.
     new = _count(_is_middling(scores) & (state.last_dt >= 0))
-    return state.noting(middling_strays=strays + new), scores * scores.clip(1e-3, 1) ** extra
+    return state.with_arrays(middling_strays=strays + new), scores * scores.clip(1e-3, 1) ** extra
 
 
 def learn(state: State, sighting: Sighting, lasting: Bool[Array, " T"]) -> State:
@@ -52,7 +52,9 @@ def learn(state: State, sighting: Sighting, lasting: Bool[Array, " T"]) -> State
         -_count(continued),
     )
     pairs = zip(_COUNTS, changes, strict=True)
-    return state.noting(**{name: _RETENTION * (state.per_stream[name] + by) for name, by in pairs})
+    return state.with_arrays(
+        **{name: _RETENTION * (state.per_stream[name] + by) for name, by in pairs}
+    )
 
 
 def _is_middling(scores: Array) -> Array:

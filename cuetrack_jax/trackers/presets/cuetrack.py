@@ -8,9 +8,8 @@ from jax import Array
 from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED
+from cuetrack_jax.trackers.appearance_costs import AppearanceFusion, Recovery
 from cuetrack_jax.trackers.costs import OverlapCost
-from cuetrack_jax.trackers.fusion import AppearanceFusion
-from cuetrack_jax.trackers.recovery import Recovery
 from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 

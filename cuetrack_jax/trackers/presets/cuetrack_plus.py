@@ -9,11 +9,10 @@ from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
+from cuetrack_jax.trackers.appearance_costs import AppearanceFusion, Recovery
+from cuetrack_jax.trackers.classic_parts import RunOfHits
 from cuetrack_jax.trackers.costs import OverlapCost
-from cuetrack_jax.trackers.fusion import AppearanceFusion
 from cuetrack_jax.trackers.parts import LifeCycle
-from cuetrack_jax.trackers.recovery import Recovery
-from cuetrack_jax.trackers.run_of_hits import RunOfHits
 from cuetrack_jax.trackers.settings import fraction
 from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker

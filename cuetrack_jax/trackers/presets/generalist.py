@@ -6,18 +6,17 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
-from cuetrack_jax.core.candidates import AllColumns
+from cuetrack_jax.core.assignment.band import AllColumns
 from cuetrack_jax.core.lifecycle import is_missing
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
 from cuetrack_jax.trackers.adaptive.appearance import LearntAppearance, is_in_doubt
 from cuetrack_jax.trackers.adaptive.evidence import Evidence
-from cuetrack_jax.trackers.adaptive.likelihood import Unlikelihood, Unlikeness, with_cues
+from cuetrack_jax.trackers.adaptive.likelihood import AppearanceCost, MatchCost, with_cues
 from cuetrack_jax.trackers.adaptive.motion import LearntMotion, hidden_shares
 from cuetrack_jax.trackers.parts import AppearanceModel, LifeCycle, MotionModel
 from cuetrack_jax.trackers.settings import fraction
-from cuetrack_jax.trackers.sides import Side, costs, entrants, laid_out
 from cuetrack_jax.trackers.solvers import Solver
-from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
+from cuetrack_jax.trackers.stages import HIGH, LOW, Side, Stage, costs, entrants, laid_out
 from cuetrack_jax.trackers.tracker import Tracker
 
 
@@ -46,12 +45,12 @@ class Generalist(Tracker):
     solver: Solver = "auction"  # type: ignore[misc]
 
     def stages(self) -> Sequence[Stage]:
-        cost = Unlikelihood(self.shape, self.caution, self.appearance_weight)
+        cost = MatchCost(self.shape, self.caution, self.appearance_weight)
         everybody = Stage(HIGH | LOW, TENTATIVE | TRACKED | LOST, cost, 0.0, across_classes=True)
         recovery = Stage(
             HIGH,
             TRACKED | LOST,
-            Unlikeness(self.recovery_limit),
+            AppearanceCost(self.recovery_limit),
             limit=0.0,
             needs_embeddings=True,
             across_classes=True,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED
+from cuetrack_jax.trackers.classic_parts import RunOfHits
 from cuetrack_jax.trackers.costs import EmbeddingGiouCost, OverlapCost
 from cuetrack_jax.trackers.parts import LifeCycle
-from cuetrack_jax.trackers.run_of_hits import RunOfHits
 from cuetrack_jax.trackers.stages import HIGH, LOW, Stage
 from cuetrack_jax.trackers.tracker import Tracker
 

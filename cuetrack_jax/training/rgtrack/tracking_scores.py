@@ -9,7 +9,7 @@ from cuetrack_jax.evaluation.scoring import Scores, score
 from cuetrack_jax.io.sequences import SequenceFolder
 from cuetrack_jax.pipeline import Pipeline
 from cuetrack_jax.pipeline.sources import sequence_source
-from cuetrack_jax.runtime.sequences import track_sequences
+from cuetrack_jax.runtime.recordings import track_recordings
 from cuetrack_jax.trackers.presets.rgtrack import RGTrack
 
 
@@ -18,11 +18,10 @@ def tracking_scores(run: Path, sequences: Sequence[SequenceFolder]) -> dict[str,
     pipeline = Pipeline(detector=load_rgtrack_detector(run), reid=None)
     sources = [sequence_source(item, detections=None, camera_motion="auto") for item in sequences]
     observed = [pipeline.observe(source) for source in sources]
-    tables, warps = [one.detections for one in observed], [one.warps for one in observed]
+    bare = [one.replace(detections=one.detections.replace(embeddings=None)) for one in observed]
     scores = {}
-    bare, rates = [table.replace(embeddings=None) for table in tables], [s.fps for s in sequences]
-    for label, fed in (("embeddings on", tables), ("embeddings off", bare)):
-        results = zip(sequences, track_sequences(RGTrack(), fed, rates, warps=warps), strict=True)
+    for label, recordings in (("embeddings on", observed), ("embeddings off", bare)):
+        results = zip(sequences, track_recordings(RGTrack(), recordings), strict=True)
         scores[label] = score(
             {item.name: Case(item.ground_truth(), rows) for item, rows in results}
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.runtime.frames import Frame
 
 Foreign = TypeVar("Foreign")
 
@@ -36,10 +35,10 @@ def foreign_columns(detections: Any) -> Columns:
     return Columns(on_host(boxes), on_host(found.conf), on_host(found.cls), detections.names)
 
 
-def foreign_frame(detections: Any) -> Frame:
-    boxes, scores, classes, _ = foreign_columns(detections)
+def foreign_frame_size(detections: Any) -> tuple[int, int] | None:
+    """The picture's width and height, which an Ultralytics result knows."""
     size = getattr(_alone(detections), "orig_shape", None)
-    return Frame(boxes, scores, classes, frame_size=None if size is None else size[::-1])
+    return None if size is None else size[::-1]
 
 
 def with_ids(detections: Any, ids: np.ndarray) -> Any:

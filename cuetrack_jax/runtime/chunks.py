@@ -1,20 +1,19 @@
 """One recorded table of detections, fed to an engine a chunk at a time."""
 
 import logging
-from typing import Any
 
 import numpy as np
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.frame_index import above_low_score, index_frames
 from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.runtime import wire
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.frames import as_frame_size, check_fps
+from cuetrack_jax.runtime.frames import as_frame_size
 from cuetrack_jax.runtime.results import read_summary
-from cuetrack_jax.runtime.survey import Survey, is_strong, survey
-from cuetrack_jax.runtime.timeline import Timeline, frame_times, timeline
 from cuetrack_jax.runtime.watch import why_no_tracks
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
@@ -24,45 +23,41 @@ logger = logging.getLogger(__name__)
 _PATIENCE = 8  # far frames in a row, before which an origin is sought for each
 
 
-class Recording:
-    """Frames run from 1, or from 0 if the table has a frame 0.
+class Chunks:
+    """Tracks come back in the form that the detections had: a table, or MOT rows."""
 
-    Tracks come back in the form that the detections had: a table, or MOT rows.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        tracker: Tracker,
-        table: Table | MotRows,
-        fps: float,
-        warps: Any,
-        frame_size: Any,
-        room: np.ndarray | None,
-    ) -> None:
-        self._name, self.tracker, self._table = name, tracker, table
+    def __init__(self, tracker: Tracker, recording: Recording, room: np.ndarray | None) -> None:
+        """`room` is where to put the tracks, if they are MOT rows."""
+        table: Table | MotRows = recording.detections
+        self._name, self.tracker, self._table = recording.name, tracker, table
         self._low_score = min(tracker.low_score, tracker.high_score)
         try:
             _check_width(table, tracker.shape)
-            found, self._frame_size = survey(table, self._low_score), as_frame_size(frame_size)
-            self._timeline = timeline_of(table, found, fps, warps)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-        frames, times, _ = self._timeline
-        self._length, self._dts = len(frames), np.diff(times, prepend=times[:1] - 1 / fps)
-        self._rows_before, self._strong_before = found.rows_before, found.strong_before
-        if (total := len(found.rows_before) - 1) > len(frames):
-            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
-            logger.warning(message, name, len(frames), total)
-            steps = np.r_[frames - found.first_frame, total]
-            self._rows_before, self._strong_before = (
-                found.rows_before[steps],
-                found.strong_before[steps],
+            index = index_frames(recording.detections, self._low_score)
+            self._frame_size, self._steps = (
+                as_frame_size(recording.frame_size),
+                recording.steps(index),
             )
-        self._order = None if found.is_sorted else np.argsort(table.frames, kind="stable")
-        self.most_detections, self._best_score = found.most_strong, found.best_score
+        except InputError as error:
+            raise InputError(f"{self._name}: {error}") from None
+        frames, times, _ = self._steps
+        self._length, self._dts = len(frames), np.diff(times, prepend=times[:1] - 1 / recording.fps)
+        self._rows_before, self._kept_before = index.rows_before, index.kept_before
+        total = len(index.rows_before) - 1
+        if recording.seen is None and total > len(frames):
+            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
+            logger.warning(message, self._name, len(frames), total)
+        if recording.seen is not None or total > len(frames):
+            steps = np.r_[frames - index.first_frame, total].clip(max=total)
+            self._rows_before, self._kept_before = (
+                index.rows_before[steps],
+                index.kept_before[steps],
+            )
+        self._cuts = sorted(set(frames.searchsorted(recording.cuts).tolist()), reverse=True)
+        self._order = None if index.is_sorted else np.argsort(table.frames, kind="stable")
+        self.most_detections, self._best_score = index.most_kept, index.best_score
         self.embedding_size = table.embedding_size
-        most = found.strong_before[-1] if isinstance(table, MotRows) else 0
+        most = index.kept_before[-1] if isinstance(table, MotRows) else 0
         self._track_rows = empty_rows(most) if room is None else room[:most]
         self._track_tables: list[Table] = []
         self._position = self._written = self._invalid = 0
@@ -78,11 +73,14 @@ class Recording:
 
     def write_chunk(self, engine: Engine, stream: int) -> None:
         """Writes as many of the next frames as fit."""
-        inputs, warps = engine.store.port.inputs_of(stream), self._timeline.warps
+        if self._cuts and self._cuts[-1] == self._position:
+            self._cuts.pop()
+            engine.end_tracks(stream)
+        inputs, warps = engine.store.port.inputs_of(stream), self._steps.warps
         inputs.frame_size[:], inputs.classed[0] = self._frame_size, 1
         start, end = self._position, self._end_of_chunk(engine.capacity)
-        numbers, rows = self._strong_rows(start, end)
-        counts = self._strong_before[start + 1 : end + 1] - self._strong_before[start:end]
+        numbers, rows = self._kept_rows(start, end)
+        counts = self._kept_before[start + 1 : end + 1] - self._kept_before[start:end]
         boxes = rows.boxes if len(rows) else np.empty((0, engine.columns))  # may have any width
         frames = self._frames_for_one_origin(engine, stream, boxes, rows.scores, counts)
         if frames < len(counts):
@@ -112,11 +110,12 @@ class Recording:
             table = Table(
                 boxes,
                 frames=frames,
-                times=self._timeline.times[self._timeline.frames.searchsorted(frames)],
+                times=self._steps.times[self._steps.frames.searchsorted(frames)],
                 ids=ids,
                 scores=scores,
                 classes=classes,
                 detection_rows=self._chunk_numbers[tracked],
+                shape=self.tracker.shape,
             )
             self._track_tables.append(table)
         self._written += len(tracked)
@@ -131,14 +130,19 @@ class Recording:
             logger.warning("%s: no tracks, because %s", self._name, reason)
         if isinstance(self._table, MotRows):
             return self._track_rows[: self._written]
-        tables = self._track_tables or [Table(np.empty((0, self.tracker.shape.columns)))]
-        return Table.concatenate(tables).replace(class_names=self._table.class_names)
+        shape = self.tracker.shape
+        tables = self._track_tables or [Table(np.empty((0, shape.columns)), shape=shape)]
+        tracks = Table.concatenate(tables)
+        extras = {
+            name: column[tracks.detection_rows] for name, column in self._table.extras.items()
+        }
+        return tracks.replace(class_names=self._table.class_names, extras=extras)
 
     def _end_of_chunk(self, capacity: Capacity) -> int:
-        start, before = self._position, self._strong_before
+        start, before = self._position, self._kept_before
         last_window = before[start] + wire.row_capacity(capacity) - capacity.detections
         end = int(before.searchsorted(last_window, side="right")) - 1
-        return min(end, start + capacity.frames, self._length)
+        return min(end, start + capacity.frames, self._length, *self._cuts[-1:])
 
     def _frames_for_one_origin(
         self, engine: Engine, stream: int, boxes: np.ndarray, scores: np.ndarray, counts: np.ndarray
@@ -154,14 +158,14 @@ class Recording:
         least = 1 + self._futile**2 // _PATIENCE**2
         return next((frame for frame in far if frame >= least), len(counts))
 
-    def _strong_rows(self, start: int, end: int) -> tuple[np.ndarray, Table | MotRows]:
+    def _kept_rows(self, start: int, end: int) -> tuple[np.ndarray, Table | MotRows]:
         """The rows of these steps that the tracker heeds, after their numbers in the table."""
         span = slice(self._rows_before[start], self._rows_before[end])
         numbers = np.arange(span.start, span.stop) if self._order is None else self._order[span]
         rows = self._table[span if self._order is None else numbers]
-        if len(numbers) == self._strong_before[end] - self._strong_before[start]:
+        if len(numbers) == self._kept_before[end] - self._kept_before[start]:
             return numbers, rows
-        kept = np.flatnonzero(is_strong(rows.scores, self._low_score))
+        kept = np.flatnonzero(above_low_score(rows.scores, self._low_score))
         return numbers[kept], rows[kept]
 
 
@@ -171,12 +175,3 @@ def _check_width(table: Table | MotRows, shape: Shape) -> None:
         raise InputError(
             f"rows have {width} numbers, but the tracker follows {shape.name}, of {shape.columns}"
         )
-
-
-def timeline_of(table: Table | MotRows, found: Survey, fps: float, warps: Any) -> Timeline:
-    """A table's own times, if it has any, go before `fps`."""
-    counts, fps = np.diff(found.rows_before), check_fps(fps)
-    places, times = np.arange(len(counts)), None
-    if isinstance(table, Table):
-        times = frame_times(table.frames, table.times, found.first_frame + places)
-    return timeline(found.first_frame, counts, places / fps if times is None else times, warps)

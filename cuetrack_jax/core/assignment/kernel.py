@@ -15,10 +15,10 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Int
 
-from cuetrack_jax.core.auction import Match
+from cuetrack_jax.core.assignment.auction import Match
+from cuetrack_jax.core.assignment.row_auction import best_of
 from cuetrack_jax.core.indexing import NONE
-from cuetrack_jax.core.ranks import invert
-from cuetrack_jax.core.row_auction import best_of
+from cuetrack_jax.core.rowwise import invert
 
 _WARP_GROUP = 128  # threads
 

@@ -13,13 +13,14 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 
-from cuetrack_jax.core.augment import Market, augment
+from cuetrack_jax.core.assignment.augment import Market, augment
+from cuetrack_jax.core.assignment.band import AllColumns, Candidates
 from cuetrack_jax.core.barriers import computed_once
-from cuetrack_jax.core.candidates import AllColumns, Candidates
 from cuetrack_jax.core.indexing import NONE, first, indices, largest_at, take
 from cuetrack_jax.core.precision import as_floats
 from cuetrack_jax.core.varying import varying_like
@@ -140,3 +141,33 @@ def _integer_gains(cost: Array, limit: Array, allowed: Array) -> Array:
     scale = 0.999 * 2**GAIN_BITS / (high - low + margin)
     gain = sum(jnp.round(part * scale).astype(jnp.int32) for part in (high - cost, margin))
     return jnp.where(allowed, jnp.maximum(gain, 1), 0)
+
+
+Span = tuple[ArrayLike, ArrayLike]  # the least and the most that a cost can be
+
+_LEAST_WEIGHT = 2.0**-10  # leaves 13 bits to tell apart the pairs of the least trusted track
+
+
+def integer_gains(
+    cost: Float[Array, " *pairs"], limit: ArrayLike, weights: Array, span: Span | None
+) -> Int[Array, " *pairs"]:
+    """`(limit - cost) * weights` from 1 to below 2**23 for a cost below the limit, and otherwise 0.
+
+    Without a `span`, the costs are searched for theirs.
+    """
+    allowed = cost < limit
+    if span is None:
+        allowed &= cost > -jnp.inf
+        least = cost.min(where=allowed, initial=jnp.inf)
+        most = cost.max(where=allowed, initial=-jnp.inf)
+        rows = allowed.any(axis=1).sum(dtype=jnp.float32)
+        margin = jnp.where(most > least, rows * (most - least), 1 + jnp.abs(most))
+    else:
+        least, most = map(jnp.float32, span)
+        margin = most - least
+    # A limit far above every cost would take the precision that tells the costs apart.
+    limit = jnp.minimum(limit, most + margin)
+    share = (limit - cost) * (weights.clip(_LEAST_WEIGHT, 1) / (limit - least))
+    # The floats from 1 to 2 are evenly spaced, so their bits count steps of 2**-23.
+    steps = (share + 1).view(jnp.int32) - np.float32(1).view(np.int32)
+    return jnp.where(allowed, steps.clip(1, 2**23 - 1), 0)

@@ -1,34 +1,38 @@
-"""Checking and counting a table of detections, a block at a time so that memory stays flat."""
+"""Checks a table of detections and counts its rows by frame, in blocks so that memory is flat."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.mot_arrays import MotRows
-from cuetrack_jax.limits import MAX_CLASS, MAX_FRAMES, SCORE_TOLERANCE, check_detection_count
-from cuetrack_jax.runtime.frames import odd_scores_error
+from cuetrack_jax.limits import (
+    MAX_CLASS,
+    MAX_FRAMES,
+    SCORE_TOLERANCE,
+    check_detection_count,
+    odd_scores_error,
+)
 from cuetrack_jax.table import Table
 
 _BLOCK_ROWS = 32_768
 
 
-class Survey(NamedTuple):
+class FrameIndex(NamedTuple):
     first_frame: int  # 1, or 0 if the table has a frame 0
-    # For each frame and one past the last, how many rows come before it.
+    # For each frame and one past the last, how many rows come before it in frame order.
     rows_before: np.ndarray
-    strong_before: np.ndarray
-    most_strong: int  # in one frame
+    kept_before: np.ndarray  # the same, of the rows that are `above_low_score`
+    most_kept: int  # in one frame
     best_score: float
     is_sorted: bool
 
 
-def is_strong(scores: np.ndarray, low_score: float) -> np.ndarray:
-    """The step would ignore the other rows, so they need no room. NaN stays, to be counted."""
+def above_low_score(scores: np.ndarray, low_score: float) -> np.ndarray:
+    """The rows that a tracker reads. NaN counts as above, so that it is reported as invalid."""
     return ~(scores.astype(np.float32, copy=False) < np.float32(low_score))
 
 
-def survey(table: Table | MotRows, low_score: float) -> Survey:
+def index_frames(table: Table, low_score: float) -> FrameIndex:
     if isinstance(table, Table) and table.classes.max(initial=0) > MAX_CLASS:
         raise InputError(f"has class {table.classes.max()}, and the limit is {MAX_CLASS:,}")
     column = table.frames
@@ -51,11 +55,11 @@ def survey(table: Table | MotRows, low_score: float) -> Survey:
         )
         np.add.at(rows[1:], frames, 1)
         if not span[0] >= np.float32(low_score):
-            np.add.at(weak[1:], frames[~is_strong(scores, low_score)], 1)
-    strong = rows - weak
-    most, first = int(strong.max()), 0 if rows[1] else 1
-    check_detection_count(most, f"frame {strong.argmax() - 1}")
-    return Survey(first, rows.cumsum()[first:], strong.cumsum()[first:], most, best, is_sorted)
+            np.add.at(weak[1:], frames[~above_low_score(scores, low_score)], 1)
+    kept = rows - weak
+    most, first = int(kept.max()), 0 if rows[1] else 1
+    check_detection_count(most, f"frame {kept.argmax() - 1}")
+    return FrameIndex(first, rows.cumsum()[first:], kept.cumsum()[first:], most, best, is_sorted)
 
 
 def _frames(column: np.ndarray, start: int) -> np.ndarray:

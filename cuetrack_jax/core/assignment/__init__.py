@@ -1,0 +1,1 @@
+"""Matching detections to tracks so that the total gain is largest."""
