@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cuetrack_jax.errors import InputError
 
 # The shape of a table that was not told one, by the numbers in a row.
-_USUAL_SHAPES = {2: "points", 3: "points", 4: "boxes", 5: "oriented_boxes", 7: "boxes3d"}
+_USUAL_SHAPES = {2: "points", 3: "points", 4: "boxes", 5: "oriented_boxes", 7: "boxes_3d"}
 _MISSING = {"f": np.nan, "i": -1, "u": 0, "b": False, "U": ""}  # in an extra column, by its kind
 
 
