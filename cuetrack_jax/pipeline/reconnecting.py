@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.pictures import Picture, PictureReader, Pictures
+from cuetrack_jax.io.pictures import PictureReader, Pictures
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,8 @@ def reconnecting(
         cause, count_before = f"{reader.name}: has ended", count
         try:
             with contextlib.closing(reader.read()) as pictures:
-                for number, seconds, image in pictures:
+                for picture in pictures:
+                    number, seconds = picture.number, picture.time
                     if number == 1:
                         outage = time.monotonic() - seen_at
                         start = clock + outage if count else 0
@@ -39,7 +40,7 @@ def reconnecting(
                         logger.warning("%s: is back after %.1f seconds", reader.name, outage)
                     pause, dropped_at = _FIRST_PAUSE, None
                     count, clock, seen_at = count_before + number, start + seconds, time.monotonic()
-                    yield Picture(count, clock, image)
+                    yield picture._replace(number=count, time=clock)
         except InputError as error:
             cause = str(error)
         if unwanted.is_set():

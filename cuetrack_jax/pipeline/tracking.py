@@ -39,7 +39,8 @@ class SourceTracker:
         self._best_score = -np.inf
 
     def __call__(self, observation: Observation) -> TrackedFrame:
-        (number, time, image), warp, cut, detections = observation
+        picture, warp, cut, detections = observation
+        number, time, image = picture.number, picture.time, picture.image
         ended = self._live.end_tracks() if cut else np.empty(0, int)
         try:
             if detections is None:
@@ -77,7 +78,7 @@ class SourceTracker:
 
     def _update(self, observation: Observation, detections: Table) -> tuple[Result, Table]:
         """Also gives the detections with the embeddings that were made for them."""
-        (_, time, image), embed = observation.picture, None
+        time, image, embed = observation.picture.time, observation.picture.image, None
         if self._embed_all:
             detections = self._appearance.embed_all(image, detections)
         else:
