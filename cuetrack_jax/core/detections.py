@@ -72,7 +72,7 @@ class Detections(NamedTuple):
         padded = [xp.pad(column, [(0, after), (0, 0)][: column.ndim]) for column in columns]
         return Detections(*map(jnp.asarray, [*padded, np.int32(max(count - capacity, 0))]))
 
-    def sound(self, shape: Shape) -> Bool[Array, " D"]:
+    def usable(self, shape: Shape) -> Bool[Array, " D"]:
         """The valid rows with a proper shape and a finite score."""
         if self.boxes.shape[-1] != shape.columns:
             raise InputError(
@@ -80,6 +80,8 @@ class Detections(NamedTuple):
                 "if the frame is an empty list, pad it with shape=tracker.shape"
             )
         return barrier(self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores))
+
+    sound = usable
 
 
 def _check_sizes(columns: int, *sizes: tuple[int, ...]) -> None:

@@ -15,7 +15,7 @@ from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.rowwise import invert
 from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.trackers.solvers import Solver, solve
-from cuetrack_jax.trackers.stages import Comparison, Side, Stage, laid_out, pairs_of
+from cuetrack_jax.trackers.stages import Comparison, Features, Stage, laid_out, pairs_of
 
 
 class Association(NamedTuple):
@@ -29,8 +29,8 @@ class Association(NamedTuple):
 @phase
 def associate(
     stages: Sequence[Stage],
-    detections: Side,
-    tracks: Side,
+    detections: Features,
+    tracks: Features,
     review: Callable[[Comparison, Match], Any],
     solver: Solver,
 ) -> Association:

@@ -14,17 +14,17 @@ from cuetrack_jax.core.assignment.row_auction import Offer, Rules
 from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.rowwise import map_rows, row_of
-from cuetrack_jax.trackers.stages import Entrants, Side, Stage, gains
+from cuetrack_jax.trackers.stages import Features, Stage, StageInputs, gains
 
-Columns = tuple[Entrants, Array]  # some tracks, and the slots of their embeddings or NONE
+Columns = tuple[StageInputs, Array]  # some tracks, and the slots of their embeddings or NONE
 
 
 class RowsWithEmbeddings(NamedTuple):
     stage: Stage
-    rows: Entrants
-    columns: Entrants
-    detections: Side
-    tracks: Side
+    rows: StageInputs
+    columns: StageInputs
+    detections: Features
+    tracks: Features
 
     def rules(self, among: Callable[..., Rules]) -> Rules:
         """`among` is `row_auction.among_all`, or its like for a crowd."""

@@ -1,6 +1,8 @@
-"""Frozen dataclasses of settings that are pytrees: numbers are leaves, the rest is structure."""
+"""The base class of trackers and their parts: a frozen dataclass that is also a pytree."""
 
+import copy
 import dataclasses
+import functools
 import inspect
 import math
 import numbers
@@ -8,6 +10,7 @@ import typing
 from typing import Any, ClassVar, Literal, Self
 
 import jax
+import numpy as np
 
 from cuetrack_jax.errors import InputError, reject_unknown
 
@@ -15,29 +18,43 @@ _PLAIN_TYPES = {"float": float, "int": int, "bool": bool}
 
 
 def fraction(default: float) -> Any:
-    """A setting that lies in 0..1."""
+    """Declares a setting that must lie in 0..1."""
     return dataclasses.field(default=default, metadata={"most": 1})
 
 
-@dataclasses.dataclass(frozen=True, init=False)
+@dataclasses.dataclass(frozen=True, init=False, eq=False)
 class Settings:
-    """Each subclass is a frozen dataclass whose `float` and `int` fields are pytree leaves.
+    """Every subclass becomes a frozen dataclass and a pytree.
 
-    A field whose default is itself `Settings` is a part. Its settings are read and changed as if
-    they were the whole's own.
+    Its leaves are the `float` and `int` fields, and any field that holds arrays: an array, a
+    dictionary of weights, or a Flax NNX module. These can be differentiated, and changed without
+    compiling again. All other fields are static.
+
+    A field whose default is itself `Settings` is a part. A part's settings can be read and
+    changed as if they belonged to the whole.
+
+    >>> class Scaled(Settings):
+    ...     limit: float = 0.5
+    ...     weights: jax.Array = np.ones(2)
+    >>> jax.tree.leaves(Scaled(limit=0.7))
+    [0.7, array([1., 1.])]
     """
 
     _types: ClassVar[dict[str, Any]]
     _parts: ClassVar[list[str]]
+    _dynamic: ClassVar[tuple[str, ...]]  # the fields that hold leaves; each instance has its own
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, init=False, kw_only=True)  # type: ignore[call-overload]
-        fields = dataclasses.fields(cls)
+        for name, hint in inspect.get_annotations(cls).items():
+            default = vars(cls).get(name)  # a dataclass refuses one that it cannot hash
+            if type(default).__hash__ is None and "ClassVar" not in str(hint):
+                factory = functools.partial(copy.copy, default)
+                setattr(cls, name, dataclasses.field(default_factory=factory))
+        dataclasses.dataclass(cls, frozen=True, init=False, eq=False, kw_only=True)  # type: ignore[call-overload]
         cls._types = _field_types(cls)
-        cls._parts = [field.name for field in fields if isinstance(field.default, Settings)]
-        numeric = [name for name, kind in cls._types.items() if kind in (float, int)]
-        _register(cls, leaves=[*numeric, *cls._parts])
+        cls._parts = [f.name for f in dataclasses.fields(cls) if isinstance(f.default, Settings)]
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
+        jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
 
     def __init__(self, **settings: Any) -> None:
         values = _defaults(type(self)) | {k: v for k, v in settings.items() if k in self._types}
@@ -54,10 +71,20 @@ class Settings:
             raise InputError(f"{', '.join(sorted(missing))} must be given")
         self.__dict__.update(values)
         self.__post_init__()
+        numeric = [name for name, kind in self._types.items() if kind in (float, int)]
+        others = [n for n in self._types if n not in numeric and _has_leaves(n, getattr(self, n))]
+        self.__dict__["_dynamic"] = (*numeric, *others)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             _check(field, self._types[field.name], getattr(self, field.name))
+
+    def __eq__(self, other: object) -> bool:
+        (ours, structure), (theirs, other_structure) = map(jax.tree.flatten, (self, other))
+        return structure == other_structure and all(map(np.array_equal, ours, theirs))  # type: ignore[operator]
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __getattr__(self, name: str) -> Any:
         for part in self.parts.values():
@@ -82,7 +109,7 @@ class Settings:
 
 
 def _field_types(cls: type) -> dict[str, Any]:
-    """Under `from __future__ import annotations` they are text, which may name local types."""
+    """Resolves annotations that are text, as under `from __future__ import annotations`."""
     written = {field.name: field.type for field in dataclasses.fields(cls)}
     try:
         resolved = typing.get_type_hints(cls)
@@ -102,7 +129,7 @@ def _defaults(cls: type) -> dict[str, Any]:
 
 
 def _signature(cls: type[Settings]) -> inspect.Signature:
-    """So that `help` lists the parts' settings too."""
+    """The constructor's signature for `help`, with the parts' settings included."""
     own = _defaults(cls)
     theirs = [item for part in cls._parts for item in own.pop(part).settings.items()]
     return inspect.Signature(
@@ -113,23 +140,40 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
     )
 
 
-def _register(cls: type[Settings], leaves: list[str]) -> None:
-    structure = [name for name in cls._types if name not in leaves]
+def _flatten(settings: Settings) -> tuple[list, tuple]:
+    values, dynamic = vars(settings), settings._dynamic
+    static = tuple((name, values[name]) for name in settings._types if name not in dynamic)
+    return [(jax.tree_util.GetAttrKey(name), values[name]) for name in dynamic], (dynamic, static)
 
-    def flatten(settings: Settings) -> tuple[list, tuple]:
-        children = [(jax.tree_util.GetAttrKey(name), getattr(settings, name)) for name in leaves]
-        return children, tuple(getattr(settings, name) for name in structure)
 
-    def unflatten(choices: tuple, children: Any) -> Settings:
-        settings = object.__new__(cls)  # unchecked: inside a transformation a leaf can be anything
-        settings.__dict__.update(zip([*structure, *leaves], [*choices, *children], strict=True))
-        return settings
+def _unflatten(cls: type[Settings], structure: tuple, children: Any) -> Settings:
+    dynamic, static = structure
+    settings = object.__new__(cls)  # unchecked: inside a transformation a leaf can be anything
+    vars(settings).update([*static, *zip(dynamic, children, strict=True)], _dynamic=dynamic)
+    return settings
 
-    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+def _has_leaves(name: str, value: Any) -> bool:
+    """Whether a field is a part or holds arrays. Arrays that JAX cannot reach are an error."""
+    if isinstance(value, Settings):
+        return True
+    leaves = jax.tree.leaves(value)
+    for leaf in leaves:
+        fields = dataclasses.fields(leaf) if dataclasses.is_dataclass(leaf) else ()
+        if any(map(_is_array, jax.tree.leaves([getattr(leaf, f.name, None) for f in fields]))):
+            raise InputError(
+                f"{name} holds arrays in a {type(leaf).__name__}, which is not a pytree; "
+                "decorate that class with jax.tree_util.register_dataclass"
+            )
+    return any(map(_is_array, leaves))
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | jax.Array)
 
 
 def _check(field: dataclasses.Field, kind: Any, value: Any) -> None:
-    """Looks at plain values only: a number may also be a traced array."""
+    """Rejects a value of the wrong type or range. Arrays pass, since they may be traced."""
     if kind in (float, int):
         most = field.metadata.get("most", math.inf)
         if isinstance(value, str | list | dict | None) or (

@@ -22,13 +22,13 @@ from cuetrack_jax.core.varying import varying_axes
 from cuetrack_jax.trackers.embedded_rows import RowsWithEmbeddings
 from cuetrack_jax.trackers.stages import (
     NO_DETECTION,
-    Side,
+    Features,
     Stage,
-    entrants,
     gains,
     is_pairwise,
     laid_out,
     least_apart,
+    stage_inputs,
 )
 
 _MOST_WITHOUT_WINDOWS = 128  # slots
@@ -37,7 +37,7 @@ Solver = Literal["auction", "kernel"]
 
 
 def solve(
-    stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match, solver: Solver
+    stages: Sequence[Stage], detections: Features, tracks: Features, so_far: Match, solver: Solver
 ) -> Match:
     """`so_far`, with what the stages match of its leftovers. Rows are detections."""
     has_embeddings = tracks.embeddings.size > 0
@@ -58,7 +58,9 @@ def solve(
     )
 
 
-def _by_matrices(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+def _by_matrices(
+    stages: Sequence[Stage], detections: Features, tracks: Features, so_far: Match
+) -> Match:
     def among(candidates: Candidates) -> Match:
         distances = None
         if has_embeddings:
@@ -67,7 +69,7 @@ def _by_matrices(stages: Sequence[Stage], detections: Side, tracks: Side, so_far
             distances = jnp.where(known, jnp.maximum(1 - similarity, 0), jnp.inf)
 
         def of_stage(stage: Stage) -> Array:
-            sides = laid_out(candidates, *entrants(stage, detections, tracks))
+            sides = laid_out(candidates, *stage_inputs(stage, detections, tracks))
             return gains(stage, *sides, distances)
 
         sums = [functools.reduce(jnp.add, map(of_stage, group)) for group in _independent(stages)]
@@ -97,14 +99,16 @@ def _independent(stages: Sequence[Stage]) -> list[list[Stage]]:
     return groups
 
 
-def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+def _row_by_row(
+    stages: Sequence[Stage], detections: Features, tracks: Features, so_far: Match
+) -> Match:
     has_embeddings, size = tracks.embeddings.size > 0, len(tracks.kinds)
     windows = None
     if natively.value and size > _MOST_WITHOUT_WINDOWS:
         windows = find_windows(detections.reach, tracks.reach, tracks.kinds != 0)
 
     def solve_one(stage: Stage, so_far: Match) -> Match:
-        rows, columns = entrants(stage, detections, tracks, so_far)
+        rows, columns = stage_inputs(stage, detections, tracks, so_far)
         among = row_auction.among_all
         if windows is not None and not stage.overrules:
             is_local = jnp.less_equal(stage.limit, least_apart(stage.cost, has_embeddings))
@@ -120,9 +124,11 @@ def _row_by_row(stages: Sequence[Stage], detections: Side, tracks: Side, so_far:
     return so_far
 
 
-def _in_kernel(stages: Sequence[Stage], detections: Side, tracks: Side, so_far: Match) -> Match:
+def _in_kernel(
+    stages: Sequence[Stage], detections: Features, tracks: Features, so_far: Match
+) -> Match:
     for stage in stages:
-        rows, columns = entrants(stage, detections, tracks, so_far)
+        rows, columns = stage_inputs(stage, detections, tracks, so_far)
         gain, used = functools.partial(gains, stage), rows.keys != NO_DETECTION
         match = kernel.maximise_in_kernel(gain, rows, columns, used)
         so_far = jax.tree.map(jnp.maximum, so_far, match)

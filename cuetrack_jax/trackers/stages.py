@@ -69,7 +69,7 @@ def least_apart(cost: Cost, has_embeddings: bool) -> ArrayLike:
 NO_DETECTION, NO_TRACK = -(2**31), 1 - 2**31  # equal to no class, nor to each other
 
 
-class Side(NamedTuple):
+class Features(NamedTuple):
     """The detections or the tracks, as association sees them."""
 
     geometry: Any
@@ -89,7 +89,7 @@ class Comparison(NamedTuple):
     candidates: Candidates
 
 
-class Entrants(NamedTuple):
+class StageInputs(NamedTuple):
     """What a stage reads of a side."""
 
     keys: Array  # equal for the pairs that the stage admits, so that each needs one comparison
@@ -99,16 +99,16 @@ class Entrants(NamedTuple):
     cues: Any
 
 
-def entrants(
-    stage: Stage, detections: Side, tracks: Side, so_far: Match | None = None
-) -> tuple[Entrants, Entrants]:
-    def of_side(side: Side, kinds: int, partners: Any, otherwise: int) -> Entrants:
+def stage_inputs(
+    stage: Stage, detections: Features, tracks: Features, so_far: Match | None = None
+) -> tuple[StageInputs, StageInputs]:
+    def of_side(side: Features, kinds: int, partners: Any, otherwise: int) -> StageInputs:
         takes_part = (side.kinds & kinds != 0) & (partners == NONE)
         if stage.needs_embeddings:
             takes_part &= side.embedded
         groups = 0 if stage.across_classes else side.groups
         keys = computed_once(jnp.where(takes_part, groups, jnp.int32(otherwise)))
-        return Entrants(keys, side.geometry, side.groups, side.weights, side.cues)
+        return StageInputs(keys, side.geometry, side.groups, side.weights, side.cues)
 
     columns, rows = (NONE, NONE) if so_far is None else so_far[:2]
     return (
@@ -121,7 +121,9 @@ def laid_out(candidates: Candidates, rows: Any, columns: Any) -> tuple[Any, Any]
     return jax.tree.map(candidates.of_rows, rows), jax.tree.map(candidates.of_columns, columns)
 
 
-def pairs_of(rows: Entrants | Side, columns: Entrants | Side, distances: Any = None) -> Pairs:
+def pairs_of(
+    rows: StageInputs | Features, columns: StageInputs | Features, distances: Any = None
+) -> Pairs:
     if distances is None:
         distances = jnp.full([1] * rows.groups.ndim, jnp.inf, jnp.float32)
     return Pairs(
@@ -135,18 +137,18 @@ def pairs_of(rows: Entrants | Side, columns: Entrants | Side, distances: Any = N
     )
 
 
-def costs(stage: Stage, rows: Entrants, columns: Entrants, distances: Any = None) -> Array:
+def costs(stage: Stage, rows: StageInputs, columns: StageInputs, distances: Any = None) -> Array:
     """inf for the pairs that the stage does not admit."""
     cost = jnp.asarray(stage.cost(pairs_of(rows, columns, distances)), jnp.float32)
     return jnp.where(rows.keys == columns.keys, cost, jnp.inf)
 
 
-def gains(stage: Stage, rows: Entrants, columns: Entrants, distances: Any = None) -> Array:
+def gains(stage: Stage, rows: StageInputs, columns: StageInputs, distances: Any = None) -> Array:
     cost, span = costs(stage, rows, columns, distances), getattr(stage.cost, "span", None)
     return integer_gains(cost, stage.limit, columns.weights, span)
 
 
-def appearance_distances(detections: Side, tracks: Side) -> Float[Array, "D T"] | None:
+def appearance_distances(detections: Features, tracks: Features) -> Float[Array, "D T"] | None:
     """Cosine distances, or inf where either has no embedding; None for a state without any."""
     if not tracks.embeddings.size:
         return None
@@ -155,8 +157,15 @@ def appearance_distances(detections: Side, tracks: Side) -> Float[Array, "D T"] 
     return jnp.where(known, jnp.maximum(1 - similarity, 0), jnp.inf)
 
 
-def stage_gains(stage: Stage, detections: Side, tracks: Side) -> Float[Array, "D T"]:
+def stage_costs(stage: Stage, detections: Features, tracks: Features) -> Float[Array, "D T"]:
+    """The cost of every pair; inf where the stage does not admit it."""
+    inputs = laid_out(AllColumns(len(tracks.kinds)), *stage_inputs(stage, detections, tracks))
+    return costs(stage, *inputs, appearance_distances(detections, tracks))
+
+
+def stage_gains(stage: Stage, detections: Features, tracks: Features) -> Float[Array, "D T"]:
     """The gain of every pair in the cost's own unit; -inf where the stage does not admit it."""
-    sides = laid_out(AllColumns(len(tracks.kinds)), *entrants(stage, detections, tracks))
-    distances = appearance_distances(detections, tracks)
-    return (stage.limit - costs(stage, *sides, distances)) * tracks.weights[None]
+    return (stage.limit - stage_costs(stage, detections, tracks)) * tracks.weights[None]
+
+
+Side, entrants = Features, stage_inputs
