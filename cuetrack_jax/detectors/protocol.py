@@ -28,6 +28,8 @@ class Detector(abc.ABC):
     # It only grows.
     class_names: tuple[str, ...]
     oriented = False  # whether its rows are those of `ct.OrientedBoxes`
+    # The height and width that frames are scaled to fit. None for a user's own detector.
+    input_size: tuple[int, int] | None = None
 
     @abc.abstractmethod
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:

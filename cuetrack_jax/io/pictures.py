@@ -1,9 +1,9 @@
 """The pictures of a video, camera or folder of images, whatever is behind them."""
 
+import abc
 import dataclasses
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,75 @@ from cuetrack_jax.errors import InputError
 MAX_IMAGE_SIDE = 16_384  # pixels; 8K video has 7,680
 
 
-class Picture(NamedTuple):
-    number: int  # from 1
-    time: float  # seconds since the first picture
-    image: np.ndarray  # [H, W, 3] RGB bytes
+class Pixels(abc.ABC):
+    """A picture as it was decoded. Each conversion is made on first use, and kept."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.size = width, height
+        self._greys: dict[int, np.ndarray] = {}
+
+    @property
+    @abc.abstractmethod
+    def image(self) -> np.ndarray:
+        """[H, W, 3] RGB bytes."""
+
+    def grey(self, long_side: int) -> np.ndarray:
+        if long_side not in self._greys:
+            scale = min(long_side / max(self.size), 1)
+            width, height = (max(round(side * scale), 1) for side in self.size)
+            self._greys[long_side] = self._shrunk_luma(width, height)
+        return self._greys[long_side]
+
+    def _shrunk_luma(self, width: int, height: int) -> np.ndarray:
+        import cv2  # only where it is used: it needs libGL, which servers lack
+
+        return shrink(cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY), width, height)
+
+
+class RgbPixels(Pixels):
+    def __init__(self, image: np.ndarray) -> None:
+        super().__init__(image.shape[1], image.shape[0])
+        self._image = image
+
+    @property
+    def image(self) -> np.ndarray:
+        return self._image
+
+
+class Picture:
+    """One frame of a source. Its colours are converted only if `image` is read."""
+
+    def __init__(self, number: int, time: float, image: np.ndarray | Pixels) -> None:
+        self.number = number  # from 1
+        self.time = time  # seconds since the first picture
+        self._pixels = image if isinstance(image, Pixels) else RgbPixels(image)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self._pixels.size
+
+    @property
+    def image(self) -> np.ndarray:
+        """[H, W, 3] RGB bytes."""
+        return self._pixels.image
+
+    def grey(self, long_side: int) -> np.ndarray:
+        """[h, w] brightness as bytes, averaged down to at most `long_side` pixels a side."""
+        return self._pixels.grey(long_side)
+
+    def at(self, number: int, time: float) -> "Picture":
+        """The same pixels, as another frame."""
+        return Picture(number, time, self._pixels)
+
+
+def shrink(plane: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Averages a [H, W] plane down. Halving repeatedly is four times as fast as one INTER_AREA."""
+    import cv2
+
+    while plane.shape[1] >= 2 * width and plane.shape[0] >= 2 * height:
+        plane = cv2.resize(plane, (plane.shape[1] // 2, plane.shape[0] // 2))
+    return cv2.resize(plane, (width, height))
 
 
 Pictures = Generator[Picture, None, None]
@@ -42,7 +107,7 @@ class PictureReader:
         def read() -> Pictures:
             for picture in self.read():
                 if picture.number >= first:
-                    yield picture._replace(number=picture.number - first + 1)
+                    yield picture.at(picture.number - first + 1, picture.time)
                 if picture.number == last:
                     return
             raise InputError(f"{(*self.files, self.name)[0]}: ends before frame {last}")
@@ -54,7 +119,7 @@ class PictureReader:
 
         def read() -> Pictures:
             for picture in self.read():
-                yield picture._replace(time=(picture.number - 1) / fps)
+                yield picture.at(picture.number, (picture.number - 1) / fps)
 
         return dataclasses.replace(self, fps=fps, read=read)
 

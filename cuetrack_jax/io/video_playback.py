@@ -1,10 +1,18 @@
 """When, and which way up, a player would show each decoded frame."""
 
+import functools
+import threading
+
 import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
-from cuetrack_jax.io.pictures import check_image_size
+from cuetrack_jax.io.pictures import Pixels, check_image_size, shrink
+
+# Their first plane is the brightness, a byte a pixel.
+_FORMATS_WITH_LUMA_BYTES = frozenset(
+    ["nv12", "nv21", *(f"{kind}{n}p" for kind in ("yuv", "yuvj") for n in (411, 420, 422, 444))]
+)
 
 
 class Clock:
@@ -28,23 +36,19 @@ class Clock:
 
 
 class Display:
-    """Call with each decoded frame for its RGB bytes: with square pixels, turned and mirrored."""
+    """Call with each decoded frame for its pixels as shown: square, turned and mirrored."""
 
     def __init__(self, stream: av.VideoStream, label: str, square_pixels: bool) -> None:
         self._stream, self._label, self._square_pixels = stream, label, square_pixels
-        self._reformatter = VideoReformatter()
+        self._converter = _Converter()
         self._stored_size: tuple[int, int] | None = None
         self._width = 0
         self._matrix: np.ndarray = np.eye(2)
 
-    def __call__(self, frame: av.VideoFrame) -> np.ndarray:
+    def __call__(self, frame: av.VideoFrame) -> Pixels:
         if (frame.width, frame.height) != self._stored_size:
             self._adapt(frame)
-        image = self._reformatter.reformat(frame, self._width, frame.height, "rgb24").to_ndarray()
-        (a, b), (c, d) = self._matrix  # A stored (x, y) is shown at (ax + cy, bx + dy).
-        if abs(b) > abs(a):
-            image, a, d = image.swapaxes(0, 1), c, b
-        return np.ascontiguousarray(image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+        return _FramePixels(frame, self._width, self._matrix, self._converter)
 
     def _adapt(self, frame: av.VideoFrame) -> None:
         # The container's word holds for the size that the video starts with.
@@ -56,3 +60,55 @@ class Display:
         # Phones store the sensor's picture, and a turn or flip to apply to it.
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
             self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+
+
+class _Converter:
+    """Converts one video's frames to RGB, from any thread."""
+
+    def __init__(self) -> None:
+        self._reformatter, self._lock = VideoReformatter(), threading.Lock()
+
+    def __call__(self, frame: av.VideoFrame, width: int) -> np.ndarray:
+        with self._lock:
+            return self._reformatter.reformat(frame, width, None, "rgb24", threads=1).to_ndarray()
+
+
+class _FramePixels(Pixels):
+    """`width` is the frame's with square pixels. By the `matrix` [[a, b], [c, d]], a stored (x, y)
+    is shown at (ax + cy, bx + dy)."""
+
+    def __init__(
+        self, frame: av.VideoFrame, width: int, matrix: np.ndarray, converter: _Converter
+    ) -> None:
+        self._frame, self._width, self._convert = frame, width, converter
+        (a, b), (c, d) = matrix.tolist()
+        self._turned = abs(b) > abs(a)
+        across, down = (c, b) if self._turned else (a, d)
+        self._flips = np.s_[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+        super().__init__(*((frame.height, width) if self._turned else (width, frame.height)))
+
+    @functools.cached_property
+    def image(self) -> np.ndarray:
+        return self._upright(self._convert(self._frame, self._width))
+
+    def _shrunk_luma(self, width: int, height: int) -> np.ndarray:
+        frame = self._frame
+        if frame.format.name not in _FORMATS_WITH_LUMA_BYTES:
+            return super()._shrunk_luma(width, height)
+        plane = frame.planes[0]
+        strides = plane.line_size, 1
+        luma = np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=strides)
+        small = shrink(luma, *((height, width) if self._turned else (width, height)))
+        is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
+        return self._upright(small if is_full else _to_full_range(small))
+
+    def _upright(self, stored: np.ndarray) -> np.ndarray:
+        turned = stored.swapaxes(0, 1) if self._turned else stored
+        return np.ascontiguousarray(turned[self._flips])
+
+
+def _to_full_range(luma: np.ndarray) -> np.ndarray:
+    """Video's black is 16 and its white 235."""
+    import cv2
+
+    return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)

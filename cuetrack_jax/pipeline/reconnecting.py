@@ -40,7 +40,7 @@ def reconnecting(
                         logger.warning("%s: is back after %.1f seconds", reader.name, outage)
                     pause, dropped_at = _FIRST_PAUSE, None
                     count, clock, seen_at = count_before + number, start + seconds, time.monotonic()
-                    yield picture._replace(number=count, time=clock)
+                    yield picture.at(count, clock)
         except InputError as error:
             cause = str(error)
         if unwanted.is_set():

@@ -219,3 +219,21 @@ def test_a_silent_camera_holds_up_nobody_and_a_fast_one_drops_frames():
             time.sleep(0.05)
     assert order[:5] == [recording] * 5
     assert camera.dropped > 0 and order.count(camera) + camera.dropped == 5000
+
+
+@pytest.mark.parametrize(
+    ("turn", "pixels"), [(0, "yuv420p"), (90, "yuvj420p"), (180, "yuv420p10le")]
+)
+def test_a_small_grey_picture_is_the_image_averaged_down(tmp_path, turn, pixels):
+    def prepare(stream):
+        stream.pix_fmt = pixels
+        stream.set_display_rotation(turn)
+
+    images = [texture(size=(322, 182), grain=32) // 2 + 60]
+    (picture,) = frames_of(write_video(tmp_path / "a.mp4", images, prepare=prepare))
+    grey = picture.grey(64)
+    assert picture.size == picture.image.shape[1::-1] and max(grey.shape) == 64
+    luma = cv2.cvtColor(picture.image, cv2.COLOR_RGB2GRAY)
+    expected = cv2.resize(luma, grey.shape[::-1], interpolation=cv2.INTER_AREA)
+    np.testing.assert_allclose(grey, expected, atol=4)
+    assert picture.grey(1000).shape == luma.shape
