@@ -160,6 +160,22 @@ class LiveTracker:
             self._engine.set_states({0: None})
             self._clock = None
 
+    def checkpoint(self) -> tuple:
+        """The present state, for `restore`. It takes microseconds, and stays in memory."""
+        with self._lock:
+            kept = self._clock, self._frame_size, dict(self._names.names)
+            return self._engine.capacity, self._engine.store.packed(), self.origin, kept
+
+    def restore(self, checkpoint: tuple) -> None:
+        """Takes back every call since `checkpoint`, which can be used again."""
+        with self._lock:
+            capacity, packed, origin, (self._clock, self._frame_size, names) = checkpoint
+            if capacity != self._engine.capacity:
+                self._engine._allocate(capacity)
+            self._engine.store.set_packed(packed)
+            self._engine.origins.set(0, origin)
+            self._names = ClassNames(names)
+
     def save(self, path: str | os.PathLike) -> None:
         write_snapshot(Path(path), self.__getstate__())
 
