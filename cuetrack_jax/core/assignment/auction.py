@@ -8,7 +8,7 @@ are left to the path search.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -56,13 +56,19 @@ def auction(
     if cost.size == 0:
         return Match.empty(*cost.shape)
     limit = jnp.asarray(limit, cost.dtype)
-    allowed = jnp.isfinite(cost) & (cost < limit)
+    allowed = allowed_pairs(cost, row_mask, column_mask) & (cost < limit)
+    gain = _integer_gains(cost, limit, allowed)
+    return maximise(gain, AllColumns(cost.shape[1]), allowed.any(axis=1), allowed.any(axis=0))
+
+
+def allowed_pairs(matrix: Array, row_mask: Any, column_mask: Any) -> Bool[Array, "N M"]:
+    """The finite entries whose row and column no mask excludes."""
+    allowed = jnp.isfinite(matrix)
     if row_mask is not None:
         allowed &= jnp.asarray(row_mask, bool)[:, None]
     if column_mask is not None:
         allowed &= jnp.asarray(column_mask, bool)[None]
-    gain = _integer_gains(cost, limit, allowed)
-    return maximise(gain, AllColumns(cost.shape[1]), allowed.any(axis=1), allowed.any(axis=0))
+    return allowed
 
 
 def maximise_in_turn(
