@@ -17,24 +17,31 @@ class Pixels(abc.ABC):
 
     def __init__(self, width: int, height: int) -> None:
         self.size = width, height
-        self._greys: dict[int, np.ndarray] = {}
+        self._shrunk: dict[tuple[int, int, int], np.ndarray] = {}
 
     @property
     @abc.abstractmethod
     def image(self) -> np.ndarray:
         """[H, W, 3] RGB bytes."""
 
-    def grey(self, long_side: int) -> np.ndarray:
-        if long_side not in self._greys:
-            scale = min(long_side / max(self.size), 1)
-            width, height = (max(round(side * scale), 1) for side in self.size)
-            self._greys[long_side] = self._shrunk_luma(width, height)
-        return self._greys[long_side]
+    def shrunk(self, plane: int, long_side: int) -> np.ndarray:
+        """Plane 0 is the brightness (Y), and 1 and 2 are the colour (U and V)."""
+        scale = min(long_side / max(self.size), 1)
+        width, height = (max(round(side * scale), 1) for side in self.size)
+        if plane:
+            width, height = max(width // 2, 1), max(height // 2, 1)
+        if (plane, width, height) not in self._shrunk:
+            self._shrunk[plane, width, height] = self._shrink_plane(plane, width, height)
+        return self._shrunk[plane, width, height]
 
-    def _shrunk_luma(self, width: int, height: int) -> np.ndarray:
+    def _shrink_plane(self, plane: int, width: int, height: int) -> np.ndarray:
         import cv2  # only where it is used: it needs libGL, which servers lack
 
-        return shrink(cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY), width, height)
+        if plane == 0:
+            return shrink(cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY), width, height)
+        _, v, u = cv2.split(cv2.cvtColor(shrink(self.image, width, height), cv2.COLOR_RGB2YCrCb))
+        self._shrunk[1, width, height], self._shrunk[2, width, height] = u, v
+        return u if plane == 1 else v
 
 
 class RgbPixels(Pixels):
@@ -67,7 +74,11 @@ class Picture:
 
     def grey(self, long_side: int) -> np.ndarray:
         """[h, w] brightness as bytes, averaged down to at most `long_side` pixels a side."""
-        return self._pixels.grey(long_side)
+        return self._pixels.shrunk(0, long_side)
+
+    def planes(self, long_side: int) -> list[np.ndarray]:
+        """`grey(long_side)`, and the colour planes U and V at half that size."""
+        return [self._pixels.shrunk(plane, long_side) for plane in range(3)]
 
     def at(self, number: int, time: float) -> "Picture":
         """The same pixels, as another frame."""
@@ -75,7 +86,7 @@ class Picture:
 
 
 def shrink(plane: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Averages a [H, W] plane down. Halving repeatedly is four times as fast as one INTER_AREA."""
+    """Averages a picture down. Halving repeatedly is four times as fast as one INTER_AREA."""
     import cv2
 
     while plane.shape[1] >= 2 * width and plane.shape[0] >= 2 * height:

@@ -9,10 +9,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from cuetrack_jax.io.pictures import Pixels, check_image_size, shrink
 
-# Their first plane is the brightness, a byte a pixel.
-_FORMATS_WITH_LUMA_BYTES = frozenset(
-    ["nv12", "nv21", *(f"{kind}{n}p" for kind in ("yuv", "yuvj") for n in (411, 420, 422, 444))]
-)
+_FORMATS_WITH_BYTE_PLANES = {f"{kind}{n}p" for kind in ("yuv", "yuvj") for n in (420, 422, 444)}
 
 
 class Clock:
@@ -91,16 +88,16 @@ class _FramePixels(Pixels):
     def image(self) -> np.ndarray:
         return self._upright(self._convert(self._frame, self._width))
 
-    def _shrunk_luma(self, width: int, height: int) -> np.ndarray:
+    def _shrink_plane(self, plane: int, width: int, height: int) -> np.ndarray:
         frame = self._frame
-        if frame.format.name not in _FORMATS_WITH_LUMA_BYTES:
-            return super()._shrunk_luma(width, height)
-        plane = frame.planes[0]
-        strides = plane.line_size, 1
-        luma = np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), strides=strides)
-        small = shrink(luma, *((height, width) if self._turned else (width, height)))
+        if frame.format.name not in _FORMATS_WITH_BYTE_PLANES:
+            return super()._shrink_plane(plane, width, height)
+        stored = frame.planes[plane]
+        shape, strides = (stored.height, stored.width), (stored.line_size, 1)
+        values = np.ndarray(shape, np.uint8, memoryview(stored), strides=strides)
+        small = shrink(values, *((height, width) if self._turned else (width, height)))
         is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-        return self._upright(small if is_full else _to_full_range(small))
+        return self._upright(small if plane or is_full else _to_full_range(small))
 
     def _upright(self, stored: np.ndarray) -> np.ndarray:
         turned = stored.swapaxes(0, 1) if self._turned else stored

@@ -236,4 +236,7 @@ def test_a_small_grey_picture_is_the_image_averaged_down(tmp_path, turn, pixels)
     luma = cv2.cvtColor(picture.image, cv2.COLOR_RGB2GRAY)
     expected = cv2.resize(luma, grey.shape[::-1], interpolation=cv2.INTER_AREA)
     np.testing.assert_allclose(grey, expected, atol=4)
+    of_rgb = Picture(1, 0, picture.image).planes(64)
+    for plane, expected in zip(picture.planes(64), of_rgb, strict=True):
+        np.testing.assert_allclose(plane, expected, atol=6)
     assert picture.grey(1000).shape == luma.shape
