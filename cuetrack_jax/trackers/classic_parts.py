@@ -104,7 +104,7 @@ class RunOfHits(LifeCycle):
     ) -> State:
         return lifecycle.age(state, camera.dt, self.memory, dormancy)
 
-    def grade(self, state: State, scores: Array) -> tuple[State, Array, Array]:
+    def grade(self, state: State, scores: Array, *_: Array) -> tuple[State, Array, Array]:
         weak = jnp.where(scores >= self.low_score, LOW, 0)
         return state, jnp.where(scores > self.high_score, HIGH, weak).astype(jnp.int32), scores
 

@@ -22,6 +22,14 @@ def fraction(default: float) -> Any:
     return dataclasses.field(default=default, metadata={"most": 1})
 
 
+def constant(default: float) -> Any:
+    """Declares a setting that is seldom changed.
+
+    Until it is given, it is compiled into the step, and `settings` and files leave it out.
+    """
+    return dataclasses.field(default=default, repr=False, metadata={"constant": True})
+
+
 @dataclasses.dataclass(frozen=True, init=False, eq=False)
 class Settings:
     """Every subclass becomes a frozen dataclass and a pytree.
@@ -42,6 +50,7 @@ class Settings:
 
     _types: ClassVar[dict[str, Any]]
     _parts: ClassVar[list[str]]
+    _constants: ClassVar[set[str]]
     _dynamic: ClassVar[tuple[str, ...]]  # the fields that hold leaves; each instance has its own
 
     def __init_subclass__(cls) -> None:
@@ -53,6 +62,7 @@ class Settings:
         dataclasses.dataclass(cls, frozen=True, init=False, eq=False, kw_only=True)  # type: ignore[call-overload]
         cls._types = _field_types(cls)
         cls._parts = [f.name for f in dataclasses.fields(cls) if isinstance(f.default, Settings)]
+        cls._constants = {f.name for f in dataclasses.fields(cls) if "constant" in f.metadata}
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
         jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
 
@@ -62,17 +72,19 @@ class Settings:
         for name in self._parts:
             if not isinstance(values[name], Settings):
                 raise InputError(f"{name} is {values[name]!r}; it must be a part of a tracker")
-            theirs = values[name].settings
+            theirs = values[name].settings | values[name].constants
             known += theirs
             changes = {key: value for key, value in (values | settings).items() if key in theirs}
             values[name] = values[name].replace(**changes)
         reject_unknown(settings, known, "the setting")
-        if missing := self._types.keys() - values.keys():
+        if missing := self._types.keys() - values.keys() - self._constants:
             raise InputError(f"{', '.join(sorted(missing))} must be given")
         self.__dict__.update(values)
         self.__post_init__()
-        numeric = [name for name, kind in self._types.items() if kind in (float, int)]
-        others = [n for n in self._types if n not in numeric and _has_leaves(n, getattr(self, n))]
+        numeric = [name for name in self._own() if self._types[name] in (float, int)]
+        others = [
+            n for n, value in self._own().items() if n not in numeric and _has_leaves(n, value)
+        ]
         self.__dict__["_dynamic"] = (*numeric, *others)
 
     def __post_init__(self) -> None:
@@ -100,12 +112,20 @@ class Settings:
     def settings(self) -> dict[str, Any]:
         """The parts' settings and its own, by name."""
         theirs = [item for part in self.parts.values() for item in part.settings.items()]
-        own = {name: getattr(self, name) for name in self._types if name not in self._parts}
-        return dict(theirs) | own
+        return dict(theirs) | {k: v for k, v in self._own().items() if k not in self._parts}
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The seldom changed settings, its parts' too, whether they were given or not."""
+        theirs = [item for part in self.parts.values() for item in part.constants.items()]
+        return dict(theirs) | {n: getattr(self, n) for n in self._types if n in self._constants}
 
     def replace(self, **settings: Any) -> Self:
         """A copy with these settings, or whole parts, changed."""
-        return type(self)(**{name: getattr(self, name) for name in self._types} | settings)
+        return type(self)(**self._own() | settings)
+
+    def _own(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self._types if name in vars(self)}
 
 
 def _field_types(cls: type) -> dict[str, Any]:
@@ -121,6 +141,8 @@ def _field_types(cls: type) -> dict[str, Any]:
 def _defaults(cls: type) -> dict[str, Any]:
     defaults = {}
     for field in dataclasses.fields(cls):
+        if "constant" in field.metadata:  # read from the class until it is given
+            continue
         if field.default is not dataclasses.MISSING:
             defaults[field.name] = field.default
         elif field.default_factory is not dataclasses.MISSING:
@@ -142,7 +164,7 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
 
 def _flatten(settings: Settings) -> tuple[list, tuple]:
     values, dynamic = vars(settings), settings._dynamic
-    static = tuple((name, values[name]) for name in settings._types if name not in dynamic)
+    static = tuple(item for item in settings._own().items() if item[0] not in dynamic)
     return [(jax.tree_util.GetAttrKey(name), values[name]) for name in dynamic], (dynamic, static)
 
 

@@ -36,8 +36,8 @@ def soft_assignment(
     The result is exact if N or M is at most 10, or if the allowed pairs lie in at most 6 rows and
     10 columns. Otherwise it is approximate.
 
-    >>> soft_assignment(np.log([[2.0, 1.0]])).tolist()  # the empty matching has weight 1
-    [[0.5, 0.25]]
+    >>> print(soft_assignment(np.log([[2.0, 1.0]])).round(3))  # the empty matching has weight 1
+    [[0.5  0.25]]
     """
     gains = as_floats(gains)
     chex.assert_rank(gains, 2)
