@@ -1,4 +1,4 @@
-"""Compiling for an H100 on a machine without one, and reading off what the program would do.
+"""Compiling for an NVIDIA GPU on a machine without one, and reading off what the program would do.
 
 It needs `jax-cuda13-plugin`, `jax-cuda13-pjrt` and `nvidia-cuda-nvcc`, and `JAX_PLATFORMS=cpu`.
 """
@@ -14,20 +14,36 @@ import jax
 from jax.experimental import topologies
 from jax.sharding import AbstractDevice, AbstractMesh, Sharding
 
-_NAME, _CORES = "NVIDIA H100 80GB HBM3", 132
-_TARGET = f"""
+
+class Card(NamedTuple):
+    name: str
+    compute_capability: str
+    cores: int
+    shared_kilobytes: int  # that one block may use
+
+
+CARDS = {
+    "H100": Card("NVIDIA H100 80GB HBM3", "9.0", 132, 227),
+    "A100": Card("NVIDIA A100-SXM4-80GB", "8.0", 108, 163),
+    "RTX 4090": Card("NVIDIA GeForce RTX 4090", "8.9", 128, 99),
+    "T4": Card("Tesla T4", "7.5", 40, 64),
+    "B200": Card("NVIDIA B200", "10.0", 148, 227),
+    "RTX 5090": Card("NVIDIA GeForce RTX 5090", "12.0", 170, 99),
+}
+# What a `Card` does not give is the H100's. That steers the compiler's tuning only.
+_TARGET = """
 platform_name: "CUDA"
-device_description_str: "{_NAME}"
+device_description_str: "{card.name}"
 dnn_version_info {{ major: 9 minor: 12 }}
 gpu_device_info {{
-  cuda_compute_capability {{ major: 9 feature_extension: ACCELERATED_FEATURES }}
+  cuda_compute_capability {{ major: {major} minor: {minor} {extension} }}
   driver_version: "13.0.0" runtime_version: "13.0.0" compile_time_toolkit_version: "13.0.0"
-  core_count: {_CORES} fpus_per_core: 128 clock_rate_ghz: 1.98
+  core_count: {card.cores} fpus_per_core: 128 clock_rate_ghz: 1.98
   threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
   registers_per_block_limit: 65536 registers_per_core_limit: 65536
   block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
-  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448
-  shared_memory_per_core: 233472 l2_cache_size: 52428800
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: {shared}
+  shared_memory_per_core: {shared_per_core} l2_cache_size: 52428800
   device_memory_size: 84942979072 memory_bandwidth: 3352320000000
 }}
 """
@@ -49,14 +65,21 @@ def is_available() -> bool:
     return importlib.util.find_spec("jax_cuda13_plugin") is not None
 
 
-def compile_for_h100(function: Callable, *arguments: Any) -> jax.stages.Compiled:
+def compile_for(card: Card, function: Callable, *arguments: Any) -> jax.stages.Compiled:
     shapes = jax.tree.map(
-        lambda shape: jax.ShapeDtypeStruct(shape.shape, shape.dtype, sharding=_sharding()),
+        lambda shape: jax.ShapeDtypeStruct(shape.shape, shape.dtype, sharding=_sharding(card)),
         jax.eval_shape(lambda *given: given, *arguments),
     )
-    device = AbstractDevice(_NAME, _CORES, "cuda")  # Pallas asks which GPU it is for
-    with jax.sharding.use_abstract_mesh(AbstractMesh((1,), ("h100",), abstract_device=device)):
+
+    class Device(AbstractDevice):  # Pallas and the kernel ask which GPU they are for
+        compute_capability = card.compute_capability
+
+    mesh = AbstractMesh((1,), ("gpu",), abstract_device=Device(card.name, card.cores, "cuda"))
+    with jax.sharding.use_abstract_mesh(mesh):
         return jax.jit(function).lower(*shapes).compile()
+
+
+compile_for_h100 = functools.partial(compile_for, CARDS["H100"])
 
 
 def footprint(compiled: Any) -> Footprint:
@@ -81,8 +104,17 @@ def footprint(compiled: Any) -> Footprint:
 
 
 @functools.cache
-def _sharding() -> Sharding:
-    found = topologies.get_topology_desc(platform="cuda", target_config=_TARGET, topology="1x1x1")
+def _sharding(card: Card) -> Sharding:
+    major, minor = map(int, card.compute_capability.split("."))
+    target = _TARGET.format(
+        card=card,
+        major=major,
+        minor=minor,
+        extension="feature_extension: ACCELERATED_FEATURES" if major >= 9 else "",
+        shared=1024 * card.shared_kilobytes,
+        shared_per_core=1024 * (card.shared_kilobytes + 1),
+    )
+    found = topologies.get_topology_desc(platform="cuda", target_config=target, topology="1x1x1")
     return jax.sharding.make_single_device_sharding(found.devices[0])
 
 

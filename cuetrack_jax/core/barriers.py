@@ -17,7 +17,7 @@ natively = jax.make_user_context(False)
 
 
 def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
-    """Marks a part of the step whose result is complete before the next part begins."""
+    """Decorates a part of the step, so that its results are stored before the next part begins."""
 
     @functools.wraps(function)
     def completed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Tree:
@@ -30,15 +30,15 @@ def phase(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
 
 
 def barrier(values: Tree) -> Tree:
-    """As `computed_once`, but only in native code, where it costs next to nothing."""
+    """`computed_once` in the runtime's native code, where it is nearly free; otherwise nothing."""
     return jax.tree.map(lax.optimization_barrier, values) if natively.value else values
 
 
 def computed_once(values: Tree) -> Tree:
-    """The same values, held in memory.
+    """Returns the same values, but makes XLA store them and not recompute them for each reader.
 
-    Left alone, XLA repeats the whole Kalman prediction for every pair of boxes. jax 0.10 removes
-    `optimization_barrier` on CPU before it fuses, but never fuses across a branch.
+    Otherwise it would repeat the whole Kalman prediction for every pair of boxes. On a CPU, jax
+    0.10 removes `optimization_barrier` before fusing, but it never fuses across a branch.
     """
     if natively.value:
         return barrier(values)
@@ -51,5 +51,5 @@ def computed_once(values: Tree) -> Tree:
 
 
 def _anything_else(value: Array) -> Array:
-    """For the branch that never runs. A constant would cost every call a buffer."""
+    """A value for the branch that never runs. A constant would cost every call a buffer."""
     return -value if jnp.issubdtype(value.dtype, jnp.floating) else ~value

@@ -1,4 +1,4 @@
-"""Boxes with one array for each edge, so that arithmetic runs along contiguous memory."""
+"""Upright boxes as four arrays, and the arithmetic that all shapes share."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,16 @@ from cuetrack_jax.core.precision import as_floats
 # Within these bounds, areas and variances neither overflow nor vanish in float32.
 _LARGEST_COORDINATE = 1e9
 _SMALLEST_SIDE = 1e-9
-_JUMP_SIZES = 3
+_TINY = 1e-18  # a quotient's gradient divides by the square, which float32 must hold
 
 
 class Corners(NamedTuple):
+    """Boxes with one array for each edge, so that arithmetic runs along contiguous memory.
+
+    >>> Corners.of([[0, 0, 10, 20]]).area.tolist()
+    [200.0]
+    """
+
     x1: Array
     y1: Array
     x2: Array
@@ -22,7 +28,7 @@ class Corners(NamedTuple):
 
     @staticmethod
     def of(boxes: ArrayLike) -> "Corners":
-        """Splits [..., 4] boxes."""
+        """From [..., 4] rows of x1, y1, x2, y2."""
         return Corners(*jnp.unstack(as_floats(boxes), axis=-1))
 
     @staticmethod
@@ -36,6 +42,10 @@ class Corners(NamedTuple):
     def hull(self, other: "Corners") -> "Corners":
         low, high = map(jnp.minimum, self[:2], other[:2]), map(jnp.maximum, self[2:], other[2:])
         return Corners(*low, *high)
+
+    def shared_area(self, other: "Corners") -> Array:
+        width = shared_length(self.x1, self.x2, other.x1, other.x2)
+        return width * shared_length(self.y1, self.y2, other.y1, other.y2)
 
     def stack(self) -> Array:
         return jnp.stack(self, axis=-1)
@@ -73,8 +83,10 @@ def is_length(values: Array) -> Array:
     return (values > _SMALLEST_SIDE) & (values < _LARGEST_COORDINATE)
 
 
-def has_jumped(expected: Corners, found: Corners) -> Array:
-    """Whether the boxes are too far apart for one to be a noisy measurement of the other."""
-    dx = abs(expected.x1 + expected.x2 - found.x1 - found.x2) / (expected.width + found.width)
-    dy = abs(expected.y1 + expected.y2 - found.y1 - found.y2) / (expected.height + found.height)
-    return (dx > _JUMP_SIZES) | (dy > _JUMP_SIZES)
+def shared_length(a1: Array, a2: Array, b1: Array, b2: Array) -> Array:
+    return jnp.maximum(jnp.minimum(a2, b2) - jnp.maximum(a1, b1), 0)
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    """`part / whole`, or 0 where `whole` is 0, with a finite gradient there too."""
+    return part / jnp.where(whole > _TINY, whole, jnp.inf)

@@ -21,7 +21,11 @@ _BY_WIDTH = (BOXES, OrientedBoxes(), Boxes3D())
 
 
 class Detections(NamedTuple):
-    """D rows with embeddings of E numbers, where E may be 0. Padding may hold anything."""
+    """D rows with embeddings of E numbers, where E may be 0. Padding may hold anything.
+
+    >>> Detections.pad([[10, 20, 50, 120]], [0.9], capacity=3).valid.tolist()
+    [True, False, False]
+    """
 
     boxes: Float[Array, "D K"]  # x1, y1, x2, y2, or the numbers of another shape
     scores: Float[Array, " D"]
@@ -42,8 +46,8 @@ class Detections(NamedTuple):
         """Pads N rows to `capacity`, inside or outside `jit`.
 
         Row i stays row i. If N is above the capacity, the strongest rows are kept in their order
-        and the rest are counted in `dropped`. Rows may have any width. `shape`, the tracker's,
-        gives it for an empty list, which is otherwise taken for boxes.
+        and the rest are counted in `dropped`. Rows may have any width. An empty list is taken
+        for boxes unless `shape`, the tracker's, says otherwise.
         """
         # NumPy spares callers outside `jit` a compilation for every new N.
         given = jax.tree.leaves((boxes, scores, classes, embeddings))

@@ -25,14 +25,14 @@ def indices(size: int) -> Int[Array, " size"]:
 
 
 def take(values: Array, index: Array) -> Array:
-    """`values[index]`, where NONE, or any index out of range, reads some row to be masked."""
+    """`values[index]`. NONE, or any index out of range, reads an arbitrary row: mask the result."""
     if natively.value:  # LLVM then drops one of the two checks of each index, or both
         index = index & (2 ** (len(values) - 1).bit_length() - 1)
     return values.at[index].get(mode="clip", wrap_negative_indices=False)
 
 
 def largest_at(index: Int[Array, " N"], values: Int[Array, " N"], size: int) -> Int[Array, " size"]:
-    """For each place, the largest of the `values` whose `index` names it, or NONE."""
+    """A scatter-max: for each place, the largest of the `values` with that `index`, or NONE."""
     if is_small(len(index), size):
         axis = _axis_to_reduce(len(index))
         named = jnp.expand_dims(index, 1 - axis) == jnp.expand_dims(indices(size), axis)
@@ -59,7 +59,7 @@ def first(mask: Bool[Array, " N"]) -> Int[Array, ""]:
 
 
 def running_count(mask: Bool[Array, " N"]) -> Int[Array, " N"]:
-    """For each position, the true entries up to and with it."""
+    """The cumulative sum of a mask."""
     size, ones = len(mask), mask.astype(jnp.int32)
     if not is_small(size, size):
         return jnp.cumsum(ones, dtype=jnp.int32)
@@ -84,7 +84,7 @@ def stack(*parts: Array) -> Array:
 
 
 def joined(parts: Sequence[Array]) -> Array:
-    """`stack` of [N] vectors. Native code computes each by itself, and copies them together."""
+    """Stacks [N] vectors. In native code, each is computed in its own loop and then copied."""
     if not natively.value:
         return stack(*parts)
     return barrier(jnp.concatenate(barrier(list(parts)))).reshape(len(parts), len(parts[0]))

@@ -2,6 +2,10 @@
 
 The state is cx, cy, w, h and their velocities. All noise is diagonal, so the 8x8 filter falls into
 four independent 2x2 ones: elementwise arithmetic, with no matrix product for TF32 to round.
+
+>>> motion = update(predict(initiate([0, 0, 40, 100]), dt=1 / 30), [10, 0, 50, 100])
+>>> print(motion.boxes.round(), motion.velocity[0] > 0)
+[  9.   0.  49. 100.] True
 """
 
 from typing import NamedTuple
@@ -23,7 +27,7 @@ _SHORTEST_FRAME = 1 / 30  # a shorter step adds its share of the noise, so burst
 
 
 class Motion(NamedTuple):
-    """The leading axis is cx, cy, w, h, or the components of a tracker's shape."""
+    """A filter's state. The leading axis is cx, cy, w, h, or another shape's components."""
 
     mean: Float[Array, "C ..."]
     velocity: Float[Array, "C ..."]  # per second
@@ -50,7 +54,7 @@ class Agility(NamedTuple):
 
 
 def initiate(boxes: ArrayLike | Corners) -> Motion:
-    """A filter at rest on each of the [..., 4] boxes."""
+    """Starts a filter at rest on each of the [..., 4] boxes."""
     mean = _measure(boxes)
     size, zero = _noise_scale(mean), jnp.zeros_like(mean)
     speed = 10 * _VELOCITY_NOISE * size / _SHORTEST_FRAME
@@ -90,7 +94,7 @@ def predict(
 
 
 def diffuse(motion: Motion, dt: Array, drift: Array, swerve: Array) -> Motion:
-    """The variances after `dt` seconds, for any components.
+    """Predicts the variances alone, `dt` seconds on, for the components of any shape.
 
     White noise adds the variance `drift` a second to each mean, and `swerve` to each velocity.
     """
@@ -110,14 +114,14 @@ def update(motion: Motion, boxes: ArrayLike | Corners) -> Motion:
     return condition(motion, measured - motion.mean, noise)
 
 
-def condition(motion: Motion, surprise: Array, noise: Array) -> Motion:
-    """For any components, given how far off each was measured and that measurement's variance."""
+def condition(motion: Motion, innovation: Array, noise: Array) -> Motion:
+    """The update for any shape, from each component's innovation and measurement variance."""
     precision = 1 / (motion.mean_variance + noise)
     velocity_gain = motion.covariance * precision
     kept = noise * precision  # 1 - gain, without the cancellation
     return Motion(
-        motion.mean + motion.mean_variance * precision * surprise,
-        motion.velocity + velocity_gain * surprise,
+        motion.mean + motion.mean_variance * precision * innovation,
+        motion.velocity + velocity_gain * innovation,
         motion.mean_variance * kept,
         motion.covariance * kept,
         jnp.maximum(motion.velocity_variance - velocity_gain * motion.covariance, 0),

@@ -1,7 +1,7 @@
-"""Working through the chosen rows of a matrix one at a time, so that time follows their number.
+"""Loops over only the chosen rows of an array, so that time follows their number.
 
-This suits a CPU, where most of a padded matrix would be computed for nothing. An accelerator would
-wait for the host after every row.
+This suits a CPU, where most of a padded array would be computed for nothing. An accelerator would
+wait for the host after every row, so there the same functions take all rows at once.
 """
 
 import functools
@@ -26,7 +26,7 @@ _CROWD = 256  # rows
 def fold_rows(step: Callable[[Array, Carry], Carry], chosen: Array, start: Carry) -> Carry:
     """`lax.fori_loop` over the true positions of `chosen`."""
     count = len(chosen)
-    # For each chosen row, how many rows are left with it: the largest names the first.
+    # Each chosen row's distance from the end, so that a maximum finds the next one.
     left = jnp.where(chosen, count - indices(count), 0)
     left = barrier(jnp.pad(left, (0, max(_SHORTEST_VECTORISED - count, 0))))
 
@@ -63,10 +63,7 @@ def map_rows(
     def in_turn() -> Any:
         return fold_rows(write, chosen, jax.tree.map(jnp.zeros_like, jax.eval_shape(all_at_once)))
 
-    if are_many and _is_scheduled(chosen):
-        return all_at_once()
-    # A loop of unknown length cannot be differentiated in reverse.
-    return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
+    return all_at_once() if are_many and _is_slow_loop(chosen) else _by_device(in_turn, all_at_once)
 
 
 def change_rows(
@@ -80,23 +77,16 @@ def change_rows(
     def change(row: Array, table: Array) -> Array:
         return set_at(table, row, computed_once(function(take(table, row), row_of(values, row))))
 
-    if _is_scheduled(chosen):
-        return all_at_once()
     in_turn = functools.partial(fold_rows, change, chosen, table)
-    return lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
+    return all_at_once() if _is_slow_loop(chosen) else _by_device(in_turn, all_at_once)
 
 
 def row_of(values: Any, row: Array) -> Any:
     return jax.tree.map(lambda column: take(column, row), values)
 
 
-def _is_scheduled(chosen: Array) -> bool:
-    """Whether each turn of a loop over these rows would be too much for XLA's scheduler."""
-    return len(chosen) > _CROWD and not natively.value
-
-
 def invert(index: Int[Array, " N"], size: int) -> Int[Array, " size"]:
-    """For each place, the position in `index` that names it, or NONE."""
+    """Inverts a mapping: for each place, the position in `index` that holds it, or NONE."""
     if not natively.value:
         return largest_at(index, indices(len(index)), size)
     nothing = jnp.full(size, NONE, jnp.int32)
@@ -124,3 +114,22 @@ def pair_in_order(rows: Bool[Array, " N"], places: Bool[Array, " M"]) -> Int[Arr
         return set_at(given, row, place), place
 
     return fold_rows(give, rows, (jnp.full(len(rows), NONE, jnp.int32), jnp.int32(NONE)))[0]
+
+
+def _is_slow_loop(chosen: Array) -> bool:
+    """Outside native code, XLA schedules each turn of a loop, which is too slow for a crowd."""
+    return len(chosen) > _CROWD and not natively.value
+
+
+def _by_device(in_turn: Callable[[], Any], all_at_once: Callable[[], Any]) -> Any:
+    """Loops on a CPU. A loop of unknown length has no reverse gradient, so it takes the other's."""
+    result = lax.stop_gradient(lax.platform_dependent(cpu=in_turn, default=all_at_once))
+    return result if natively.value else _with_gradient_of(result, all_at_once())
+
+
+@jax.custom_jvp
+def _with_gradient_of(value: Any, equal_value: Any) -> Any:
+    return value
+
+
+_with_gradient_of.defjvp(lambda values, tangents: (values[1], tangents[1]))

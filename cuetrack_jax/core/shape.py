@@ -1,4 +1,4 @@
-"""What is tracked. A shape says how its rows are split, measured, bounded and compared."""
+"""The interface of a shape: how its rows are split, measured, bounded and compared."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
@@ -13,6 +13,9 @@ class Component(NamedTuple):
     """One number that a filter follows, and the axis along which it is measured.
 
     An angle is in radians, and turns the first axis towards the second.
+
+    >>> Component("size", axis=1)  # a height
+    Component(kind='size', axis=1)
     """
 
     kind: Literal["centre", "size", "edge", "angle"]
@@ -27,13 +30,14 @@ class Geometry(Protocol):
         """False for what is empty, inverted or not finite."""
 
     def stack(self) -> Float[Array, "... K"]:
-        """As rows."""
+        """The objects as rows."""
 
 
 class Shape(Protocol):
-    """A frozen dataclass. A row has K numbers, a filter C components, and space A axes.
+    """What is tracked: a frozen dataclass with these members. `docs/shapes.md` builds one.
 
-    `split`, `measure` and `extent` are also given NumPy's arrays, and should keep them so.
+    A row has K numbers, a filter has C components, and space has A axes. `split`, `measure` and
+    `extent` may be given NumPy arrays, and should then return NumPy arrays.
     """
 
     name: ClassVar[str]
@@ -44,31 +48,31 @@ class Shape(Protocol):
 
     @property
     def components(self) -> Sequence[Component]:
-        """The A of the centre come first."""
+        """What the filter follows. The A components of the centre come first."""
 
     @property
     def columns(self) -> int:
-        """K."""
+        """K, the numbers in a row."""
         return len(self.column_axes)
 
     def split(self, rows: Any) -> Any:
         """The `Geometry` of [..., K] rows."""
 
     def measure(self, geometry: Any) -> Sequence[Array]:
-        """Its C components."""
+        """A geometry's C components."""
 
     def geometry(self, components: Array) -> Any:
         """The reverse of `measure`, from a [C, ...] array."""
 
     def extent(self, geometry: Any) -> Sequence[Array]:
-        """Its length along each of the A axes, which is the unit for all motion along it."""
+        """A geometry's length along each of the A axes. Motion along an axis is measured in it."""
 
     def bounds(self, geometry: Any) -> Corners:
-        """Along the first two axes: objects whose bounds are apart do not overlap."""
+        """The enclosing box on the first two axes. Objects overlap only if their bounds do."""
 
     def overlap(self, a: Any, b: Any) -> Array:
-        """Of two geometries, element by element, in 0..1."""
+        """The overlap of two geometries, element by element, in 0..1."""
 
     def align(self, geometry: Any, other: Any) -> Any:
-        """Where several rows mean the same object, the one that is most like `other`."""
+        """Rewrites an object to be most like `other`, such as by a half turn of its angle."""
         return geometry

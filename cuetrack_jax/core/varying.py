@@ -1,7 +1,7 @@
-"""Inside `shard_map`, a value's type says along which mesh axes it differs between devices.
+"""Support for `shard_map`, where a value's type says along which mesh axes it varies.
 
-A loop's start and a branch's result must have the type of their counterparts, which a constant
-lacks. Anywhere else these functions do nothing.
+A loop's initial value must have the type of its result, and all branches must agree, but a
+constant varies along no axis. Outside `shard_map` these functions do nothing.
 """
 
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ def varying_axes(*values: Any) -> frozenset:
 
 
 def varying_like(tree: Tree, *others: Any) -> Tree:
-    """With every leaf marked as varying wherever one of them, or of the `others`, does."""
+    """Marks every leaf as varying along each axis on which any leaf of `tree` or `others` does."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return tree
     axes = varying_axes(tree, others)

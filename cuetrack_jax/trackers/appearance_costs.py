@@ -1,4 +1,4 @@
-"""Costs that combine geometry and appearance, and the stage that recovers lost tracks."""
+"""Cue-Tracker's use of appearance: fused with a geometric cost, and to recover lost tracks."""
 
 import dataclasses
 from typing import Literal
@@ -6,27 +6,29 @@ from typing import Literal
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
-from cuetrack_jax.core import overlap
+from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.core.state import DORMANT, LOST, TRACKED
-from cuetrack_jax.trackers.costs import relative_distances
 from cuetrack_jax.trackers.settings import Settings, fraction
 from cuetrack_jax.trackers.stages import HIGH, Cost, Pairs, Stage, least_apart
 
 Fusion = Literal["min", "sum", "product"]
 
+_LEAST_DISTANCE = 1e-5  # cosine distances below this are rounding noise
+
 
 class AppearanceFusion(Settings):
-    """Eq. 6. Where its gate is shut or an embedding is missing, geometry decides.
+    """Combines two costs by the paper's Eq. 6. Outside its gates, geometry decides alone.
 
     Attributes:
         fusion: How the geometry and appearance costs combine.
         appearance_weight: Lambda, which multiplies the cosine distance.
-        appearance_max_distance: Appearance counts up to this cosine distance,
-        appearance_min_iou: and from this IoU up.
+        appearance_max_distance: Appearance counts only up to this cosine distance.
+        appearance_min_iou: Appearance counts only from this IoU up.
         relative_gate: Whether it also counts only below `appearance_max_ratio`, which keeps a poor
             embedder from overruling geometry. Not in the paper.
-        appearance_max_ratio: Of a pair's distance to the usual one between different people.
+        appearance_max_ratio: The limit for a pair's distance over the usual one between people.
     """
 
     fusion: Fusion = "min"
@@ -49,10 +51,11 @@ class _FusedCost:
         rule, geometry = self.rule, self.geometry(pairs)
         if jnp.ndim(pairs.appearance) < 2:  # pairs come singly only where there are no embeddings
             return geometry
-        appearance = pairs.appearance * rule.appearance_weight
+        known = jnp.isfinite(pairs.appearance)  # a product with inf would have no gradient
+        appearance = jnp.where(known, pairs.appearance, 0) * rule.appearance_weight
         if rule.fusion == "sum":  # can only raise a cost, so it needs no gate
-            return jnp.where(jnp.isfinite(pairs.appearance), geometry + appearance, geometry)
-        counts = overlap.iou(pairs.detection, pairs.track) >= rule.appearance_min_iou
+            return geometry + appearance
+        counts = known & (iou(pairs.detection, pairs.track) >= rule.appearance_min_iou)
         counts &= pairs.appearance <= rule.appearance_max_distance
         if rule.relative_gate:
             counts &= relative_distances(pairs.appearance) < rule.appearance_max_ratio
@@ -74,12 +77,12 @@ class _FusedCost:
 
 
 class Recovery(Settings):
-    """A stage for any tracker. List it before the one for tentative tracks.
+    """A stage that finds lost tracks by appearance. List it before that for tentative tracks.
 
     Attributes:
-        recovery: Whether looks alone can bring back a track.
-        recovery_limit: For the relative distance plus the penalty below. Raising it brings back
-            more people, and more wrong ones.
+        recovery: Whether the stage is used.
+        recovery_limit: The limit for `RecoveryCost`. Raising it brings back more people, and more
+            wrong ones.
         recovery_geometry_weight: The penalty for returning far away or at another size.
         recovery_memory: Seconds for which a lost track can be brought back.
     """
@@ -103,9 +106,9 @@ class Recovery(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class RecoveryCost:
-    """The relative appearance distance, raised for a jump in place or in height.
+    """The relative appearance distance, plus penalties for a jump in place or in height.
 
-    Both raises are bounded, so a clear enough likeness is believed anywhere in the picture.
+    Both penalties are bounded, so a close enough appearance matches anywhere in the picture.
     """
 
     geometry_weight: ArrayLike
@@ -117,3 +120,19 @@ class RecoveryCost:
         resized = 1 - jnp.minimum(a.height, b.height) / jnp.maximum(a.height, b.height)
         jump = apart / (1 + apart) + resized
         return relative_distances(pairs.appearance) + self.geometry_weight * jump
+
+
+def relative_distances(distances: Float[Array, "D T"]) -> Float[Array, "D T"]:
+    """Divides each cosine distance by the mean of the others in its row and column.
+
+    Those are nearly all between different people, so whatever the embedder's scale, the same
+    person is well below 1, and an embedder that tells nobody apart gives about 1 throughout.
+    """
+    known = jnp.isfinite(distances)
+
+    def over_others(values: Array) -> Array:
+        return values.sum(axis=0, keepdims=True) + values.sum(axis=1, keepdims=True) - 2 * values
+
+    total, count = over_others(jnp.where(known, distances, 0)), over_others(known.astype("float32"))
+    usual = jnp.where(count > 0, total / jnp.maximum(count, 1), 1)  # alone: as if orthogonal
+    return jnp.maximum(distances, _LEAST_DISTANCE) / jnp.maximum(usual, _LEAST_DISTANCE)

@@ -19,10 +19,12 @@ from cuetrack_jax.trackers.stages import Comparison, Features, Stage, laid_out, 
 
 
 class Association(NamedTuple):
-    slots: Int[Array, " D"]
-    rows: Int[Array, " T"]
+    """The outcome of all stages, for D detection rows and T track slots."""
+
+    slots: Int[Array, " D"]  # each row's track, or NONE
+    rows: Int[Array, " T"]  # each slot's detection, or NONE
     recovered: Bool[Array, " T"]  # matched by a stage that overrules
-    findings: Any  # the review's
+    findings: Any  # what `review` returned
     rounds: Int[Array, ""]
 
 
@@ -34,7 +36,7 @@ def associate(
     review: Callable[[Comparison, Match], Any],
     solver: Solver,
 ) -> Association:
-    """`review` then looks at the match, and at least at all the pairs that touch."""
+    """Runs the stages in order, then calls `review` with the match and all pairs that touch."""
     match = varying_like(Match.empty(len(detections.kinds), len(tracks.kinds)), tracks)
     recovered = jnp.zeros_like(tracks.embedded)
     for overruled, run in itertools.groupby(stages, lambda stage: stage.overrules):
@@ -49,9 +51,9 @@ def associate(
         match = Match(slots, invert(slots, len(recovered)), after.rounds)
 
     def reviewed(candidates: Candidates) -> Any:
-        sides = (side._replace(embeddings=None) for side in (detections, tracks))  # type: ignore[arg-type]
-        return review(Comparison(pairs_of(*laid_out(candidates, *sides)), candidates), match)
+        both = (features._replace(embeddings=None) for features in (detections, tracks))  # type: ignore[arg-type]
+        return review(Comparison(pairs_of(*laid_out(candidates, *both)), candidates), match)
 
-    rows, columns = ((side.reach, side.kinds != 0) for side in (detections, tracks))
+    rows, columns = ((features.reach, features.kinds != 0) for features in (detections, tracks))
     findings = among_neighbours(reviewed, rows, columns, enough=jnp.bool_(True))
     return Association(match.columns, match.rows, recovered, findings, match.rounds)

@@ -12,7 +12,7 @@ from cuetrack_jax.core import kalman, lifecycle
 from cuetrack_jax.core.appearance import normalise
 from cuetrack_jax.core.assignment.auction import Match
 from cuetrack_jax.core.barriers import computed_once
-from cuetrack_jax.core.corners import Corners, has_jumped
+from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
 from cuetrack_jax.core.shape import Shape
@@ -23,9 +23,11 @@ from cuetrack_jax.trackers.parts import AppearanceModel, Camera, LifeCycle, Moti
 from cuetrack_jax.trackers.settings import fraction
 from cuetrack_jax.trackers.stages import HIGH, LOW, Comparison
 
+_JUMP_SIZES = 3
+
 
 class FrameNoise(MotionModel):
-    """A box at constant velocity, with a fixed amount of noise in each frame.
+    """ByteTrack's Kalman filter: constant velocity, and a fixed process noise for each frame.
 
     Attributes:
         box_padding: Boxes are compared grown by this share of their size on every side, which
@@ -49,7 +51,7 @@ class FrameNoise(MotionModel):
     ) -> State:
         boxes, restart = sighting.geometry, sighting.born
         if may_jump:
-            restart |= has_jumped(state.motion.corners, boxes)
+            restart |= _has_jumped(state.motion.corners, boxes)
         motion = kalman.select(restart, kalman.initiate(boxes), kalman.update(state.motion, boxes))
         return state._replace(motion=kalman.select(sighting.seen, motion, state.motion))
 
@@ -57,8 +59,15 @@ class FrameNoise(MotionModel):
         return geometry.padded(self.box_padding)
 
 
+def _has_jumped(expected: Corners, found: Corners) -> Array:
+    """Whether the boxes are too far apart for one to be a noisy measurement of the other."""
+    dx = abs(expected.x1 + expected.x2 - found.x1 - found.x2) / (expected.width + found.width)
+    dy = abs(expected.y1 + expected.y2 - found.y1 - found.y2) / (expected.height + found.height)
+    return (dx > _JUMP_SIZES) | (dy > _JUMP_SIZES)
+
+
 class RunningAverage(AppearanceModel):
-    """Eq. 5, renormalised.
+    """A track's embedding is a moving average of its detections' (Cue-Tracker's Eq. 5).
 
     Attributes:
         embedding_momentum: The old average's share in a track's new embedding.
@@ -70,10 +79,8 @@ class RunningAverage(AppearanceModel):
         return (state.status != FREE) & (state.embeddings != 0).any(axis=1)
 
     def remember(self, state: State, sighting: Sighting, embeddings: Array) -> State:
-        old, momentum = (
-            jnp.where(sighting.born[:, None], 0, state.embeddings),
-            self.embedding_momentum,
-        )
+        old = jnp.where(sighting.born[:, None], 0, state.embeddings)
+        momentum = self.embedding_momentum
         new = normalise(old * momentum + take(embeddings, sighting.rows) * (1 - momentum))
         return state._replace(embeddings=jnp.where(sighting.seen[:, None], new, state.embeddings))
 
@@ -151,10 +158,11 @@ class RunOfHits(LifeCycle):
 def find_duplicates(
     shape: Shape, state: State, comparison: Comparison, match: Match, threshold: ArrayLike
 ) -> Bool[Array, " T"]:
-    """Where a missed track lies on a matched track and on its detection, the younger one.
+    """Flags the younger of two tracks that follow one object.
 
-    Asking for both spares most people who merely pass behind somebody. A dormant track has
-    drifted for seconds, and is nobody's double.
+    A missed track duplicates a matched one if it overlaps both that track and its detection.
+    Asking for both spares most people who merely pass behind somebody. Dormant tracks are left
+    out, because their boxes have drifted for seconds.
     """
     (pairs, candidates), slots, rows = comparison, match.columns, match.rows
     missed = (rows == NONE) & (state.status & (TRACKED | LOST) != 0)
@@ -169,8 +177,10 @@ def find_duplicates(
         matched = jax.tree.map(lambda values: candidates.of_rows(take(values, slots)), tracks)
         on_track = shape.overlap(matched, jax.tree.map(candidates.of_columns, tracks)) > threshold
         rival_hits, hits = jnp.where(on_track, suspects, 0), take(state.hits, slots)
-        outlived = candidates.any_row((rival_hits > 0) & (rival_hits <= candidates.of_rows(hits)))
-        upstarts = candidates.by_row(rival_hits.max(axis=1)) > hits
-        return outlived | ((rows != NONE) & take(upstarts, rows))
+        is_outlived = candidates.any_row(
+            (rival_hits > 0) & (rival_hits <= candidates.of_rows(hits))
+        )
+        is_younger = candidates.by_row(rival_hits.max(axis=1)) > hits
+        return is_outlived | ((rows != NONE) & take(is_younger, rows))
 
     return lax.cond(suspects.max() > 0, younger, lambda: jnp.zeros_like(missed))

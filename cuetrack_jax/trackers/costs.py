@@ -1,4 +1,4 @@
-"""The costs at which a stage pairs detections with tracks."""
+"""Costs that are built on the overlap of boxes."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,17 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Float
 
-from cuetrack_jax.core import overlap, similarity
+from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
 from cuetrack_jax.trackers.stages import Pairs
-
-_LEAST_DISTANCE = 1e-5  # cosine distances below this are rounding noise
-_OUR_MEASURES = [
-    getattr(module, name)
-    for module in (overlap, similarity)
-    for name in ("iou", "giou", "diou", "hmsiou")
-]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,9 +18,14 @@ class OverlapCost:
 
     `needs_contact` promises that a similarity of your own lies in -1..1, and is above 0 only for
     boxes that touch. Crowds then compare neighbours only.
+
+    >>> from cuetrack_jax import Corners
+    >>> pairs = Pairs(Corners.of([0, 0, 4, 4]), Corners.of([0, 0, 4, 2]), 0.5, jnp.inf)
+    >>> print(OverlapCost()(pairs), OverlapCost(scored=True)(pairs))
+    0.5 0.75
     """
 
-    similarity: Callable[[Any, Any], Array] = overlap.iou
+    similarity: Callable[[Any, Any], Array] = iou
     scored: bool = False
     needs_contact: bool = False
 
@@ -45,7 +42,7 @@ class OverlapCost:
 
     @property
     def _is_overlap(self) -> bool:
-        return self.needs_contact or self.similarity in _OUR_MEASURES
+        return self.needs_contact or self.similarity in (iou, giou, diou, hmsiou)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +53,7 @@ class EmbeddingGiouCost:
 
     def __call__(self, pairs: Pairs) -> Array:
         distance = jnp.where(jnp.isinf(pairs.appearance), self.missing_distance, pairs.appearance)
-        return distance + (1 - overlap.giou(pairs.detection, pairs.track)) / 2
+        return distance + (1 - giou(pairs.detection, pairs.track)) / 2
 
     @property
     def span(self) -> tuple[ArrayLike, ArrayLike]:
@@ -64,19 +61,3 @@ class EmbeddingGiouCost:
 
     def least_apart(self, has_embeddings: bool) -> ArrayLike:
         return 0.5 if has_embeddings else jnp.add(0.5, self.missing_distance)
-
-
-def relative_distances(distances: Float[Array, "D T"]) -> Float[Array, "D T"]:
-    """Each cosine distance over the mean of the others in its row and column.
-
-    Those are nearly all between different people, so whatever the embedder's scale, the same
-    person is well below 1, and an embedder that tells nobody apart gives about 1 throughout.
-    """
-    known = jnp.isfinite(distances)
-
-    def over_others(values: Array) -> Array:
-        return values.sum(axis=0, keepdims=True) + values.sum(axis=1, keepdims=True) - 2 * values
-
-    total, count = over_others(jnp.where(known, distances, 0)), over_others(known.astype("float32"))
-    usual = jnp.where(count > 0, total / jnp.maximum(count, 1), 1)  # alone: as if orthogonal
-    return jnp.maximum(distances, _LEAST_DISTANCE) / jnp.maximum(usual, _LEAST_DISTANCE)

@@ -15,15 +15,17 @@ from cuetrack_jax.core.state import FREE, State
 
 
 def without_padding(tracker: Any, state: State, detections: Detections) -> tuple[Any, ...]:
-    """The same three, with real values copied into the unusable rows and the free slots.
+    """Copies a real row into each unusable row, and a live track into each free slot.
 
-    Those stay unusable and free. If there is no row or no track to copy, there is no pair either,
+    They stay unusable and free. If there is no row or no track to copy, there is no pair either,
     and all gradients are stopped.
     """
     usable, live = detections.usable(tracker.shape), state.status != FREE
     rows, slots = _or_first(usable), _or_first(live)
+    boxes, scores, _, embeddings, *_ = detections
+    embeddings = jnp.where(jnp.isfinite(embeddings).all(axis=1, keepdims=True), embeddings, 0)
     detections = detections._replace(
-        boxes=detections.boxes[rows], scores=detections.scores[rows], valid=usable
+        boxes=boxes[rows], scores=scores[rows], embeddings=embeddings, valid=usable
     )
     motion, per_track = jax.tree.map(lambda x: x[..., slots], (state.motion, state.per_track))
     state = state._replace(motion=motion, per_track=per_track)

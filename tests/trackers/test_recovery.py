@@ -8,7 +8,7 @@ from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
 from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
-from cuetrack_jax.trackers.costs import relative_distances
+from cuetrack_jax.trackers.appearance_costs import relative_distances
 from tests import mot
 from tests.scenes import BOX
 

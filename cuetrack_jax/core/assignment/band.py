@@ -1,79 +1,59 @@
-"""Which columns each row of a matrix is compared with: all of them, or a band of neighbours."""
+"""Which columns each row is compared with: all of them, or in a crowd a band of neighbours.
+
+Both layouts give an [N, K] matrix that holds K of the M columns for each of N rows. The band also
+reorders the matrix's rows. Vectors of size N or M are always in the caller's order.
+"""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Int
 
 from cuetrack_jax.core.barriers import computed_once
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.indexing import indices, is_small, take
 from cuetrack_jax.core.rowwise import invert
 
+Outcome = TypeVar("Outcome")
 
-class Candidates(Protocol):
-    """The layout of an [N, K] matrix that holds K of the M columns for each of N rows.
-
-    Its rows may be in any order. Vectors of size N or M are always in the caller's order.
-    """
-
-    @property
-    def size(self) -> int:
-        """M."""
-
-    def of_columns(self, values: Shaped[Array, " M"]) -> Shaped[Array, "#N K"]:
-        """Lays out a value for each column."""
-
-    def of_rows(self, values: Shaped[Array, " N"]) -> Shaped[Array, "N 1"]:
-        """Lays out a value for each row."""
-
-    def by_row(self, reduced: Shaped[Array, " N"]) -> Shaped[Array, " N"]:
-        """Puts a reduction along the matrix's rows into the caller's order."""
-
-    def products(
-        self, rows: Float[Array, "N E"], columns: Float[Array, "M E"]
-    ) -> Float[Array, "N K"]:
-        """Each pair's dot product, at full precision: a GPU's default would round to TF32."""
-
-    def full_row(self, matrix: Shaped[Array, "N K"], row: Array) -> Shaped[Array, " M"]:
-        """One row over all columns; zero where a column is no candidate."""
-
-    def any_row(self, mask: Bool[Array, "N K"]) -> Bool[Array, " M"]:
-        """For each column, whether some row has it set."""
+_BLOCK = 8  # rows that share their candidates, which saves most of the gathering
 
 
 class AllColumns(NamedTuple):
+    """The full matrix. `size` is M."""
+
     size: int
 
     def of_columns(self, values: Array) -> Array:
+        """Broadcasts [M] values, one for each column, against the matrix."""
         return values[None]
 
     def of_rows(self, values: Array) -> Array:
+        """Broadcasts [N] values, one for each row, against the matrix."""
         return values[:, None]
 
     def by_row(self, reduced: Array) -> Array:
+        """Puts a reduction of each row into the caller's order."""
         return reduced
 
     def products(self, rows: Array, columns: Array) -> Array:
+        """The dot products of [N, E] and [M, E] vectors. A GPU's default would round to TF32."""
         return jnp.matmul(rows, columns.T, precision="highest")
 
     def full_row(self, matrix: Array, row: Array) -> Array:
+        """One row as [M] values, with 0 for the columns that it does not hold."""
         return take(matrix, row)
 
     def any_row(self, mask: Array) -> Array:
+        """[M]: whether `mask` is true in any row of each column."""
         return mask.any(axis=0)
 
 
-Outcome = TypeVar("Outcome")
-
-_BLOCK = 8  # rows that share their candidates, which spares most of the gathering
-
-
 class Band(NamedTuple):
-    """`Candidates` in which each of B blocks of neighbouring rows meets K neighbouring columns."""
+    """Each of B blocks of neighbouring rows meets K columns. The methods are as in `AllColumns`."""
 
     size: int
     rows: Int[Array, " N"]  # the row at each place in the matrix
@@ -110,15 +90,19 @@ class Band(NamedTuple):
         return jnp.zeros(self.size, bool).at[self.columns].max(in_block)
 
 
+Candidates = AllColumns | Band
+
+
 def among_neighbours(
     compare: Callable[[Candidates], Outcome],
     rows: tuple[Corners, Array],
     columns: tuple[Corners, Array],
     enough: Bool[Array, ""],
 ) -> Outcome:
-    """In a crowd, compares neighbours only, if that is `enough` and the band holds them all.
+    """Calls `compare` with a band where that gives the same result, and otherwise with all columns.
 
-    `rows` and `columns` are boxes, and which of them are used.
+    `rows` and `columns` are each boxes, and a mask of the used ones. `enough` says that pairs
+    whose boxes do not touch can be skipped.
     """
     everything = AllColumns(len(columns[1]))
     if is_small(len(rows[1]), everything.size):
@@ -139,16 +123,14 @@ def find_band(
     block = math.gcd(count, _BLOCK)
     starts = jnp.searchsorted(lax.cummax(right), row_left.reshape(-1, block).min(axis=1))
     starts = jnp.minimum(starts.astype(jnp.int32), size - width)
-    left_of_rest = lax.cummin(left, reverse=True).at[starts + width]
-    complete = left_of_rest.get(mode="fill", fill_value=jnp.inf) > row_right.reshape(-1, block).max(
-        1
-    )
+    beyond = lax.cummin(left, reverse=True).at[starts + width].get(mode="fill", fill_value=jnp.inf)
+    complete = beyond > row_right.reshape(-1, block).max(axis=1)
     windows = take(order, starts[:, None] + indices(width)[None])
     return Band(size, row_order, invert(row_order, count), windows), complete.all()
 
 
 def _left_to_right(boxes: Corners, used: Array) -> tuple[Int[Array, " N"], Array, Array]:
-    """A rough order, unused boxes last, and the left and right edges in that order."""
+    """Sorts boxes roughly by left edge, unused ones last: the order, left edges, right edges."""
     size = len(used)
     left, right = jnp.where(used, boxes.x1, jnp.inf), jnp.where(used, boxes.x2, -jnp.inf)
     # Position and index sort as one integer, ten times faster on CPU than `argsort`.

@@ -6,6 +6,7 @@ a vector, so entries are read by a sum and written by a selection.
 """
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Int
 
 from cuetrack_jax.core.assignment.auction import Match
-from cuetrack_jax.core.assignment.row_auction import best_of
+from cuetrack_jax.core.assignment.row_auction import find_top_two
 from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.rowwise import invert
 
@@ -24,15 +25,36 @@ _WARP_GROUP = 128  # threads
 
 GainsOfRow = Callable[[Array], Int[Array, " W"]]
 
+# While true, Pallas interprets the kernel, on any device. That lets a CPU test it.
+interpreted = jax.make_user_context(False)
+
+
+def why_not_on_this_device() -> str | None:
+    """None if Mosaic can compile the kernel. Trying it on the wrong card can kill the process."""
+    if interpreted.value:
+        return None
+    least = 8 if jax.__version_info__ >= (0, 11, 2) else 9  # Ampere or Hopper
+    target = jax.sharding.get_abstract_mesh().abstract_device
+    for device in [target] if target else jax.local_devices():
+        # An abstract device has only a name, and AMD's capabilities are not numbers.
+        by_name = "9.0" if re.search(r"\bG?[HB][1-3]00\b", device.device_kind) else "0.0"
+        major = str(getattr(device, "compute_capability", by_name)).split(".")[0]
+        if not (major.isdigit() and int(major) >= least):
+            return (
+                f"with jax {jax.__version__} it needs an NVIDIA GPU of compute capability {least} "
+                f"or more, and the device is {device.device_kind}"
+            )
+    return None
+
 
 def maximise_in_kernel(
     gain: Callable[[Any, Any], Array], rows: Any, columns: Any, used_rows: Array
 ) -> Match:
-    """The matching with the largest total gain. It is interpreted on anything but a CUDA device.
+    """Finds the matching with the largest total gain. It is interpreted on all but CUDA devices.
 
     Args:
-        gain: From rows' and columns' values to integers below 2**23, element by element. 0
-            forbids a pair.
+        gain: Maps rows' and columns' values, element by element, to integers below 2**23. 0
+            forbids a pair. It may close over scalars, but not over arrays.
         rows: A pytree of [N] float32 or int32 arrays.
         columns: Likewise, of [M].
         used_rows: [N]; rows after the last used one cost no time.
@@ -107,66 +129,68 @@ class _Mosaic:
         return self._gpu.Layout.WG_STRIDED((width,), vec_size=1)
 
 
-class _Market(NamedTuple):
+class _Bids(NamedTuple):
     owners: Array  # each column's row
     prices: Array
     waiting: Array  # by row: 1 if it was outbid
 
 
 class _Search(NamedTuple):
-    """As in `augment`, but a path is kept as columns: the root stands at column NONE."""
+    """As in `auction`, but a path is a chain of columns, and the root's column is NONE."""
 
     row: Array
     column: Array
     loss: Array
-    quit_column: Array
-    quit_loss: Array
+    drop_column: Array
+    drop_loss: Array
     losses: Array
     previous: Array  # the column before each on its best path
     visited: Array
 
 
 def _solve(gains_of: GainsOfRow, lanes: Array, count: Array) -> tuple[Array, Array]:
-    def settle_next(loop: tuple[Array, _Market, Array]) -> tuple[Array, _Market, Array]:
-        root, market, rounds = loop
-        following = _first(lanes, jnp.where(lanes > root, market.waiting, 0) != 0)
-        return following, _augment(gains_of, lanes, market, root), rounds + 1
+    def search_next(loop: tuple[Array, _Bids, Array]) -> tuple[Array, _Bids, Array]:
+        root, bids, rounds = loop
+        following = _first(lanes, jnp.where(lanes > root, bids.waiting, 0) != 0)
+        return following, _augment(gains_of, lanes, bids, root), rounds + 1
 
-    nothing = _Market(lanes * 0 + NONE, lanes * 0, lanes * 0)
-    market = lax.fori_loop(jnp.int32(0), count, functools.partial(_bid, gains_of, lanes), nothing)
-    start = _first(lanes, market.waiting != 0), market, jnp.int32(1)
-    _, market, rounds = lax.while_loop(lambda loop: loop[0] < len(lanes), settle_next, start)
-    return market.owners, rounds
+    nothing = _Bids(lanes * 0 + NONE, lanes * 0, lanes * 0)
+    bids = lax.fori_loop(jnp.int32(0), count, functools.partial(_bid, gains_of, lanes), nothing)
+    start = _first(lanes, bids.waiting != 0), bids, jnp.int32(1)
+    _, bids, rounds = lax.while_loop(lambda loop: loop[0] < len(lanes), search_next, start)
+    return bids.owners, rounds
 
 
-def _bid(gains_of: GainsOfRow, lanes: Array, row: Array, market: _Market) -> _Market:
-    best, choice, second = best_of(gains_of(row), lanes, len(lanes))
+def _bid(gains_of: GainsOfRow, lanes: Array, row: Array, bids: _Bids) -> _Bids:
+    best, choice, second = find_top_two(gains_of(row), lanes, len(lanes))
     choice, bid = jnp.where(best > 0, choice, NONE), best - second
-    to_beat = jnp.where(market.owners == NONE, -1, market.prices)
+    to_beat = jnp.where(bids.owners == NONE, -1, bids.prices)
     wins = jnp.where(lanes == choice, bid - to_beat, 0) > 0
-    loser = _at(lanes, jnp.where(wins, market.owners, row) + 1, choice) - 1
-    return _Market(
-        jnp.where(wins, row, market.owners),
-        jnp.where(wins, bid, market.prices),
-        jnp.where(lanes == loser, 1, market.waiting),
+    loser = _at(lanes, jnp.where(wins, bids.owners, row) + 1, choice) - 1
+    return _Bids(
+        jnp.where(wins, row, bids.owners),
+        jnp.where(wins, bid, bids.prices),
+        jnp.where(lanes == loser, 1, bids.waiting),
     )
 
 
-def _augment(gains_of: GainsOfRow, lanes: Array, market: _Market, root: Array) -> _Market:
+def _augment(gains_of: GainsOfRow, lanes: Array, bids: _Bids, root: Array) -> _Bids:
     def visit(search: _Search) -> _Search:
-        profits = gains_of(search.row) - market.prices
-        homeless_loss = search.loss + _at(lanes, profits, search.column)
-        quit_column = jnp.where(homeless_loss < search.quit_loss, search.column, search.quit_column)
-        quit_loss = jnp.minimum(homeless_loss, search.quit_loss)
-        offers = jnp.where(search.visited == 0, homeless_loss - profits, search.losses)
+        profits = gains_of(search.row) - bids.prices
+        unmatched_loss = search.loss + _at(lanes, profits, search.column)
+        drop_column = jnp.where(
+            unmatched_loss < search.drop_loss, search.column, search.drop_column
+        )
+        drop_loss = jnp.minimum(unmatched_loss, search.drop_loss)
+        offers = jnp.where(search.visited == 0, unmatched_loss - profits, search.losses)
         losses = jnp.minimum(offers, search.losses)
-        keys = jnp.where(search.visited == 0, 2 * losses + jnp.minimum(market.owners + 1, 1), 0)
+        keys = jnp.where(search.visited == 0, 2 * losses + jnp.minimum(bids.owners + 1, 1), 0)
         key = keys.min()
-        loss = jnp.minimum(key >> 1, quit_loss)
-        column = jnp.where(loss < quit_loss, _first(lanes, keys == key), NONE)
+        loss = jnp.minimum(key >> 1, drop_loss)
+        column = jnp.where(loss < drop_loss, _first(lanes, keys == key), NONE)
         return _Search(
-            _at(lanes, market.owners + 1, column) - 1,
-            *(column, loss, quit_column, quit_loss, losses),
+            _at(lanes, bids.owners + 1, column) - 1,
+            *(column, loss, drop_column, drop_loss, losses),
             previous=jnp.where(offers < search.losses, search.column, search.previous),
             visited=jnp.where(lanes == column, 1, search.visited),
         )
@@ -180,14 +204,14 @@ def _augment(gains_of: GainsOfRow, lanes: Array, market: _Market, root: Array) -
     none, zero, zeros = jnp.int32(NONE), jnp.int32(0), lanes * 0
     start = _Search(root, none, zero, none, zero, zeros, zeros + NONE, zeros)
     search = lax.while_loop(lambda search: search.row != NONE, visit, start)
-    end = jnp.where(search.column == NONE, search.quit_column, search.column)
-    _, owners = lax.while_loop(lambda loop: loop[0] != NONE, move, (end, market.owners))
-    prices = market.prices + search.visited * (search.loss - search.losses)
-    return _Market(owners, prices, market.waiting)
+    end = jnp.where(search.column == NONE, search.drop_column, search.column)
+    _, owners = lax.while_loop(lambda loop: loop[0] != NONE, move, (end, bids.owners))
+    prices = bids.prices + search.visited * (search.loss - search.losses)
+    return _Bids(owners, prices, bids.waiting)
 
 
 def _at(lanes: Array, values: Array, lane: Array) -> Array:
-    """0 for NONE."""
+    """The value in one lane, or 0 for NONE."""
     return jnp.where(lanes == lane, values, 0).sum(dtype=jnp.int32)
 
 

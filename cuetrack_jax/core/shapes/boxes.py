@@ -5,21 +5,24 @@ from typing import Any, ClassVar
 
 from jax import Array
 
-from cuetrack_jax.core import overlap
-from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.corners import Corners, ratio
 from cuetrack_jax.core.shape import Component, Shape
 
 
 @dataclasses.dataclass(frozen=True)
 class Boxes(Shape):
-    """Rows are x1, y1, x2, y2."""
+    """Rows are x1, y1, x2, y2.
+
+    >>> Boxes().measure(Corners(0, 0, 10, 20))  # cx, cy, width, height, lower edge
+    (5.0, 10.0, 10, 20, 20)
+    """
 
     name: ClassVar[str] = "boxes"
     column_axes = (0, 1, 0, 1)
     components = (
         *(Component("centre", axis) for axis in range(2)),
         *(Component("size", axis) for axis in range(2)),
-        Component("edge", 1),  # the lower one: what stands on the ground keeps it as it bends
+        Component("edge", 1),  # the lower edge, which stays put when a person bends down
     )
 
     def split(self, rows: Any) -> Corners:
@@ -38,7 +41,8 @@ class Boxes(Shape):
         return box
 
     def overlap(self, a: Corners, b: Corners) -> Array:
-        return overlap.iou(a, b)
+        shared = a.shared_area(b)
+        return ratio(shared, a.area + b.area - shared)
 
 
 BOXES = Boxes()

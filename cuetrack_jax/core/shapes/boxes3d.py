@@ -6,10 +6,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cuetrack_jax.core.corners import Corners, is_length, is_position
-from cuetrack_jax.core.overlap import ratio, shared_length
+from cuetrack_jax.core.corners import Corners, is_length, is_position, ratio, shared_length
 from cuetrack_jax.core.shape import Component, Shape
-from cuetrack_jax.core.turned import Turned, shared_area
+from cuetrack_jax.core.shapes.oriented import Rectangles, shared_area
 
 
 class Cuboids(NamedTuple):
@@ -25,8 +24,8 @@ class Cuboids(NamedTuple):
         return jnp.stack(self, axis=-1)
 
     @property
-    def footprint(self) -> Turned:
-        return Turned(self.x, self.y, self.length, self.width, self.yaw)
+    def footprint(self) -> Rectangles:
+        return Rectangles(self.x, self.y, self.length, self.width, self.yaw)
 
     @property
     def is_proper(self) -> Array:
@@ -38,6 +37,9 @@ class Boxes3D(Shape):
     """Rows are x, y, z of the centre, length, width, height and yaw. z is up.
 
     Yaw is the length's direction, in radians from x towards y. A half turn gives the same box.
+
+    >>> Boxes3D().extent(Cuboids(0, 0, 0, 4, 2, 1.5, 0))
+    (3.0, 3.0, 1.5)
     """
 
     name: ClassVar[str] = "boxes_3d"
@@ -72,5 +74,5 @@ class Boxes3D(Shape):
         return ratio(shared, a.footprint.area * a.height + b.footprint.area * b.height - shared)
 
     def align(self, box: Cuboids, other: Cuboids) -> Cuboids:
-        _, _, length, width, yaw = box.footprint.like(other.footprint)
+        _, _, length, width, yaw = box.footprint.aligned_with(other.footprint)
         return box._replace(length=length, width=width, yaw=yaw)

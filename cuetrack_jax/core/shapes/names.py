@@ -1,4 +1,4 @@
-"""Shapes as files hold them: a name, or a table of the name and the shape's own settings."""
+"""Converting shapes to and from what files hold: a name, or a name with settings."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ def describe(shape: Any) -> dict[str, Any]:
 
 
 def as_shape(given: Any) -> Shape:
-    """A shape, from itself, its name or what `describe` gave."""
+    """Accepts a shape, its name, or a dictionary from `describe`."""
     if dataclasses.is_dataclass(given) and not isinstance(given, type):
         return given  # type: ignore[return-value]
     if not isinstance(given, str | Mapping):

@@ -33,6 +33,9 @@ class Points(Shape):
     Attributes:
         dimensions: 2 or 3.
         size: An object's extent, in the rows' units. Noise and speed are judged against it.
+
+    >>> Points(3, size=0.5).columns
+    3
     """
 
     name: ClassVar[str] = "points"
@@ -71,8 +74,8 @@ class Points(Shape):
         return Corners.around(*points.coordinates[:2], *self.extent(points)[:2])
 
     def overlap(self, a: Positions, b: Positions) -> Array:
-        """The IoU of two rods of this size, laid along the line through both points."""
+        """The IoU of two segments of this size, laid along the line through both points."""
         pairs = zip(a.coordinates, b.coordinates, strict=True)
         squared = sum(((here - there) / self.size) ** 2 for here, there in pairs)
-        apart = jnp.sqrt(jnp.clip(squared, 1e-14, 1))  # a root has no gradient at 0
+        apart = jnp.sqrt(jnp.clip(squared, 1e-14, 1))  # sqrt has no gradient at 0
         return (1 - apart) / (1 + apart)

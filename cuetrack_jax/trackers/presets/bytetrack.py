@@ -9,12 +9,15 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 
 class ByteTrack(Tracker):
-    """The baseline. Raising a limit lets boxes that overlap less be matched.
+    """The baseline: three stages on IoU. Raising a limit lets boxes that overlap less be matched.
 
     Attributes:
         high_limit: For confident detections with confirmed tracks.
         low_limit: For weak detections with the tracks that were in sight.
         tentative_limit: For the remaining confident detections with tentative tracks.
+
+    >>> [stage.limit for stage in ByteTrack(low_limit=0.4).stages()]
+    [0.9, 0.4, 0.7]
     """
 
     name = "bytetrack"

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from jax import Array
 
-from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
+from cuetrack_jax.core.similarity import diou, giou, hmsiou, iou
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED
 from cuetrack_jax.trackers.appearance_costs import AppearanceFusion, Recovery
 from cuetrack_jax.trackers.costs import OverlapCost
@@ -17,13 +17,16 @@ AS_PUBLISHED: dict[str, Any] = {"relative_gate": False, "recovery": False}
 
 
 class CueTrack(Tracker):
-    """Without embeddings it runs on geometry alone. The limits are as in `bytetrack`.
+    """Matches by HMSIoU and, given embeddings, appearance. The limits are as in `bytetrack`.
 
     Attributes:
         similarity: The overlap measure.
         alpha: How much HMSIoU penalises a difference in area (Eq. 2).
         height_term: Whether HMSIoU has its height factor (Eq. 3).
         scale_term: Whether HMSIoU has its area factor (Eq. 2).
+
+    >>> len(CueTrack().stages()), len(CueTrack(recovery=False).stages())
+    (4, 3)
     """
 
     name = "cuetrack"
@@ -49,6 +52,5 @@ class CueTrack(Tracker):
 
     def _overlap(self, a: Corners, b: Corners) -> Array:
         if self.similarity == "hmsiou":
-            return overlap.hmsiou(a, b, self.alpha, height=self.height_term, scale=self.scale_term)
-        measures = {"iou": overlap.iou, "giou": overlap.giou, "diou": overlap.diou}
-        return measures[self.similarity](a, b)
+            return hmsiou(a, b, self.alpha, height=self.height_term, scale=self.scale_term)
+        return {"iou": iou, "giou": giou, "diou": diou}[self.similarity](a, b)

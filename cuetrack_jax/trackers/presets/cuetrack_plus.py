@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array
 
-from cuetrack_jax.core import overlap
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.kalman import Agility
+from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.core.state import LOST, TENTATIVE, TRACKED, State
 from cuetrack_jax.trackers.appearance_costs import AppearanceFusion, Recovery
 from cuetrack_jax.trackers.classic_parts import RunOfHits
@@ -22,7 +22,7 @@ _LEAST_FOOTING = 0.2  # so that a lost track can still take a box that mostly co
 
 
 class CueTrackPlus(Tracker):
-    """A calmer filter, a longer memory, and less trust in new and in long-lost tracks.
+    """Cue-Tracker with less process noise, more memory, and less trust in new and lost tracks.
 
     Attributes:
         footing: Overlap is multiplied by exp(-footing * gap), where the gap is that between the
@@ -30,8 +30,11 @@ class CueTrackPlus(Tracker):
         newcomer_discount: How much less a new track gains from a match than an old one.
         lost_discount: A lost track's gain falls by exp(-lost_discount * seconds lost).
         centre_agility: The process noise of the centre and its velocity; 1 is ByteTrack's.
-        size_agility: That of the size,
-        growth_agility: and of the size's velocity.
+        size_agility: The process noise of the size.
+        growth_agility: The process noise of the size's velocity.
+
+    >>> CueTrackPlus().memory, CueTrackPlus(memory=5.0).life.memory
+    (2.0, 5.0)
     """
 
     name = "cuetrack_plus"
@@ -68,12 +71,9 @@ class CueTrackPlus(Tracker):
 
     def trust(self, state: State) -> Array:
         youth = 1 / (1 + state.hits.astype(jnp.float32) / _HITS_TO_HALF_TRUST)
-        return (1 - self.newcomer_discount * youth) * jnp.exp(
-            -self.lost_discount * state.seconds_lost
-        )
+        freshness = jnp.exp(-self.lost_discount * state.seconds_lost)
+        return (1 - self.newcomer_discount * youth) * freshness
 
     def _overlap(self, detection: Corners, track: Corners) -> Array:
         gap = jnp.abs(detection.y2 - track.y2) / track.height
-        return overlap.iou(detection, track) * jnp.maximum(
-            jnp.exp(-self.footing * gap), _LEAST_FOOTING
-        )
+        return iou(detection, track) * jnp.maximum(jnp.exp(-self.footing * gap), _LEAST_FOOTING)

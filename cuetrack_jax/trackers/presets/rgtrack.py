@@ -11,7 +11,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 
 class RGTrack(Tracker):
-    """A new track is confirmed by matches in the next three frames, in the first frame too.
+    """Matches by appearance and GIoU, then by IoU. A track gets its ID at its fourth detection.
 
     Attributes:
         eg_limit: For confident detections with confirmed tracks, at the EG cost (Eq. 8).
@@ -19,6 +19,9 @@ class RGTrack(Tracker):
         high_limit: For the remaining confident detections with the tracks that were in sight.
         low_limit: For weak detections with those still unmatched.
         tentative_limit: For the remaining confident detections with tentative tracks.
+
+    >>> [stage.limit for stage in RGTrack(eg_limit=0.9).stages()]
+    [0.9, 0.5, 0.5, 0.7]
     """
 
     name = "rgtrack"
