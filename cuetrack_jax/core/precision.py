@@ -16,6 +16,9 @@ _MANTISSA_BITS = 23
 # A minimax fit: log(1 + f) = f log(2) + f (1 - f) (c0 + c1 f + ...).
 _CURVE = (0.306313527, -0.185194945, 0.102883516, -0.0312971957)
 
+# True while the GPU kernel traces a cost. Mosaic cannot compile a custom gradient.
+in_kernel = jax.make_user_context(False)
+
 
 def on_host(values: Any) -> np.ndarray:
     """Converts any array to NumPy, even a torch tensor on a GPU, with a gradient or in bfloat16."""
@@ -40,13 +43,16 @@ def in_common(*arrays: Any) -> list[Array]:
     return [array.astype(widest) for array in floats]
 
 
-@jax.custom_jvp
 def fast_log(values: Array) -> Array:
     """The natural logarithm of positive float32 numbers, within about 0.00001.
 
     A float's bits, read as an integer, are nearly its logarithm; a polynomial corrects the rest.
     The gradient is that of the exact logarithm.
     """
+    return _log_from_bits(values) if in_kernel.value else _differentiable_log(values)
+
+
+def _log_from_bits(values: Array) -> Array:
     steps = values.view(jnp.int32) - np.float32(1).view(np.int32)
     fraction = (steps & (2**_MANTISSA_BITS - 1)).astype(jnp.float32) * 2.0**-_MANTISSA_BITS
     curve = _CURVE[0] + fraction * (_CURVE[1] + fraction * (_CURVE[2] + fraction * _CURVE[3]))
@@ -54,4 +60,5 @@ def fast_log(values: Array) -> Array:
     return straight + (fraction - fraction * fraction) * curve
 
 
-fast_log.defjvps(lambda tangent, _, values: tangent / values)
+_differentiable_log = jax.custom_jvp(_log_from_bits)
+_differentiable_log.defjvps(lambda tangent, _, values: tangent / values)

@@ -19,6 +19,7 @@ from jaxtyping import Int
 from cuetrack_jax.core.assignment.auction import Match
 from cuetrack_jax.core.assignment.row_auction import find_top_two
 from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.precision import in_kernel
 from cuetrack_jax.core.rowwise import invert
 
 _WARP_GROUP = 128  # threads
@@ -62,7 +63,8 @@ def maximise_in_kernel(
     count, size = len(used_rows), len(jax.tree.leaves(columns)[0])
     width = -(-max(count, size) // _WARP_GROUP) * _WARP_GROUP
     vectors = jax.tree.map(lambda v: jax.ShapeDtypeStruct((width,), v.dtype), (rows, columns))
-    traced = jax.make_jaxpr(gain)(*vectors)
+    with in_kernel(True):
+        traced = jax.make_jaxpr(gain)(*vectors)
     # A kernel sees only its arguments, so the scalars that `gain` closes over travel with the rows.
     of_rows, of_columns = jax.tree.leaves(rows), jax.tree.leaves(columns)
     scalars = [*of_rows, *(jnp.broadcast_to(value, count) for value in traced.consts)]
