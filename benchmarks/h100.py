@@ -27,8 +27,6 @@ CARDS = {
     "A100": Card("NVIDIA A100-SXM4-80GB", "8.0", 108, 163),
     "RTX 4090": Card("NVIDIA GeForce RTX 4090", "8.9", 128, 99),
     "T4": Card("Tesla T4", "7.5", 40, 64),
-    "B200": Card("NVIDIA B200", "10.0", 148, 227),
-    "RTX 5090": Card("NVIDIA GeForce RTX 5090", "12.0", 170, 99),
 }
 # What a `Card` does not give is the H100's. That steers the compiler's tuning only.
 _TARGET = """

@@ -101,7 +101,7 @@ class RunOfHits(LifeCycle):
     high_score: float = fraction(0.6)
     low_score: float = fraction(0.1)
     birth_score: float = fraction(0.7)
-    confirm_hits: int = 2
+    confirm_hits: float = 2
     confirm_first_frame: bool = True
     memory: float = 1.0
     duplicate_iou: float = fraction(0.85)
@@ -130,7 +130,9 @@ class RunOfHits(LifeCycle):
     ) -> State:
         state = lifecycle.remove(state, findings)
         at_once = (state.last_dt < 0) & self.confirm_first_frame
-        return lifecycle.confirm(state, (state.hits >= self.confirm_hits) | at_once)
+        return lifecycle.confirm(
+            state, (state.hits.astype(jnp.float32) >= self.confirm_hits) | at_once
+        )
 
     def conflicts(self) -> list[str]:
         low, high, birth = scores = self.low_score, self.high_score, self.birth_score

@@ -52,6 +52,7 @@ class Settings:
     _parts: ClassVar[list[str]]
     _constants: ClassVar[set[str]]
     _dynamic: ClassVar[tuple[str, ...]]  # the fields that hold leaves; each instance has its own
+    _whole: ClassVar[set[str]] = set()  # `float` fields given an int, which `jax.grad` would refuse
 
     def __init_subclass__(cls) -> None:
         for name, hint in inspect.get_annotations(cls).items():
@@ -85,7 +86,8 @@ class Settings:
         others = [
             n for n, value in self._own().items() if n not in numeric and _has_leaves(n, value)
         ]
-        self.__dict__["_dynamic"] = (*numeric, *others)
+        whole = {n for n in numeric if self._types[n] is float and type(values[n]) is int}
+        self.__dict__.update(_dynamic=(*numeric, *others), _whole=whole)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -165,7 +167,8 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
 def _flatten(settings: Settings) -> tuple[list, tuple]:
     values, dynamic = vars(settings), settings._dynamic
     static = tuple(item for item in settings._own().items() if item[0] not in dynamic)
-    return [(jax.tree_util.GetAttrKey(name), values[name]) for name in dynamic], (dynamic, static)
+    leaves = [float(values[name]) if name in settings._whole else values[name] for name in dynamic]
+    return list(zip(map(jax.tree_util.GetAttrKey, dynamic), leaves, strict=True)), (dynamic, static)
 
 
 def _unflatten(cls: type[Settings], structure: tuple, children: Any) -> Settings:

@@ -200,10 +200,10 @@ def _why_not_in_kernel(
 ) -> str | None:
     """What keeps the kernel from solving this problem, or None."""
 
-    def reads_only_scalars(stage: Stage) -> bool:
-        one_pair = row_of(stage_inputs(stage, detections, tracks), jnp.int32(0))
-        traced = jax.make_jaxpr(functools.partial(integer_gains, stage))(*one_pair)
-        return not any(map(jnp.ndim, jax.tree.leaves((one_pair, traced.consts))))
+    def fits(stage: Stage) -> bool:
+        inputs = stage_inputs(stage, detections, tracks)
+        gain = functools.partial(integer_gains, stage)
+        return is_pairwise(stage.cost, False) and kernel.can_compute(gain, *inputs)
 
     if natively.value and not kernel.interpreted.value:
         return "this work runs on the CPU"
@@ -215,8 +215,8 @@ def _why_not_in_kernel(
         return f"it takes at most {MOST_COLUMNS} detections and tracks"
     if jax.config.values["jax_enable_x64"] or varying_axes(so_far):
         return "it does not work with x64 or in a checked shard_map"
-    if not all(is_pairwise(stage.cost, False) and reads_only_scalars(stage) for stage in stages):
-        return "it needs costs that have a `span` and hold no arrays"
+    if not all(map(fits, stages)):
+        return "it takes only simple costs, such as those of upright boxes, and none with arrays"
     return None
 
 

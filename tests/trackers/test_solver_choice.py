@@ -32,7 +32,7 @@ def on_card(name, capability):
 
 
 def has_kernel(tracker, slots=8, embedding=0):
-    given = tracker.empty_state(slots, embedding), ct.Detections.pad([], [], 4)
+    given = tracker.empty_state(slots, embedding), ct.Detections.pad([], [], 4, shape=tracker.shape)
     return "pallas_call" in str(jax.make_jaxpr(tracker.step)(*given))
 
 
@@ -50,6 +50,7 @@ def nothing_said_yet():
         ("NVIDIA GeForce RTX 4090", "8.9", False, True),
         ("NVIDIA GeForce RTX 4090", None, False, False),
         ("Tesla T4", "7.5", False, False),
+        ("NVIDIA B200", "10.0", False, False),
         ("AMD Instinct MI300X", "gfx942", False, False),
     ],
 )
@@ -70,7 +71,12 @@ def test_it_is_said_once_that_the_auction_is_used(caplog):
 
 @pytest.mark.parametrize(
     ("tracker", "slots", "embedding", "reason"),
-    [(InKernel(), 8, 3, "embeddings"), (InKernel(), 264, 0, "256"), (Weighted(), 8, 0, "arrays")],
+    [
+        (InKernel(), 8, 3, "embeddings"),
+        (InKernel(), 264, 0, "256"),
+        (Weighted(), 8, 0, "arrays"),
+        (ct.generalist(solver="kernel", shape=ct.Points(size=1)), 8, 0, "upright"),
+    ],
 )
 def test_what_the_kernel_cannot_take_goes_to_the_auction(tracker, slots, embedding, reason, caplog):
     with kernel.interpreted(True):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, subjaxprs
 from jaxtyping import Int
 
 from cuetrack_jax.core.assignment.auction import Match
@@ -23,6 +23,11 @@ from cuetrack_jax.core.precision import in_kernel
 from cuetrack_jax.core.rowwise import invert
 
 _WARP_GROUP = 128  # threads
+_OPERATIONS = {
+    *("add", "sub", "mul", "div", "neg", "abs", "min", "max", "integer_pow", "square", "exp"),
+    *("log", "eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not", "select_n"),
+    *("bitcast_convert_type", "convert_element_type", "broadcast_in_dim", "jit"),
+}
 
 GainsOfRow = Callable[[Array], Int[Array, " W"]]
 
@@ -31,21 +36,32 @@ interpreted = jax.make_user_context(False)
 
 
 def why_not_on_this_device() -> str | None:
-    """None if Mosaic can compile the kernel. Trying it on the wrong card can kill the process."""
+    """None if the kernel is known to compile here. On another card, trying can kill the process."""
     if interpreted.value:
         return None
-    least = 8 if jax.__version_info__ >= (0, 11, 2) else 9  # Ampere or Hopper
+    majors = ("8", "9") if jax.__version_info__ >= (0, 11, 2) else ("9",)  # Ampere or Ada; Hopper
     target = jax.sharding.get_abstract_mesh().abstract_device
     for device in [target] if target else jax.local_devices():
-        # An abstract device has only a name, and AMD's capabilities are not numbers.
-        by_name = "9.0" if re.search(r"\bG?[HB][1-3]00\b", device.device_kind) else "0.0"
-        major = str(getattr(device, "compute_capability", by_name)).split(".")[0]
-        if not (major.isdigit() and int(major) >= least):
+        by_name = "9" if re.search(r"\bG?H[128]00\b", device.device_kind) else ""  # if abstract
+        if str(getattr(device, "compute_capability", by_name)).split(".")[0] not in majors:
             return (
-                f"with jax {jax.__version__} it needs an NVIDIA GPU of compute capability {least} "
-                f"or more, and the device is {device.device_kind}"
+                f"with jax {jax.__version__} it needs an NVIDIA GPU of compute capability "
+                f"{'.x or '.join(majors)}.x, and the device is {device.device_kind}"
             )
     return None
+
+
+def can_compute(gain: Callable[[Any, Any], Array], rows: Any, columns: Any) -> bool:
+    """Whether `gain` reads only vectors and scalar constants, by operations that Mosaic has."""
+
+    def is_supported(jaxpr: Jaxpr) -> bool:
+        names = {equation.primitive.name for equation in jaxpr.eqns}
+        return names <= _OPERATIONS and all(map(is_supported, subjaxprs(jaxpr)))
+
+    if any(leaf.ndim != 1 or leaf.itemsize != 4 for leaf in jax.tree.leaves((rows, columns))):
+        return False
+    traced = _trace(gain, rows, columns, _WARP_GROUP)
+    return not any(map(jnp.ndim, traced.consts)) and is_supported(traced.jaxpr)
 
 
 def maximise_in_kernel(
@@ -55,16 +71,14 @@ def maximise_in_kernel(
 
     Args:
         gain: Maps rows' and columns' values, element by element, to integers below 2**23. 0
-            forbids a pair. It may close over scalars, but not over arrays.
+            forbids a pair. It must pass `can_compute`.
         rows: A pytree of [N] float32 or int32 arrays.
         columns: Likewise, of [M].
         used_rows: [N]; rows after the last used one cost no time.
     """
     count, size = len(used_rows), len(jax.tree.leaves(columns)[0])
     width = -(-max(count, size) // _WARP_GROUP) * _WARP_GROUP
-    vectors = jax.tree.map(lambda v: jax.ShapeDtypeStruct((width,), v.dtype), (rows, columns))
-    with in_kernel(True):
-        traced = jax.make_jaxpr(gain)(*vectors)
+    traced = _trace(gain, rows, columns, width)
     # A kernel sees only its arguments, so the scalars that `gain` closes over travel with the rows.
     of_rows, of_columns = jax.tree.leaves(rows), jax.tree.leaves(columns)
     scalars = [*of_rows, *(jnp.broadcast_to(value, count) for value in traced.consts)]
@@ -90,6 +104,12 @@ def maximise_in_kernel(
         default=_Interpreted().call(program, result),
     )
     return Match(invert(owners[:size], count), owners[:size], rounds[0])
+
+
+def _trace(gain: Callable, rows: Any, columns: Any, width: int) -> ClosedJaxpr:
+    vectors = jax.tree.map(lambda v: jax.ShapeDtypeStruct((width,), v.dtype), (rows, columns))
+    with in_kernel(True):
+        return jax.make_jaxpr(gain)(*vectors)
 
 
 def _as_bits(arrays: list[Array], width: int) -> Array:
