@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
 
+HINDSIGHT_COLUMNS = ("doubt", "filled")  # the extra columns of refined tracks
+
 # The shape of a table that was not told one, by the numbers in a row.
 _USUAL_SHAPES = {2: "points", 3: "points", 4: "boxes", 5: "oriented_boxes", 7: "boxes_3d"}
+_WIDTHS = {"points": 2, "boxes": 4, "oriented_boxes": 5, "boxes_3d": 7}
 _MISSING = {"f": np.nan, "i": -1, "u": 0, "b": False, "U": ""}  # in an extra column, by its kind
 
 
@@ -60,8 +63,11 @@ class Table:
         """`shape` is a `Shape` or its name. By default it is the usual one for the rows' width."""
         boxes = _floats(boxes)
         count = len(boxes) if boxes.ndim else -1
-        boxes = _matrix("boxes", boxes, count, usual_width=4)
-        shape = getattr(shape, "name", shape) or _USUAL_SHAPES.get(boxes.shape[1], "unknown")
+        name = getattr(shape, "name", shape)
+        boxes = _matrix("boxes", boxes, count, getattr(shape, "columns", _WIDTHS.get(name, 4)))
+        usual = _USUAL_SHAPES.get(boxes.shape[1], "unknown")
+        if name in _WIDTHS and name != usual:
+            raise InputError(f"rows of {boxes.shape[1]} numbers cannot have the shape {name}")
         embeddings = np.empty((max(count, 0), 0)) if embeddings is None else embeddings
         vars(self).update(
             boxes=boxes,
@@ -75,7 +81,7 @@ class Table:
             scored=_column("scored", np.asarray(scored, bool), count),
             visibility=_column("visibility", _floats(visibility), count),
             class_names=tuple(class_names),
-            shape=shape,
+            shape=name or usual,
             extras={name: _extra(name, values, count) for name, values in (extras or {}).items()},
         )
 
@@ -100,13 +106,26 @@ class Table:
 
     def replace(self, **columns: Any) -> "Table":
         """A copy with these columns changed. Boxes of another width get their usual shape."""
-        if "boxes" in columns and np.shape(columns["boxes"])[1:] != self.boxes.shape[1:]:
+        if "boxes" in columns and np.shape(columns["boxes"])[1:] not in ((), self.boxes.shape[1:]):
             columns.setdefault("shape", None)
         return dataclasses.replace(self, **columns)
 
     def with_extras(self, **columns: ArrayLike) -> "Table":
         """A copy with these extra columns added or changed."""
         return self.replace(extras={**self.extras, **columns})
+
+    def as_detections(self) -> "Table":
+        """Without what tracking added: IDs, `doubt`, and the rows that hindsight `filled` in.
+
+        >>> tracks = Table([[0, 0, 9, 9]] * 2, ids=7, extras={"filled": [False, True]})
+        >>> len(tracks.as_detections()), tracks.as_detections().extras
+        (1, {})
+        """
+        filled = self.extras.get("filled")
+        is_mask = filled is not None and filled.dtype == bool and filled.ndim == 1
+        table = self[~self.extras["filled"]] if is_mask else self
+        extras = {name: own for name, own in table.extras.items() if name not in HINDSIGHT_COLUMNS}
+        return table.replace(ids=-1, detection_rows=-1, scored=True, extras=extras)
 
     def between(self, first: int, last: float = math.inf) -> "Table":
         """The rows of frames `first` to `last`, with those frames numbered from 1."""
@@ -150,15 +169,17 @@ class Table:
         names = max((table.class_names for table in tables), key=len)
         size = max(table.embedding_size for table in tables)
         parts = []
-        for table in [table for table in tables if len(table)] or tables[:1]:
+        telling = max(tables, key=lambda table: (table.shape != "boxes", len(table.extras)))
+        for table in [table for table in tables if len(table)] or [telling]:
             if table.class_names != names[: len(table.class_names)]:
                 table = table.renumber_classes(names)
                 names = table.class_names
             if size and not table.embedding_size:
                 table = table.replace(embeddings=np.zeros((len(table), size), np.float32))
             parts.append(table)
-        if len(shapes := {part.shape for part in parts}) > 1:
-            raise InputError(f"tables of {' and '.join(sorted(shapes))} cannot be joined")
+        if len(shapes := {(part.shape, part.boxes.shape[1]) for part in parts}) > 1:
+            named = " and ".join(f"{shape} ({width} numbers)" for shape, width in sorted(shapes))
+            raise InputError(f"tables of {named} cannot be joined")
         columns = {name: np.concatenate([vars(part)[name] for part in parts]) for name in _COLUMNS}
         return Table(
             **columns, class_names=names, shape=parts[0].shape, extras=_joined_extras(parts)
@@ -177,10 +198,18 @@ def _joined_extras(tables: list[Table]) -> dict[str, np.ndarray]:
         like = examples[name]
         return np.full((len(table), *like.shape[1:]), _MISSING.get(like.dtype.kind), like.dtype)
 
-    return {name: np.concatenate([column(table, name) for table in tables]) for name in examples}
+    def joined(name: str) -> np.ndarray:
+        parts = [column(table, name) for table in tables]
+        if len({part.shape[1:] for part in parts}) > 1:
+            raise InputError(f"tables whose {name} differ in shape cannot be joined")
+        return np.concatenate(parts)
+
+    return {name: joined(name) for name in examples}
 
 
 def _extra(name: str, values: ArrayLike, count: int) -> np.ndarray:
+    if not isinstance(name, str):
+        raise InputError(f"an extra column's name must be text; got {name!r}")
     values = np.asarray(values)
     if values.ndim == 0:
         return np.broadcast_to(values, (count,))

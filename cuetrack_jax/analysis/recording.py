@@ -12,6 +12,7 @@ import numpy as np
 from cuetrack_jax.analysis.places import Place, check_places
 from cuetrack_jax.analysis.timing import frame_rate, with_times
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.pictures import PictureReader
 from cuetrack_jax.io.reading import BoxFormat, Hints, are_shares, make_hints
 from cuetrack_jax.io.sequences import open_sequence
@@ -78,7 +79,7 @@ def open_recording(
 
 def read_shown(path: Path, hints: Hints) -> Table:
     """The tracks to be counted or shown, in pixels."""
-    tracks = without_ignored(read_tracks(path, hints))
+    tracks = without_ignored(upright(read_tracks(path, hints)))
     if are_shares(tracks.boxes):
         raise InputError(f"{path}: its boxes are shares of the picture; give its `frame_size`")
     return tracks

@@ -1,6 +1,7 @@
 """A pandas DataFrame as a table, by the names of its columns."""
 
 import ast
+import dataclasses
 import re
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,20 @@ import numpy as np
 import pandas as pd
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.headings import VERSION, Roles, box_roles, find_roles, stand_as_in_mot
-from cuetrack_jax.io.mot_arrays import CLASS, COLUMNS, ID, SCORE
-from cuetrack_jax.io.oriented import ORIENTED_FIELDS
+from cuetrack_jax.io.compression import open_plain
+from cuetrack_jax.io.extras import from_column
+from cuetrack_jax.io.headings import (
+    OWN_FIELDS,
+    VERSIONS,
+    Layout,
+    Roles,
+    find_layout,
+    find_roles,
+    own_shape,
+    stand_as_in_mot,
+    video_column,
+)
+from cuetrack_jax.io.mot_arrays import CLASS, COLUMNS, ID, LEAST_EMBEDDING, SCORE
 from cuetrack_jax.io.reading import (
     BoxFormat,
     Hints,
@@ -22,15 +34,19 @@ from cuetrack_jax.io.reading import (
     several_videos_error,
     to_corners,
 )
+from cuetrack_jax.io.shapes import SHAPE_FIELDS
 from cuetrack_jax.io.spreadsheets import unguarded
-from cuetrack_jax.table import Table
+from cuetrack_jax.io.times import with_all_times
+from cuetrack_jax.table import HINDSIGHT_COLUMNS, Table
 
-_LEAST_EMBEDDING = 8  # fewer columns of numbers are more likely notes
 _MOST_NAMES = 100_000  # classes numbered higher keep no name, since names are listed by number
+_INDEX_HEADING = re.compile(r"frame[\W_]*(?:index|idx)", re.IGNORECASE)
+_NO_HEADING = re.compile(r"(?:Unnamed: \d+|index)?")  # as pandas calls an index that it saved
+_MOST_RADIANS = 4 * np.pi  # a detector's angles stay within two turns, unless they are degrees
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    with path.open("rb") as file:
+    with open_plain(path) as file:
         try:
             return pd.read_parquet(file)
         except (ValueError, OSError) as error:
@@ -44,52 +60,83 @@ def as_pandas(sheet: Any) -> pd.DataFrame:
     return sheet.reset_index(named) if named else sheet
 
 
-def to_columns(table: Table) -> pd.DataFrame:
-    labels, places = np.unique(table.classes, return_inverse=True)
-    names = np.array([table.class_name(label) for label in labels.tolist()], object)
-    sheet = pd.DataFrame(
-        {"frame": table.frames, "time": table.times, "id": table.ids, "class": names[places]}
-        | {"score": table.scores, "class_id": table.classes}
-        | dict(zip(("x1", "y1", "x2", "y2"), table.boxes.T, strict=True))
-    )
-    return sheet.assign(embedding=list(table.embeddings)) if table.embedding_size else sheet
-
-
 def from_columns(sheet: pd.DataFrame, origin: Origin, hints: Hints) -> tuple[Table, Origin]:
-    """The headings must name a frame and a box. Rows without a box stand for empty frames."""
-    roles = _roles(sheet)
-    layout = box_roles(roles)
-    filled = np.flatnonzero(sheet.iloc[:, [roles[role] for role in layout]].notna().any(axis=1))
-    origin = origin.of(filled)
-    sheet = sheet.iloc[filled]
-    cells = _Cells(sheet, roles, origin)
-    if "video" in roles and len(videos := cells["video"].dropna().unique()) > 1:
-        raise several_videos_error(origin.name, list(videos))
+    """The headings must name a frame and a shape. Rows without a shape stand for empty frames."""
+    header = list(sheet.columns)
+    layout = find_layout(header, hints.shape)
+    assert layout is not None
+    roles = _roles(sheet, layout)
+    has_shape = sheet.iloc[:, [roles[role] for role in layout.roles]].notna().any(axis=1).to_numpy()
+    origin = dataclasses.replace(
+        origin,
+        has_frame_0=bool((_Cells(sheet[~has_shape], roles, origin).parse("frame")[0] == 0).any()),
+        suggests_0=bool(_INDEX_HEADING.fullmatch(str(header[roles["frame"]]))),
+    ).of(np.flatnonzero(has_shape))
+    sheet = sheet[has_shape]
+    cells = _Cells(sheet, roles, origin, layout)
+    if (at := video_column(header)) is not None and sheet.iloc[:, at].nunique() > 1:
+        raise several_videos_error(origin.name, list(sheet.iloc[:, at].dropna().unique()))
     classes, class_names = _classes(cells)
-    # Only our own files are known to keep time in seconds.
-    is_ours = cells.has("version") and (cells.parse("version")[0] == VERSION).all()
+    is_ours = _has_our_version(cells, own_shape(header) is not None)
+    trailing = None if cells.has("embedding") else _trailing(sheet, roles, layout)
     table = Table(
-        in_pixels(_boxes(cells, layout, hints.box_format), hints),
+        _shape_numbers(cells, layout, hints, is_ours),
         frames=_frames(cells, hints),
-        times=cells.numbers("time", missing=np.nan) if is_ours else np.nan,
+        times=_times(cells) if is_ours else np.nan,  # only ours are known to be in seconds
         ids=_ids(cells),
         scores=cells.numbers("score", missing=None if cells.has("score") else 1),
         classes=classes,
-        embeddings=cells.lists("embedding") if cells.has("embedding") else _trailing(sheet, roles),
+        embeddings=cells.lists("embedding") if cells.has("embedding") else trailing,
         scored=cells.numbers("flag" if "flag" in roles else "score", missing=1) != 0,
         visibility=_shares(cells.numbers("visibility", missing=np.nan)),
         class_names=class_names,
+        extras=_extras(sheet if trailing is None else sheet.iloc[:, :COLUMNS], roles, layout),
     )
-    if is_ours and set(ORIENTED_FIELDS) <= set(sheet.columns):
-        own = _Cells(sheet, {name: sheet.columns.get_loc(name) for name in ORIENTED_FIELDS}, origin)
-        table = table.replace(boxes=np.column_stack([*map(own.numbers, ORIENTED_FIELDS)]))
-    return table, origin
+    return with_all_times(table), origin
 
 
-def _roles(sheet: pd.DataFrame) -> Roles:
+def _has_our_version(cells: "_Cells", has_our_headings: bool) -> bool:
+    if not cells.has("version"):
+        return False
+    versions = cells.parse("version")[0][cells["version"].notna().to_numpy()]
+    if has_our_headings and (newest := np.nan_to_num(versions).max()) > VERSIONS[-1]:
+        raise InputError(
+            f"{cells.origin.name}: has version {newest:g}; this release reads up to {VERSIONS[-1]}"
+        )
+    return bool(np.isin(versions, VERSIONS).all())
+
+
+def _times(cells: "_Cells") -> np.ndarray:
+    times = cells.numbers("time", missing=np.nan)
+    cells.origin.require(~np.isinf(times), "the time is infinite; correct it, or empty the cell")
+    return times
+
+
+def _extras(sheet: pd.DataFrame, roles: Roles, layout: Layout) -> dict[str, np.ndarray]:
+    """The columns that have no role.
+
+    Of another program's file, those are left out that would clash with ours when the table is
+    written again, and its `doubt` or `filled` alone, which must mean something else.
+    """
+    header = list(sheet.columns)
+    spare = {"length", "angle"} - set(layout.roles)  # of a box or a point, these are just notes
+    used = {at for role, at in roles.items() if role not in spare}
+    clashing = {*OWN_FIELDS, *(field for fields in SHAPE_FIELDS.values() for field in fields)}
+    clashing -= {"length", "angle", "yaw"} - set(SHAPE_FIELDS[layout.shape])
+    clashing |= set() if set(HINDSIGHT_COLUMNS) <= set(header) else set(HINDSIGHT_COLUMNS)
+    is_ours = own_shape(header) is not None
+    return {
+        name: from_column(sheet.iloc[:, at])
+        for at, name in enumerate(header)
+        if at not in used and isinstance(name, str) and name.isprintable() and name
+        if is_ours or not (name in clashing or _NO_HEADING.fullmatch(name))
+    }
+
+
+def _roles(sheet: pd.DataFrame, layout: Layout) -> Roles:
     """Where frame and box stand as in MOT rows, so do numbers under unknown headings."""
     roles = find_roles(list(sheet.columns))
-    if not stand_as_in_mot(roles):
+    if not stand_as_in_mot(roles, layout):
         return roles
     used = {at for role, at in roles.items() if role not in ("x", "y", "flag")}
     for role, at in (("id", ID), ("score", SCORE), ("class", CLASS)):
@@ -101,20 +148,23 @@ def _roles(sheet: pd.DataFrame) -> Roles:
     return roles
 
 
-def _trailing(sheet: pd.DataFrame, roles: Roles) -> np.ndarray | None:
+def _trailing(sheet: pd.DataFrame, roles: Roles, layout: Layout) -> np.ndarray | None:
     """The embedding after ten MOT columns, as in DeepSORT's rows."""
     rest = sheet.iloc[:, COLUMNS:]
-    fits = stand_as_in_mot(roles) and max(roles.values()) < COLUMNS
-    if fits and rest.select_dtypes("number").shape[1] == rest.shape[1] >= _LEAST_EMBEDDING:
-        return rest.to_numpy(np.float32)
+    fits = stand_as_in_mot(roles, layout) and max(roles.values()) < COLUMNS
+    if fits and rest.select_dtypes("number").shape[1] == rest.shape[1] >= LEAST_EMBEDDING:
+        return rest.to_numpy(np.float32, na_value=np.nan)
     return None
 
 
 class _Cells:
     """Columns by role."""
 
-    def __init__(self, sheet: pd.DataFrame, roles: Roles, origin: Origin) -> None:
+    def __init__(
+        self, sheet: pd.DataFrame, roles: Roles, origin: Origin, layout: Layout | None = None
+    ) -> None:
         self._sheet, self._roles, self.origin = sheet, roles, origin
+        self._measures = {*(layout.roles if layout else ()), "score"} & roles.keys() - {"box"}
 
     def __getitem__(self, role: str) -> pd.Series:
         return self._sheet.iloc[:, self._roles[role]]
@@ -163,7 +213,7 @@ class _Cells:
 
     def _has_decimal_points(self) -> bool:
         """Beside them, a comma in a number could as well group thousands."""
-        for role in {*box_roles(self._roles), "score"} & self._roles.keys() - {"box"}:
+        for role in self._measures:
             column = self[role].dropna()
             numeric = pd.api.types.is_numeric_dtype(column)
             if (column % 1 > 0 if numeric else column.astype(str).str.contains(r"\.")).any():
@@ -178,6 +228,25 @@ def _numbers_in(cell: Any) -> np.ndarray:
     if isinstance(cell, dict):  # Ultralytics' boxes
         cell = [cell[corner] for corner in ("x1", "y1", "x2", "y2")]
     return np.asarray(cell, np.float64).ravel()
+
+
+def _shape_numbers(cells: _Cells, layout: Layout, hints: Hints, is_ours: bool) -> np.ndarray:
+    if layout.shape == "boxes":
+        return in_pixels(_boxes(cells, layout.roles, hints.box_format), hints)
+    numbers = np.column_stack([cells.numbers(role) for role in layout.roles])
+    if is_ours:
+        return numbers
+    if "angle" in layout.roles:
+        heading = str(cells["angle"].name)
+        if re.search("deg|°", heading.lower()):
+            numbers[:, -1] = np.radians(numbers[:, -1])
+        elif "rad" not in heading.lower():
+            cells.origin.require(
+                ~(np.abs(numbers[:, -1]) > _MOST_RADIANS),
+                f"the cell under {heading!r} looks like degrees; call the column angle_deg or "
+                "angle_rad, or pass over it with `shape` boxes",
+            )
+    return in_pixels(numbers, hints) if layout.shape == "points" else numbers
 
 
 def _boxes(cells: _Cells, layout: tuple[str, ...], given: BoxFormat | None) -> np.ndarray:

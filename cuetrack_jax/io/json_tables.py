@@ -1,6 +1,10 @@
-"""JSON: COCO's annotations or results, or records with named fields, also one to a line."""
+"""JSON: COCO's annotations or results, or records with named fields, also one to a line.
+
+A record is one object, or one frame with its objects nested in it.
+"""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +13,27 @@ import pandas as pd
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.columns import from_columns, listed_names
-from cuetrack_jax.io.files import read_text
-from cuetrack_jax.io.headings import require_enough
+from cuetrack_jax.io.headings import are_enough, find_roles, require_enough
 from cuetrack_jax.io.reading import Hints, Origin, frames_of_files
 from cuetrack_jax.table import Table
 
+# Where a frame's record has a list for each column, it tends to name it in the plural.
+_SINGULARS = {
+    **{"boxes": "box", "bboxes": "bbox", "confs": "conf", "confidences": "confidence"},
+    **{"classes": "class", "labels": "label", "names": "name", "ids": "id"},
+    **{"class_ids": "class_id", "class_names": "class_name"},
+    **{"track_ids": "track_id", "tracker_ids": "tracker_id"},
+}
 
-def read_json(path: Path, hints: Hints) -> tuple[Table, Origin]:
-    content = _parse(read_text(path), path, 1)
+
+def read_json(text: str, path: Path, hints: Hints) -> tuple[Table, Origin]:
+    """Whether the text is one value or has one on each line is told from the text itself."""
+    first, _, rest = text.strip().partition("\n")
+    if not first or (rest and re.fullmatch(r"{.*}", first.strip())):
+        lines = {at: line for at, line in enumerate(text.split("\n"), 1) if line.strip()}
+        records = [_parse(line, path, at) for at, line in lines.items()]
+        return _from_records(records, Origin(str(path), np.array(list(lines)), "line"), hints)
+    content = _parse(text, path, 1)
     if isinstance(content, dict) and "annotations" in content:
         try:
             return _from_coco(content, path, hints)
@@ -24,15 +41,69 @@ def read_json(path: Path, hints: Hints) -> tuple[Table, Origin]:
             raise
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"{path}: not COCO's layout, at {error}") from error
-    if not isinstance(content, list):
-        raise InputError(f"{path}: is neither a list of records nor COCO's, with annotations")
-    return _from_records(content, _numbered(path, len(content), "record"), hints)
+    records = _records_in(content) if isinstance(content, dict) else content
+    if not isinstance(records, list):
+        raise InputError(f"{path}: is JSON, but neither records with a frame nor COCO's layout")
+    return _from_records(records, _numbered(path, len(records), "record"), hints)
 
 
-def read_json_lines(path: Path, hints: Hints) -> tuple[Table, Origin]:
-    lines = {at: line for at, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
-    records = [_parse(line, path, at) for at, line in lines.items()]
-    return _from_records(records, Origin(str(path), np.array(list(lines)), "line"), hints)
+def _records_in(content: dict[str, Any]) -> list[Any] | None:
+    """Those of a file that is one object: itself, its entries by frame, or its only list."""
+    if content and all(key.isdecimal() for key in content):
+        return [
+            {"frame": int(key), **(value if isinstance(value, dict) else {"objects": value})}
+            for key, value in content.items()
+        ]
+    lists = [value for value in content.values() if _are_records(value)]
+    inner = set().union(*(value[0] for value in lists))
+    if len(lists) == 1 and "frame" in find_roles(list(inner)):
+        return lists[0]
+    return [content] if "frame" in find_roles(list(content)) else None
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _unnested(records: list[dict], origin: Origin) -> tuple[list[dict], Origin]:
+    """A record for each object, with its frame's fields. An empty frame keeps one without a box."""
+    rows, places = [], []
+    for at, record in enumerate(records):
+        lists = {key: value for key, value in record.items() if isinstance(value, list)}
+        shared = {key: value for key, value in record.items() if key not in lists}
+        nested = [value for value in lists.values() if _are_records(value)]
+        if len(nested) > 1:
+            raise origin.error(at, "has several lists of objects; keep one in each JSON record")
+        objects = nested[0] if nested else _from_lists(lists, origin, at)
+        if not all(isinstance(one, dict) for one in objects):
+            raise origin.error(at, "lists something that is not a JSON object")
+        if nested:
+            shared.pop("id", None)  # the frame's, not a track's
+        rows += [shared | one for one in objects] or [shared]
+        places += [at] * max(len(objects), 1)
+    return rows, origin.of(np.array(places))
+
+
+def _from_lists(lists: dict[str, list], origin: Origin, at: int) -> list[dict]:
+    """From a list for each column, such as boxes and scores."""
+    columns = {_SINGULARS.get(key, key): value for key, value in lists.items()}
+    known = [list(columns)[place] for place in find_roles(list(columns)).values()]
+    if len(lengths := {len(columns[key]) for key in known}) > 1:
+        raise origin.error(at, f"its JSON lists {', '.join(known)} differ in length")
+    columns = {key: value for key, value in columns.items() if len(value) in lengths}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _is_flat(sheet: pd.DataFrame, shape: str | None) -> bool:
+    """Whether each record is one object: it names a shape, and has no list where a number goes."""
+    roles = find_roles(header := list(sheet.columns))
+    if not are_enough(header, shape):
+        return False
+    for role in roles.keys() & {"box", "score", "x", "x1"}:
+        for cell in sheet.iloc[:, roles[role]].dropna().head(1):
+            if isinstance(cell, list) and (role != "box" or not cell or isinstance(cell[0], list)):
+                return False
+    return True
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:
@@ -51,11 +122,19 @@ def _from_records(records: list[Any], origin: Origin, hints: Hints) -> tuple[Tab
     if not records:
         return Table(), origin
     origin.require(np.array([isinstance(one, dict) for one in records]), "is not a JSON object")
-    sheet = pd.DataFrame(records).replace("", None)
+    sheet = pd.DataFrame(records)
+    if not _is_flat(sheet, hints.shape):
+        lists = [value for one in records for value in one.values() if isinstance(value, list)]
+        if lists and not any(lists):  # no frame has an object
+            return Table(), origin.of(np.empty(0, int))
+        records, origin = _unnested(records, origin)
+        sheet = pd.DataFrame(records)
+    sheet = sheet.replace("", None)
     if "image_id" in sheet and "category_id" in sheet:  # COCO
-        sheet = sheet.drop(columns="id", errors="ignore")  # the annotation's own, not a track's
+        # Its `id` is the annotation's own, not a track's.
+        sheet = sheet.drop(columns=["id", "area", "segmentation", "iscrowd"], errors="ignore")
         hints = hints._replace(box_format=hints.box_format or "xywh")
-    require_enough(list(sheet.columns), origin.name)
+    require_enough(list(sheet.columns), f"{origin.name} (JSON)", hints.shape)
     return from_columns(sheet, origin, hints)
 
 

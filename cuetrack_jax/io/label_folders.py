@@ -1,5 +1,6 @@
 """Folders with a text file for each frame: Ultralytics' `save_txt`, and KITTI's object labels."""
 
+import dataclasses
 import logging
 import re
 from pathlib import Path
@@ -42,7 +43,9 @@ def read_label_folder(folder: Path, hints: Hints) -> tuple[Table, Origin]:
     files = [_rows(path) for path in paths]
     rows, counts = [row for file in files for row in file], list(map(len, files))
     origin = Origin(str(folder), np.repeat([path.name for path in paths], counts), "file")
-    frames = np.repeat(frames_of_files([path.name for path in paths], hints, str(folder)), counts)
+    numbers = frames_of_files([path.name for path in paths], hints, str(folder))
+    origin = dataclasses.replace(origin, has_frame_0=bool(numbers.min() == 0))
+    frames = np.repeat(numbers, counts)
     if rows and _is_kitti(rows[0]):
         return kitti_table([["0", "-1", *row] for row in rows], origin).replace(
             frames=frames

@@ -14,8 +14,10 @@ from cuetrack_jax.table import Table
 FRAME, ID, SCORE, CLASS = 0, 1, 6, 7
 VISIBILITY = 8  # in MOT16, MOT17 and MOT20 ground truth
 COLUMNS = 10
+LEAST_EMBEDDING = 8  # under headings, fewer columns of numbers are more likely notes
 
 _BLOCK_ROWS = 32_768
+_FEW = 0.05  # of the rows
 
 
 class MotRows:
@@ -57,11 +59,17 @@ class MotRows:
         if self._whole is not None:
             return self._whole.has_classes
         if self._classed is None:
-            self._classed = self.array.shape[1] > CLASS and all(
-                _are_classes(np.ascontiguousarray(self.array[at : at + _BLOCK_ROWS, CLASS]))
-                for at in range(0, len(self), _BLOCK_ROWS)
-            )
+            self._classed = self.array.shape[1] > CLASS and self._holds_classes()
         return self._classed
+
+    def _holds_classes(self) -> bool:
+        column = self.array[:, CLASS]
+        blocks = (column[at : at + _BLOCK_ROWS] for at in range(0, len(self), _BLOCK_ROWS))
+        if not any(_are_strays(np.ascontiguousarray(block)).any() for block in blocks):
+            return True
+        if (row := stray_class(column)) is not None:
+            raise InputError(f"row {row}: {not_a_class(column[row])}")
+        return False
 
 
 def as_mot_array(given: Any) -> np.ndarray:
@@ -119,5 +127,22 @@ def fill_rows(
         rows[:, 4 + axis] = boxes[:, 2 + axis] - boxes[:, axis]
 
 
-def _are_classes(column: np.ndarray) -> bool:
-    return not ((column < -1) | (column > MAX_CLASS) | (column > np.floor(column))).any()
+def stray_class(column: np.ndarray) -> int | None:
+    """The first row that spoils a column of classes. None if none does, or if these are no classes.
+
+    They are classes if the strays are few, or if all that is wrong is that some are too large.
+    """
+    strays = _are_strays(column)
+    classes, count = np.count_nonzero(~strays & (column >= 0)), np.count_nonzero(strays)
+    too_large = (column[strays] > MAX_CLASS).all()
+    if count and classes and (too_large or count <= max(_FEW * classes, classes >= 5)):
+        return int(strays.argmax())
+    return None
+
+
+def not_a_class(value: float) -> str:
+    return f"the class is {value:.12g}, not a whole number from -1 to {MAX_CLASS:,}"
+
+
+def _are_strays(column: np.ndarray) -> np.ndarray:
+    return (column < -1) | (column > MAX_CLASS) | (column > np.floor(column))

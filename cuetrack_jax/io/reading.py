@@ -4,11 +4,12 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from cuetrack_jax.errors import InputError, reject_unknown
+from cuetrack_jax.io.shapes import shape_name
 from cuetrack_jax.limits import MAX_FRAMES
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
@@ -28,25 +29,37 @@ class Hints(NamedTuple):
     frame_size: tuple[int, int] | None = None  # width and height, for boxes given as shares
     name: str | None = None  # of the video, to choose among several
     images: tuple[str, ...] = ()  # the stem of each frame's image
+    shape: str | None = None  # a `ShapeName`
+    first_frame: int | None = None  # 0 or 1: what the file calls the footage's first frame
 
 
-def make_hints(box_format: BoxFormat | None, frame_size: tuple[int, int] | str | None) -> Hints:
-    """From a user's options, where the size may be written as 1920x1080."""
+def make_hints(
+    box_format: BoxFormat | None,
+    frame_size: tuple[int, int] | str | None,
+    shape: Any = None,
+    first_frame: int | None = None,
+) -> Hints:
+    """From a user's options. The size may be written as 1920x1080, and the shape be a `Shape`."""
     reject_unknown(filter(None, [box_format]), get_args(BoxFormat), "`box_format`")
-    if not isinstance(frame_size, str):
-        return Hints(box_format, frame_size)
-    if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", frame_size.lower())):
-        raise InputError(f"`frame_size` is {frame_size!r}; write it as 1920x1080")
-    return Hints(box_format, (int(match[1]), int(match[2])))
+    if first_frame not in (None, 0, 1):
+        raise InputError(f"`first_frame` is {first_frame!r}; frames count from 0 or 1")
+    if isinstance(frame_size, str):
+        if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", frame_size.lower())):
+            raise InputError(f"`frame_size` is {frame_size!r}; write it as 1920x1080")
+        frame_size = int(match[1]), int(match[2])
+    name = None if shape is None else shape_name(shape_name(shape))
+    return Hints(box_format, frame_size, shape=name, first_frame=first_frame)
 
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    """Where each of N rows came from."""
+    """Where each of N rows came from, and what their source shows of how it counts frames."""
 
     name: str
     places: np.ndarray  # [N] numbers from 1, or files
     unit: str
+    has_frame_0: bool = False  # though perhaps without a row
+    suggests_0: bool = False  # a heading calls the frames indices
 
     def require(self, holds: np.ndarray, complaint: str) -> None:
         """Raises for the first row where `holds` [N] is false."""
@@ -62,7 +75,7 @@ class Origin:
         return values.astype(np.int64)
 
     def of(self, rows: np.ndarray) -> "Origin":
-        return Origin(self.name, self.places[rows], self.unit)
+        return dataclasses.replace(self, places=self.places[rows])
 
 
 def to_corners(numbers: np.ndarray, box_format: BoxFormat | None, where: str) -> np.ndarray:
@@ -97,7 +110,10 @@ def are_shares(boxes: np.ndarray) -> bool:
 
 
 def in_pixels(boxes: np.ndarray, hints: Hints) -> np.ndarray:
-    return boxes * np.tile(hints.frame_size, 2) if hints.frame_size and are_shares(boxes) else boxes
+    """Of upright boxes, or points in a plane."""
+    if not (hints.frame_size and are_shares(boxes)):
+        return boxes
+    return boxes * np.tile(hints.frame_size, boxes.shape[1] // 2)
 
 
 def frames_of_files(files: Sequence[str], hints: Hints, where: str) -> np.ndarray:

@@ -9,16 +9,16 @@ import numpy as np
 from natsort import natsorted
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.class_lists import is_class_list
 from cuetrack_jax.io.files import read_text
-from cuetrack_jax.io.reading import BoxFormat, Hints
+from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.io.tables import (
+    TableFile,
+    count_frames,
     find_detections,
     find_table,
     is_table,
-    read_detections,
-    read_tracks,
-    read_truth,
+    open_detections,
+    open_truth,
 )
 from cuetrack_jax.io.warps import read_warps
 from cuetrack_jax.limits import MAX_FRAMES
@@ -42,9 +42,9 @@ class SequenceFolder:
     last: int
     image_folder: str = "img1"
     frame_size: tuple[int, int] | None = None  # width and height, if seqinfo.ini has them
-    box_format: BoxFormat | None = None
+    options: Hints = dataclasses.field(default_factory=Hints)  # what the user said of its files
     copies: tuple[str, ...] = ()  # MOT17's other folders for the same video, left out
-    _ranges: dict[Path, tuple[int, int]] = dataclasses.field(default_factory=dict, compare=False)
+    _ranges: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:
@@ -56,7 +56,8 @@ class SequenceFolder:
 
     @property
     def ground_truth_path(self) -> Path:
-        return find_table(self.folder / "gt", "gt") or self.folder / "gt" / "gt.txt"
+        found = find_table(self.folder / "gt", "gt") or find_table(self.folder, "gt")
+        return found or self.folder / "gt" / "gt.txt"
 
     @property
     def warps_path(self) -> Path:
@@ -66,6 +67,8 @@ class SequenceFolder:
         """`source` is a name under `det/`, a folder with a file for each sequence, or a file."""
         named, in_folder = self.folder / "det" / source, Path(source) / self.name
         found = find_table(named.parent, named.name) or find_detections(Path(source), self.name)
+        if not (found or Path(source).exists() or (self.folder / "det").exists()):
+            found = find_table(self.folder, source)
         if found or Path(source).is_file():
             return found or Path(source)
         wanted = in_folder if Path(source).is_dir() else named
@@ -73,25 +76,27 @@ class SequenceFolder:
         raise InputError(f"{wanted}.txt: no such detections; det/ of {self.name} holds {present}")
 
     def detections(self, source: str = PUBLIC_DETECTIONS) -> Table:
-        path = self.detections_path(source)
-        return self._cut(read_detections(path, self.hints), path)
+        return self.open_detections(source).table
+
+    def open_detections(self, source: str = PUBLIC_DETECTIONS) -> TableFile:
+        """With the frames that the detector saw and the cuts, if they were stored."""
+        return self._cut(open_detections(self.detections_path(source), self.hints))
 
     def ground_truth(self) -> Table:
         """Every row, with those flagged to be ignored: scoring needs them."""
-        path = self.ground_truth_path
-        return self._cut(read_truth(path, self.hints), path)
+        return self._cut(open_truth(self.ground_truth_path, self.hints)).table
 
     @property
     def hints(self) -> Hints:
         images = tuple(path.stem for path in list_images(self.folder / self.image_folder))
-        return Hints(self.box_format, self.frame_size, self.name, images)
+        return self.options._replace(frame_size=self.frame_size, name=self.name, images=images)
 
     def warps(self) -> np.ndarray:
         return read_warps(self.warps_path, self.total_frames, self.first)[: self.frames]
 
     def with_hints(self, hints: Hints) -> "SequenceFolder":
         size = hints.frame_size or self.frame_size
-        return dataclasses.replace(self, box_format=hints.box_format, frame_size=size)
+        return dataclasses.replace(self, options=hints, frame_size=size)
 
     def image_paths(self) -> list[Path]:
         folder = self.folder / self.image_folder
@@ -100,24 +105,22 @@ class SequenceFolder:
             raise InputError(f"{folder}: has {len(paths)} images of {self.total_frames} frames")
         return paths[self.first - 1 : self.last]
 
-    def _cut(self, table: Table, path: Path) -> Table:
-        frames = table.frames
-        if len(table) and frames.max() + (frames.min() == 0) > self.total_frames:
-            raise InputError(
-                f"{path}: has frames {frames.min()}-{frames.max()}, "
-                f"but the sequence has frames 1-{self.total_frames}"
-            )
-        if len(table):
-            self._check_numbering(path, int(frames.min()), int(frames.max()))
-        if len(table) and frames.min() == 0:
-            logger.warning("%s: counts frames from 0, so its frame 0 is read as frame 1", path)
-            frames = frames + 1
-        inside = (frames >= self.first) & (frames <= self.last)
-        return table.replace(frames=frames - self.first + 1)[inside]
+    def _cut(self, file: TableFile) -> TableFile:
+        if len(frames := file.table.frames):
+            first, last = int(frames.min()), int(frames.max())
+            from_0 = file.counts_from_0(self.total_frames)
+            if last + from_0 > self.total_frames:
+                raise InputError(
+                    f"{file.name}: has frames {first}-{last}, "
+                    f"but the sequence has frames 1-{self.total_frames}"
+                )
+            if file.first_frame == 0 or not (from_0 or file.first_frame):
+                self._check_numbering(file.name, 0 if from_0 else first, last)
+        return file.from_frame_1(self.total_frames).between(self.first, self.last)
 
-    def _check_numbering(self, path: Path, first: int, last: int) -> None:
+    def _check_numbering(self, name: str, first: int, last: int) -> None:
         """Beside a file that has a frame 0, one that has none must show that it counts from 1."""
-        self._ranges[path] = first, last
+        self._ranges[name] = first, last
         from_zero = [other for other, (low, _) in self._ranges.items() if low == 0]
         for other, (low, high) in self._ranges.items():
             if from_zero and low > 0 and high < self.total_frames:
@@ -131,8 +134,8 @@ def is_sequence(folder: Path) -> bool:
     return any((folder / part).exists() for part in ("seqinfo.ini", "gt/gt.txt", "det", "img1"))
 
 
-def open_sequence(folder: Path) -> SequenceFolder:
-    """The whole sequence. Without `seqinfo.ini`, its length is found from its files."""
+def open_sequence(folder: Path, shape: str | None = None) -> SequenceFolder:
+    """The whole sequence. Without `seqinfo.ini`, its length is found from its files of `shape`."""
     path = folder / "seqinfo.ini"
     try:
         parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=";#")
@@ -151,7 +154,7 @@ def open_sequence(folder: Path) -> SequenceFolder:
         raise InputError(f"{path}: frameRate is {fps:g}; it must be above 0")
     image_folder = info.get("imDir", "img1")
     if length is None:
-        length = len(list_images(folder / image_folder)) or _frames_in_tables(folder)
+        length = len(list_images(folder / image_folder)) or _frames_in_tables(folder, shape)
     if not 0 < length <= MAX_FRAMES:
         raise InputError(f"{folder}: has {length:,} frames; the limits are 1 and {MAX_FRAMES:,}")
     return SequenceFolder(
@@ -170,10 +173,8 @@ def list_images(folder: Path) -> list[Path]:
     return natsorted(path for path in paths if path.suffix.lower() in _IMAGE_SUFFIXES)
 
 
-def _frames_in_tables(folder: Path) -> int:
-    any_boxes = Hints(box_format="xywh")  # only the frames matter here
-    tables = [read_tracks(path, any_boxes) for path in folder.glob("gt/gt.*") if is_table(path)]
-    paths = (path for path in folder.glob("det/[!.]*") if not is_class_list(path))
-    tables += [read_detections(path, any_boxes) for path in filter(is_table, paths)]
-    frames = [table.frames for table in tables if len(table)]
-    return int(max((column.max() + (column.min() == 0) for column in frames), default=0))
+def _frames_in_tables(folder: Path, shape: str | None) -> int:
+    paths = [
+        path for part in ("gt/gt.*", "det/[!.]*", "gt.*", "det.*") for path in folder.glob(part)
+    ]
+    return max((count_frames(path, shape) for path in paths if is_table(path)), default=0)

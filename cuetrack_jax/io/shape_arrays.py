@@ -6,12 +6,18 @@ import numpy as np
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.shapes import shape_name
+from cuetrack_jax.io.tables import read_table
 from cuetrack_jax.table import Table
 
 
-def from_shape_rows(given: Any, shape: Shape) -> Table:
+def from_shape_rows(given: Any, shape: Shape, *, tracks: bool = False) -> Table:
+    """A DataFrame goes by its headings, and keeps its IDs only if it holds `tracks`."""
     if any(isinstance(heading, str) for heading in getattr(given, "columns", ())):
-        raise InputError(f"headings are read for boxes only; pass {shape.name} as a ct.Table")
+        table = read_table(given, tracks=tracks, shape=shape)
+        if shape_name(table) != shape_name(shape):
+            raise InputError(f"its headings name {shape_name(table)}, not {shape_name(shape)}")
+        return table
     rows, score = np.asarray(given), 2 + shape.columns
     if rows.size == 0:
         rows = np.empty((0, score + 1))

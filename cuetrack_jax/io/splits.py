@@ -15,12 +15,17 @@ _COPY_SUFFIX = re.compile(r"-(DPM|FRCNN|SDP)$")  # MOT17 has each video once for
 
 
 def find_sequences(
-    root: Path, split: Split, names: Collection[str] = (), *, all_copies: bool = False
+    root: Path,
+    split: Split,
+    names: Collection[str] = (),
+    *,
+    all_copies: bool = False,
+    shape: str | None = None,
 ) -> list[SequenceFolder]:
     """The sequences under `root`: a benchmark, a folder of sequences or one sequence.
 
     Of MOT17's three copies of a video only one is returned, unless they are asked for by their
-    full names or with `all_copies`.
+    full names or with `all_copies`. `shape` is that of their files' rows.
     """
     folders = _sequence_folders(root, split)
     videos: dict[str, list[Path]] = {}
@@ -36,7 +41,7 @@ def find_sequences(
         left_out = tuple(folder.name for folder in copies if folder not in chosen)
         for folder in chosen:
             sequences.append(
-                dataclasses.replace(cut(open_sequence(folder), split), copies=left_out)
+                dataclasses.replace(cut(open_sequence(folder, shape), split), copies=left_out)
             )
     return sequences
 

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cuetrack_jax.core.shapes.points import Points
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_toml, write_text
+from cuetrack_jax.io.shapes import check_point_size, shape_name
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.registry import DEFAULT_TRACKER, TRACKERS, make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
@@ -66,8 +68,16 @@ def _entry(key: str, value: Any) -> str:
     return f"{key} = {json.dumps(value).replace('Infinity', 'inf')}"
 
 
-def tracker_for(detections: Table, tracker: Tracker) -> Tracker:
-    """The tracker, made to follow the shape that the detections have."""
-    if not len(detections) or detections.shape == tracker.shape.name:
+def tracker_for(detections: Table, tracker: Tracker, point_size: float | None = None) -> Tracker:
+    """The tracker, made to follow the shape that the detections have.
+
+    Points need the size of an object: `point_size`, or else that of the tracker's own shape.
+    """
+    if detections.shape == "points":
+        size = getattr(tracker.shape, "size", None) if point_size is None else point_size
+        size = check_point_size(size, "tracking")
+        return tracker.replace(shape=Points(detections.boxes.shape[1], size=size))
+    is_telling = len(detections) or detections.shape != "boxes"
+    if not is_telling or shape_name(detections) == shape_name(tracker.shape):
         return tracker
     return tracker.replace(shape=detections.shape)

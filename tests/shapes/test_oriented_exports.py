@@ -57,7 +57,7 @@ def test_the_command_keeps_angles_and_replays_them(tmp_path, harbour, suffix):
     corners = cv2.boxPoints(((120, 64), (128, 12), np.degrees(0.7)))
     around = [*corners.min(axis=0), *corners.max(axis=0)]
     np.testing.assert_allclose(tracks[["x1", "y1", "x2", "y2"]].iloc[0], around, atol=1e-2)
-    np.testing.assert_allclose(ct.read_table(first, tracks=True).boxes[0], around, atol=1e-2)
+    np.testing.assert_allclose(ct.read_table(first, tracks=True).boxes, SHIPS * 6, atol=1e-3)
 
 
 def test_boxes_are_drawn_turned_and_written_so_for_cvat(tmp_path, harbour):
