@@ -2,6 +2,7 @@
 
 from cuetrack_jax.core import kalman, serialising  # noqa: F401 (it registers our types)
 from cuetrack_jax.core.assignment.auction import Match, auction
+from cuetrack_jax.core.assignment.soft import soft_assignment
 from cuetrack_jax.core.corners import Corners
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.shape import Component, Shape
@@ -77,6 +78,7 @@ __all__ = [
     "refine",
     "rgtrack",
     "rotated_iou",
+    "soft_assignment",
     "track_sequences",
     "write_table",
 ]

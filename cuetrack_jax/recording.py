@@ -63,7 +63,8 @@ class Recording:
         return index_frames(self.detections, low_score=0)
 
     def frames(self, index: FrameIndex | None = None) -> np.ndarray:
-        """[F] frame numbers, up to the last that has a detection or was seen.
+        """[F] frame numbers, up to the last that has a detection or was seen. With both `seen` and
+        `times`, it is the last that has a time.
 
         This method and the next two count the detections, unless `index` has done so already.
         """
@@ -71,6 +72,8 @@ class Recording:
         last = index.first_frame + len(index.rows_before) - 2
         if self.seen is not None and len(self.seen):
             last = max(last, self.seen[-1])
+        if self.seen is not None and self.times is not None:
+            last = max(last, index.first_frame + len(self.times) - 1)
         return np.arange(index.first_frame, last + 1)
 
     def frame_times(self, index: FrameIndex | None = None) -> np.ndarray:
@@ -103,13 +106,15 @@ class Recording:
         table, before = self.detections, first - 1
         table, skipped = table.between(first, last), first - self._index.first_frame
 
+        count = None if math.isinf(last) else int(last) - before
+
         def within(numbers: Any) -> np.ndarray:
             numbers = np.asarray(numbers, np.int64)
             return numbers[(numbers >= first) & (numbers <= last)] - before
 
         return self.replace(
             detections=table,
-            times=None if self.times is None else self.times[skipped:],
+            times=None if self.times is None else self.times[skipped:][:count],
             warps=None if self.warps is None else self.warps[skipped:],
             cuts=tuple(cut for cut in within(self.cuts).tolist() if cut > 1),
             seen=None if self.seen is None else within(self.seen),

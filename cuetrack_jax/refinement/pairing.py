@@ -41,3 +41,30 @@ def best_first(first: np.ndarray, second: np.ndarray, worth: np.ndarray) -> np.n
         taken[left[mutual]] = used[0][a[mutual]] = used[1][b[mutual]] = True
         left = left[~(used[0][a] | used[1][b])]
     return taken
+
+
+def overlapping(
+    frames: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs of upright boxes that overlap within a frame, each once, and their shared volume.
+
+    `low` and `high` are [A, N] corners. Frames are laid side by side on one line, so that one
+    search finds a box's neighbours.
+    """
+    least, most = low[0].min(initial=np.inf), high[0].max(initial=-np.inf)
+    lefts, rights = (frames + 0.5 * (side[0] - least) / (most - least) for side in (low, high))
+    order = np.argsort(lefts)
+    first, second = spans(np.arange(1, len(order) + 1), lefts[order].searchsorted(rights[order]))
+    first, second, shared = order[first], order[second], np.ones(len(first))
+    for starts, ends in zip(low[::-1], high[::-1], strict=True):
+        length = np.minimum(ends[first], ends[second]) - np.maximum(starts[first], starts[second])
+        touch = np.flatnonzero(length > 0)
+        first, second, shared = first[touch], second[touch], shared[touch] * length[touch]
+    return first, second, shared
+
+
+def largest(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """[count]: the largest of each group's values, or 0 if that is more."""
+    result = np.zeros(count, values.dtype)
+    np.maximum.at(result, groups, values)
+    return result

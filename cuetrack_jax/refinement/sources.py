@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, same_frame, spans
+from cuetrack_jax.refinement.window import centres_and_extents
 from cuetrack_jax.table import Table
 
 _EXACT, _TWO_DECIMALS = 1e-5, 0.0101  # how far a score may have moved in a file
 
 
-def find_sources(tracks: Table, detections: Table) -> np.ndarray:
+def find_sources(tracks: Table, detections: Table, shape: Shape) -> np.ndarray:
     """Rows of `detections`; -1 for a row that the tracker only predicted."""
     if _knows_sources(tracks, detections):
         return tracks.detection_rows
+    tracks, detections = (_upright(table, shape) for table in (tracks, detections))
     sources = _by_score(tracks, detections, _EXACT)
     if (sources < 0).any():
         sources = _by_score(tracks, detections, _TWO_DECIMALS)
@@ -26,6 +29,17 @@ def find_sources(tracks: Table, detections: Table) -> np.ndarray:
     if (sources < 0).any():
         raise InputError(f"row {sources.argmin()} of the tracks comes from none of the detections")
     return sources
+
+
+def _upright(table: Table, shape: Shape) -> Table:
+    """With a box around each row. One that is not finite gets a box and a score that match none."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        centres, extents = (values[:2] for values in centres_and_extents(shape, table.boxes))
+        boxes = np.r_[centres - extents / 2, centres + extents / 2].T
+    is_finite = np.isfinite(boxes).all(axis=1) & np.isfinite(table.scores)
+    return table.replace(
+        boxes=np.where(is_finite[:, None], boxes, 0), scores=np.where(is_finite, table.scores, -0.5)
+    )
 
 
 def _knows_sources(tracks: Table, detections: Table) -> bool:

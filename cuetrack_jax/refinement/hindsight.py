@@ -1,0 +1,160 @@
+"""Hindsight on one window: from the passes' votes to its tracks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.refinement.appearance import Appearance
+from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
+from cuetrack_jax.refinement.linking import Scorer, link, majority
+from cuetrack_jax.refinement.network import Weights, apply
+from cuetrack_jax.refinement.pairing import spans
+from cuetrack_jax.refinement.paths import (
+    HALF_WIDTHS,
+    Paths,
+    aligned,
+    smoothing_groups,
+    to_rows,
+    trace_paths,
+    units,
+)
+from cuetrack_jax.refinement.window import Window, centres_and_extents
+from cuetrack_jax.table import Table
+
+_NETWORK_WEIGHT, _VOTE_WEIGHT = 0.8, 0.4  # in a link's log odds
+# Whatever the network says, a detection stays if all passes track it, it is this strong, and no
+# stronger one overlaps it by this much.
+_SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
+_LEAST_OVERLAP = 0.42  # expected with a real object, for a box to be kept
+
+
+class Limits(NamedTuple):
+    """In seconds; see `ct.refine`."""
+
+    restore: float = np.inf
+    join: float = np.inf
+    fill: float = np.inf
+
+
+def refine_window(window: Window, votes: np.ndarray, weights: Weights, limits: Limits) -> Table:
+    """The tracks, track by track, with IDs from 1. `votes` are [P, N]."""
+    if not votes.any():
+        return no_tracks(window.shape)
+    evidence = gather_evidence(window, votes)
+    paths = trace_paths(evidence, link(evidence, link_scorer(evidence, weights), limits.join))
+    outputs = apply(weights.boxes, paths.features)
+    overlap, doubt = 1 / (1 + np.exp(-outputs[:2].clip(-30, 30)))
+    kept = np.flatnonzero(_kept(evidence, paths, overlap, limits))
+    shifts = smoothing_shifts(outputs[2:], paths.pulls, smoothing_groups(window.shape))
+    components = paths.components + shifts * units(window.shape, paths.extents)
+    return _in_every_frame(evidence, paths, kept, components, doubt, limits.fill)
+
+
+def no_tracks(shape: Shape) -> Table:
+    extras = {"doubt": np.empty(0, np.float32), "filled": np.empty(0, bool)}
+    return Table(np.empty((0, shape.columns)), shape=shape, extras=extras)
+
+
+def link_scorer(evidence: Evidence, weights: Weights | None) -> Scorer:
+    """Adds up the network, the votes and appearance. Without weights, the votes stand alone."""
+    appearance = Appearance(evidence)
+
+    def score(features: np.ndarray, *candidates: Any) -> np.ndarray:
+        share = features[-4:].mean(axis=0)
+        odds = np.log((share + 0.03) / (1.03 - share))
+        if weights is not None:
+            odds = _VOTE_WEIGHT * odds + _NETWORK_WEIGHT * apply(weights.links, features)[0]
+        return odds + appearance.log_odds(*candidates)
+
+    return score
+
+
+def smoothing_shifts(outputs: np.ndarray, pulls: np.ndarray, groups: list[int]) -> np.ndarray:
+    """[C, R] in sizes: the pulls towards each fitted line, weighted by the network's [4 H, R].
+
+    It takes NumPy's or JAX's arrays, since training differentiates it.
+    """
+    shares = (outputs / (1 + abs(outputs))).reshape(len(HALF_WIDTHS), 4, -1)
+    return (shares[:, np.array(groups)] * pulls).sum(axis=0)
+
+
+def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:
+    """[R] flags. A gap is filled only between boxes that stay, and where objects keep their way."""
+    kept, places = overlap > _LEAST_OVERLAP, np.arange(len(overlap))
+    is_sure = (evidence.support == 1) & (evidence.strength > _SURE_STRENGTH)
+    kept |= paths.detected & (is_sure & (evidence.doubled < _SURE_DOUBLED))[paths.before]
+    if limits.restore < np.inf:
+        times, begins = evidence.window.step_times[paths.steps], np.full(len(kept), np.inf)
+        online = evidence.votes[paths.after, 0] > 0
+        np.minimum.at(begins, paths.tracks[online], evidence.times[paths.after[online]])
+        kept &= times >= begins[paths.tracks] - limits.restore - 1e-9
+    gaps = evidence.times[paths.after] - evidence.times[paths.before]
+    filled = np.flatnonzero(kept & ~paths.detected)
+    swerves = np.exp(evidence.strays.over(gaps[filled].clip(1e-6) / 2)[4:]).max(axis=0)
+    kept[filled] = (swerves <= 1) & ~paths.in_jump[filled] & (gaps[filled] <= limits.fill + 1e-9)
+    anchors, count = np.flatnonzero(kept & paths.detected), paths.tracks[-1] + 1
+    first, last = np.full(count, len(kept)), np.full(count, -1)
+    first[paths.tracks[anchors[::-1]]], last[paths.tracks[anchors]] = anchors[::-1], anchors
+    return kept & (places >= first[paths.tracks]) & (places <= last[paths.tracks])
+
+
+def _in_every_frame(
+    evidence: Evidence,
+    paths: Paths,
+    kept: np.ndarray,
+    components: np.ndarray,
+    doubt: np.ndarray,
+    longest_fill: float,
+) -> Table:
+    """The kept rows, and rows for the frames between them that the detector did not see.
+
+    After the last step of a shot, tracks stay where they are until the shot ends.
+    """
+    window, steps, tracks = evidence.window, paths.steps[kept], paths.tracks[kept]
+    found, times, numbers = window.detections, window.frame_times, window.recording.frames()
+    frames, shot_ends = (
+        window.step_frames[steps],
+        np.r_[np.sort(window.recording.cuts) - numbers[0], len(times)],
+    )
+    next_frames = np.append(window.step_frames, len(times))[steps + 1]
+    goes_on = (np.diff(tracks, append=-1) == 0) & (np.diff(steps, append=0) == 1)
+    goes_on &= times.take(next_frames, mode="clip") - times[frames] <= longest_fill + 1e-9
+    shot_ends = shot_ends[window.shots[steps]].astype(int)
+    repeats_end = window.pictures.searchsorted(frames, side="right")
+    ends = np.where(
+        goes_on | (next_frames >= shot_ends), np.minimum(next_frames, shot_ends), repeats_end
+    )
+    row, row_frames = spans(frames, ends)
+    pictures, rows = window.pictures[row_frames], kept[row]
+    values = components.take(rows, axis=1)
+    between = np.flatnonzero(goes_on[row] & (pictures > frames[row]))
+    start, end = times[frames[row[between]]], times[next_frames[row[between]]]
+    share = (times[pictures[between]] - start) / (end - start).clip(1e-9)
+    values[:, between] += share * (components[:, kept[row[between] + 1]] - values[:, between])
+
+    sources, detected = paths.before[rows], paths.detected[rows] & (pictures == frames[row])
+    boxes = to_rows(window, pictures, values)
+    boxes = aligned(window.shape, boxes, found.boxes.take(sources, axis=0))
+    detection_rows = np.where(detected, found.detection_rows[sources], -1)
+    for_repeats = np.flatnonzero(detected & (pictures < row_frames))
+    detection_rows[for_repeats] = window.repeated_rows(
+        detection_rows[for_repeats], row_frames[for_repeats]
+    )
+    own = paths.detected
+    classes = majority(paths.tracks[own], found.classes[paths.before[own]])
+    table = Table(
+        boxes,
+        frames=numbers[row_frames],
+        times=times[row_frames],
+        ids=tracks[row] + 1,
+        scores=found.scores[sources],
+        classes=classes[tracks[row]],
+        detection_rows=detection_rows,
+        shape=window.shape,
+        extras={"doubt": doubt[rows].astype(np.float32), "filled": ~detected},
+    )
+    if (size := window.recording.frame_size) and all(size):
+        centres = centres_and_extents(window.shape, boxes)[0][:2].T
+        table = table[detected | ((centres >= 0) & (centres <= size)).all(axis=1)]
+    return table

@@ -1,0 +1,280 @@
+"""Each track's box in every step of its life, detected or filled in: how to smooth it, and whether
+to keep it.
+
+Axes: R rows, track by track; A axes of space; C components of a shape; H scales of smoothing.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.refinement.evidence import Evidence, along_and_across, margins, overlaps
+from cuetrack_jax.refinement.pairing import spans
+from cuetrack_jax.refinement.tracklets import Tracklets
+from cuetrack_jax.refinement.window import Window
+
+HALF_WIDTHS = (1, 2, 5, 12, 30)  # in steps, of the straight lines that are fitted around each row
+# A jump is longer than this many sizes, as many for each second, and this many usual moves.
+_JUMP_SIZES, _JUMP_MOVES = 3, 5
+_FILLED_WEIGHT = 0.02  # in those fits, where a strong detection has 1
+
+
+class Paths(NamedTuple):
+    tracks: np.ndarray  # [R] rising
+    steps: np.ndarray  # [R]
+    before: np.ndarray  # [R] the track's latest detection, which may be of this step
+    after: np.ndarray  # [R] its next detection, or the same
+    detected: np.ndarray  # [R]
+    in_jump: np.ndarray  # [R] in a gap that the object cannot have crossed in a straight line
+    components: np.ndarray  # [C, R] in steady coordinates, with sizes as logarithms
+    extents: np.ndarray  # [A, R] in steady coordinates
+    pulls: np.ndarray  # [H, C, R] from each row to the line fitted around it, in sizes
+    features: np.ndarray  # [_, R] for the network
+
+
+def trace_paths(evidence: Evidence, tracklets: Tracklets) -> Paths:
+    """Gaps are bridged by straight lines in steady coordinates."""
+    window, order = evidence.window, tracklets.order
+    steps, tracks = evidence.steps[order], tracklets.labels[order]
+    goes_on = np.diff(tracks, append=-1) == 0
+    latest, row_steps = spans(steps, np.where(goes_on, np.roll(steps, -1), steps + 1))
+    detected = row_steps == steps[latest]
+    coming, times = latest + ~detected, window.step_times[row_steps]
+    before, after, tracks = order[latest], order[coming], tracks[latest]
+    gaps = evidence.times[after] - evidence.times[before]
+    share = (times - evidence.times[before]) / gaps.clip(1e-9)
+
+    def bridged(values: np.ndarray) -> np.ndarray:
+        rows = values.take(latest, axis=1)
+        filled = np.flatnonzero(~detected)
+        rows[:, filled] += share[filled] * (values[:, coming[filled]] - rows[:, filled])
+        return rows
+
+    components = bridged(_steady_components(evidence, tracklets))
+    extents = bridged(evidence.extents.take(order, axis=1))
+    around = _Around(tracks)
+    strength = evidence.strength[before] * detected
+    weights = np.where(detected, np.square(strength.clip(0.15, 1)), _FILLED_WEIGHT)
+    jumps = _jumps(evidence, order) & goes_on
+    in_jump = jumps[latest] & ~detected
+    legs = np.cumsum((around.first == around.places) | np.roll(jumps[latest], 1)) - 1
+    pulls = _pulls(_Around(legs), times, components, units(window.shape, extents), weights)
+    paths = Paths(tracks, row_steps, before, after, detected, in_jump, components, extents, pulls, pulls)
+    return paths._replace(features=_features(evidence, tracklets, paths, around, share, gaps))
+
+
+def units(shape: Shape, extents: np.ndarray) -> np.ndarray:
+    """[C, R]: one size in each component's own unit."""
+    ones = np.ones(extents.shape[1])
+    return np.stack(
+        [extents[axis] if kind in ("centre", "edge") else ones for kind, axis in shape.components]
+    )
+
+
+def smoothing_groups(shape: Shape) -> list[int]:
+    """For each component, whose smoothing it takes: that of x, y, width or height, as 0 to 3."""
+    return [2 * (kind != "centre") + min(axis, 1) for kind, axis in shape.components]
+
+
+def to_rows(window: Window, frames: np.ndarray, components: np.ndarray) -> np.ndarray:
+    """[R, K] rows of the shape, in the pictures of these frames, from steady components."""
+    shape, zoom = window.shape, window.camera.zoom(frames)
+    axes = sum(kind == "centre" for kind, _ in shape.components)
+    values = list(window.camera.in_picture(frames, components[:axes]))
+    for (kind, axis), steady in zip(shape.components[axes:], components[axes:], strict=True):
+        scale = zoom if axis < 2 else 1
+        if kind == "edge":
+            values.append(values[axis] + steady * scale)
+        else:
+            values.append(np.exp(steady) * scale if kind == "size" else steady)
+    return np.stack(jax.tree.leaves(shape.geometry(np.array(values))), axis=1)  # type: ignore[arg-type]
+
+
+def aligned(
+    shape: Shape, rows: np.ndarray, others: np.ndarray | None, starts: Any = True
+) -> np.ndarray:
+    """Rows with an angle, each written as it is most like its counterpart in `others`.
+
+    Without `others`, it is made like the row before, except where a track `starts`.
+    """
+    if all(kind != "angle" for kind, _ in shape.components) or not len(rows):
+        return rows
+    count = len(rows)
+    padded = np.minimum(np.arange(max(2 ** count.bit_length(), 4096)), count - 1)
+    given = (rows if others is None else others)[padded], np.broadcast_to(starts, count)[padded]
+    found = np.asarray(
+        _align_in_turn(shape, rows[padded].astype("f4"), given[0].astype("f4"), given[1])
+    )
+    is_place = np.array([axis is not None for axis in shape.column_axes])
+    return np.where(is_place, rows, found[:count])  # float32 would round a place on a map
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _align_in_turn(shape: Shape, rows: Any, others: Any, starts: Any) -> Any:
+    def step(last: Any, entry: tuple) -> tuple[Any, Any]:
+        row, other, is_start = entry
+        row = shape.align(shape.split(row), shape.split(jnp.where(is_start, other, last))).stack()
+        return row, row
+
+    return lax.scan(step, rows[0], (rows, others, starts))[1]
+
+
+def _jumps(evidence: Evidence, order: np.ndarray) -> np.ndarray:
+    """[M] flags where the next detection lies too far off, as when appearance found it."""
+    centres, times = evidence.centres.take(order, axis=1), evidence.times[order]
+    moves = np.abs(np.diff(centres, append=centres[:, -1:]) / evidence.extents.take(order, axis=1))
+    far = np.flatnonzero(moves.max(axis=0) > _JUMP_SIZES)
+    gaps, jumps = np.diff(times, append=times[-1])[far].clip(1e-6), np.zeros(len(order), bool)
+    usual = np.exp(evidence.strays.over(gaps)[:2]).max(axis=0)
+    jumps[far] = moves[:, far].max(axis=0) > _JUMP_SIZES * (1 + gaps) + _JUMP_MOVES * usual
+    return jumps
+
+
+def _steady_components(evidence: Evidence, tracklets: Tracklets) -> np.ndarray:
+    """[C, M] of the tracklets' detections, in their order. An edge is counted from the centre."""
+    window, order = evidence.window, tracklets.order
+    starts = np.diff(tracklets.labels[order], prepend=-1) != 0
+    rows = aligned(window.shape, window.detections.boxes.take(order, axis=0), None, starts)
+    measured = window.shape.measure(window.shape.split(rows))
+    zoom = window.camera.zoom(window.step_frames[evidence.steps[order]])
+    values = list(evidence.centres.take(order, axis=1))
+    for (kind, axis), own in list(zip(window.shape.components, measured, strict=True))[
+        len(values) :
+    ]:
+        scale = zoom if axis < 2 else 1
+        if kind == "edge":
+            values.append((own - measured[axis]) / scale)
+        else:
+            values.append(np.log(own / scale) if kind == "size" else own)
+    return np.array(values, np.float64)
+
+
+class _Around:
+    """Sums over the rows of the same track that lie near each row."""
+
+    def __init__(self, tracks: np.ndarray) -> None:
+        lengths = np.bincount(tracks)
+        self.end, self.places = lengths.cumsum()[tracks], np.arange(len(tracks))
+        self.first = self.end - lengths[tracks]
+
+    def sums(self, values: np.ndarray, half_widths: tuple[int, ...]) -> list[np.ndarray]:
+        """For each half width, [V, R] from [V, R]."""
+        running = np.zeros((len(values), values.shape[1] + 1))
+        np.cumsum(values, axis=1, out=running[:, 1:])
+        return [
+            running.take(np.minimum(self.places + half + 1, self.end), axis=1)
+            - running.take(np.maximum(self.places - half, self.first), axis=1)
+            for half in half_widths
+        ]
+
+    def means(self, values: list[np.ndarray], half_widths: tuple[int, ...]) -> list[np.ndarray]:
+        sums = self.sums(np.array([np.ones(len(self.places)), *values]), half_widths)
+        return [one[1:] / one[0] for one in sums]
+
+
+def _pulls(
+    around: _Around, times: np.ndarray, values: np.ndarray, units: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Weighted least squares, with each track measured from its first row to keep precision."""
+    first_units = units.take(around.first, axis=1)
+    times = times - times[around.first]
+    values = (values - values.take(around.first, axis=1)) / first_units
+    terms = np.concatenate([[np.ones_like(times), times, times**2], values, values * times])
+    pulls = np.empty((len(HALF_WIDTHS), *values.shape), np.float32)
+    for pull, sums in zip(pulls, around.sums(terms * weights, HALF_WIDTHS), strict=True):
+        sums[1:] /= sums[0]
+        time, (value, product) = sums[1], np.split(sums[3:], 2)
+        lever = (times - time) / (sums[2] - time**2).clip(1e-6)
+        pull[:] = value + lever * (product - value * time) - values
+    return (pulls * (first_units / units).astype(np.float32)).clip(-1, 1)
+
+
+def _features(
+    evidence: Evidence,
+    tracklets: Tracklets,
+    paths: Paths,
+    around: _Around,
+    share: np.ndarray,
+    gaps: np.ndarray,
+) -> np.ndarray:
+    window, axes = evidence.window, len(paths.extents)
+    tracks, before, after, detected = paths.tracks, paths.before, paths.after, paths.detected
+    frames = window.step_frames[paths.steps]
+    centres, extents = (
+        window.camera.in_picture(frames, paths.components[:axes]),
+        paths.extents.copy(),
+    )
+    extents[:2] *= window.camera.zoom(frames)
+    strength, support = tracklets.mean(evidence.strength), tracklets.mean(evidence.support)
+    worth = strength * tracklets.lengths
+    covered, doubled = overlaps(paths.steps, centres, extents, worth[tracks] / (1 + 9 * ~detected))
+    sizes = np.log(extents[0] * extents[1]) / 2
+    lives = np.bincount(tracks)
+    of_tracks = [
+        *(np.log(tracklets.lengths), tracklets.lengths / lives, strength, support),
+        np.maximum.reduceat(evidence.strength[tracklets.order], tracklets.starts),
+        *(np.bincount(tracks, values) / lives for values in (covered, doubled)),
+        np.log(
+            np.hypot(
+                *(
+                    (evidence.centres[:2, tracklets.lasts] - evidence.centres[:2, tracklets.firsts])
+                    / evidence.extents[:2, tracklets.firsts]
+                )
+            )
+            + 0.1
+        ),
+    ]
+
+    # How far the passes doubt that each detection continues the one before.
+    earlier, later = evidence.votes[np.roll(before, 1)], evidence.votes[after]
+    passes = np.full(earlier.shape[1], 1 / earlier.shape[1], np.float32)
+    dissent = ((earlier != later) & (earlier > 0) & (later > 0)) @ passes
+    dissent[around.first == around.places] = 0
+    own = evidence.strength[before] * detected, evidence.support[before] * detected
+    nearby = around.means([*own, detected, doubled, dissent], (2, 10))
+
+    groups = np.array(smoothing_groups(window.shape))
+    is_usable = np.array([kind in ("centre", "size") for kind, _ in window.shape.components])
+    pulls = np.zeros((len(HALF_WIDTHS), 4, len(tracks)), np.float32)
+    for at in np.flatnonzero(is_usable):
+        np.maximum(pulls[:, groups[at]], np.abs(paths.pulls[:, at]), out=pulls[:, groups[at]])
+    steady = np.flatnonzero(detected & (support[tracks] > 0.5 * support.max()))
+    steady = steady[:: len(steady) // 2000 + 1]
+    usual_pulls = np.log(pulls[[0, 2, 4]][:, :, steady].clip(max=0.2).mean(axis=2) + 0.002)
+    local_pulls = around.means(list(pulls[0]), (5,))[0]
+
+    strays = evidence.strays.over(np.maximum(gaps / 2, window.pace))
+    jump = (evidence.centres[:, after] - evidence.centres[:, before]) / paths.extents
+    resize = np.abs(np.log(evidence.extents[:2, after] / evidence.extents[:2, before]))
+    whole = np.r_[evidence.summary, usual_pulls.ravel()]
+    parts = [
+        np.broadcast_to(whole[:, None], (len(whole), len(tracks))),
+        np.array(of_tracks, np.float32).take(tracks, axis=1),
+        [
+            detected,
+            np.log(gaps + window.pace),
+            np.log1p(evidence.steps[after] - evidence.steps[before]),
+        ],
+        [
+            np.minimum(share, 1 - share),
+            np.log1p(along_and_across(jump).sum(axis=0)),
+            resize.sum(axis=0),
+        ],
+        strays[[0, 1, 4, 5]],
+        [
+            (values[before] + values[after]) / 2
+            for values in (evidence.strength, evidence.support, evidence.doubled)
+        ],
+        [covered, doubled, dissent, margins(window, centres, extents)],
+        [(sizes - np.median(sizes[steady])).clip(-3, 3)],
+        [np.log1p(np.minimum(around.places - around.first, around.end - 1 - around.places))],
+        *nearby,
+        np.log(pulls[[0, 1, 3]] + 0.005),
+        np.log(local_pulls + 0.003),
+    ]
+    return np.concatenate([np.reshape(part, (-1, len(tracks))) for part in parts], dtype=np.float32)

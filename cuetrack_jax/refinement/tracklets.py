@@ -1,0 +1,154 @@
+"""Tracklets, which are runs of one object's detections, and the features of a link between two.
+
+Axes: N detections, T tracklets, E candidate links, A axes of space.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.refinement.evidence import Evidence, along_and_across, in_track_order
+
+# An end is described by the detections this many rows from it,
+_OFFSETS = np.array([0, 1, 2, 4, 7, 12, 20, 32])
+# through which straight lines are fitted: the first 3, the first 5 and all.
+_FITS = (np.arange(len(_OFFSETS)) < np.array([[3], [5], [8]])).astype(np.float32)
+_VOTING = (0, 2, 4, 6)  # which of them compare their votes with the other tracklet's
+
+
+class Tracklets:
+    """Made from a label for each detection, or -1 for none. The labels are numbered anew."""
+
+    def __init__(self, evidence: Evidence, labels: np.ndarray) -> None:
+        """Of two detections with one label in one step, the weaker is left out."""
+        order = in_track_order(labels + 1)[np.count_nonzero(labels < 0) :]
+        starts = np.diff(labels[order], prepend=-1) != 0
+        fresh = starts | (np.diff(evidence.steps[order], prepend=-1) != 0)
+        if not fresh.all():
+            worth = (evidence.strength + evidence.support)[order]
+            order = order[np.argsort(4.0 * fresh.cumsum() - worth, kind="stable")][fresh]
+            starts = starts[fresh]
+        self.order = order  # [M] the detections, tracklet by tracklet
+        self.starts = np.flatnonzero(starts)  # [T] into `order`
+        self.lengths = np.diff(self.starts, append=len(order))
+        self.firsts, self.lasts = order[self.starts], order[self.starts + self.lengths - 1]
+        self.labels = np.full(len(labels), -1)  # [N]
+        self.labels[order] = starts.cumsum() - 1
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """[T] from [N]."""
+        return np.add.reduceat(values[self.order], self.starts) / self.lengths.astype(np.float32)
+
+    def near_end(self, which: np.ndarray, is_last: bool) -> tuple[np.ndarray, np.ndarray]:
+        """[8, E] detections at rising distances from an end, and whether there are so many."""
+        last = self.lengths[which] - 1
+        offsets = np.minimum(_OFFSETS[:, None], last)
+        places = self.starts[which] + (last - offsets if is_last else offsets)
+        return self.order[places], _OFFSETS[:, None] <= last
+
+
+class _End(NamedTuple):
+    """One end of each link's tracklet. Fits are relative to its outermost detection."""
+
+    rows: np.ndarray  # [4, E] the detections that vote, the outermost first
+    places: np.ndarray  # [A, 3, E] where each fit puts it, in its sizes
+    velocities: np.ndarray  # [A, 3, E] in its sizes a second
+    sizes: np.ndarray  # [A, 3, E] mean logarithms
+    features: np.ndarray  # [_, E] that need no partner
+
+
+def link_features(
+    evidence: Evidence, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
+) -> np.ndarray:
+    """[_, E] for the network. Distances are judged against how far this footage's objects stray.
+
+    The last four are the shares of the passes that give both sides one ID.
+    """
+    means = np.stack([tracklets.mean(x) for x in (evidence.strength, evidence.support)])
+    a, b = (_end(evidence, tracklets, means, *side) for side in ((earlier, True), (later, False)))
+    i, j, pace = a.rows[0], b.rows[0], evidence.window.pace
+    gap = (evidence.times[j] - evidence.times[i]).astype(np.float32)
+    skipped = evidence.steps[j] - evidence.steps[i]
+    log_strays = evidence.strays.over(np.maximum(np.abs(gap), pace / 4))
+    move_stray, size_stray, course_stray = np.exp(log_strays).reshape(3, 2, 1, -1)
+
+    # From here on, lengths are in the geometric mean of the two tracklets' sizes.
+    growth = np.log(evidence.extents[:, j] / evidence.extents[:, i]).astype(np.float32)
+    unit_a = np.exp(-(growth + a.sizes[:, 1] + b.sizes[:, 1]) / 2)[:, None]
+    unit_b = unit_a * np.exp(growth)[:, None]
+    move = (evidence.centres[:, j] - evidence.centres[:, i]) / evidence.extents[:, i]
+    move = move.astype(np.float32)[:, None] * unit_a
+    apart = move + b.places * unit_b - a.places * unit_a
+    leaving, arriving = a.velocities * unit_a, b.velocities * unit_b
+    forwards, backwards = apart - gap * leaving, apart - gap * arriving
+    resize = growth[:, None] + b.sizes - a.sizes
+    feet = (forwards + backwards)[1] / 2 + resize[1] / 2
+
+    def judged(vectors: np.ndarray, stray: np.ndarray) -> np.ndarray:
+        return np.log(along_and_across(vectors) / stray + 0.1)
+
+    def judged_whole(vectors: np.ndarray, stray: np.ndarray) -> np.ndarray:
+        return np.log(np.square(along_and_across(vectors) / stray).sum(axis=0) + 0.01) / 2
+
+    speed_stray = np.exp(evidence.strays.over(np.array([4 * pace]))[:2, None]) / (4 * pace)
+    first, second = evidence.votes[a.rows], evidence.votes[b.rows]  # [4, E, P]
+    passes = np.full(first.shape[2], 1 / first.shape[2], np.float32)
+    labelled = first > 0
+    parts = [
+        np.broadcast_to(evidence.summary[:, None], (len(evidence.summary), len(gap))),
+        [np.log(np.abs(skipped) + 0.5), skipped <= 0, np.log(np.abs(gap) + pace / 2)],
+        *(a.features, b.features, log_strays),
+        [np.abs(evidence.strength[i] - evidence.strength[j])],
+        [np.abs(means[0, earlier] - means[0, later])],
+        *(judged(move, move_stray), judged(growth[:, None], size_stray), judged_whole(move, 0.2)),
+        *(judged_whole(forwards, course_stray), judged_whole(backwards, course_stray)),
+        judged((forwards + backwards) / 2, course_stray),
+        judged_whole((forwards + backwards) / 2, 0.2),
+        np.log(np.abs(feet) / course_stray[1] + 0.1),
+        *(judged(resize, size_stray), judged(resize[:, 2:], 0.1)),
+        judged_whole(leaving - arriving, speed_stray),
+        *(judged_whole(speed[:, 1:2], speed_stray) for speed in (leaving, arriving)),
+        (labelled & (second > 0)) @ passes,
+        (labelled & (first == second)) @ passes,
+    ]
+    return np.concatenate([np.reshape(part, (-1, len(gap))) for part in parts], dtype=np.float32)
+
+
+def _end(
+    evidence: Evidence, tracklets: Tracklets, means: np.ndarray, which: np.ndarray, is_last: bool
+) -> _End:
+    which, link_ends = np.unique(which, return_inverse=True)
+    rows, exists = tracklets.near_end(which, is_last)
+    outer, pace = rows[0], evidence.window.pace
+    unit, strength = evidence.extents[:, None, outer], evidence.strength[rows]
+    times = (evidence.times[rows] - evidence.times[outer]).astype(np.float32)
+    places = evidence.centres.take(rows, axis=1) - evidence.centres[:, None, outer]
+    places = (places / unit).astype(np.float32)
+    sizes = np.log((evidence.extents.take(rows, axis=1) / unit).astype(np.float32))
+    weights = exists * (strength + 0.05)
+    total = _FITS @ weights
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return _FITS @ (weights * values) / total
+
+    time, place = mean(times), mean(places)
+    variance = (mean(times**2) - time**2).clip(0) + 0.05 * pace**2
+    velocities = (mean(places * times) - place * time) / variance
+    own = [strength, evidence.covered[rows], evidence.doubled[rows]]
+    features = [
+        *(values[0] for values in own),
+        *(mean(values)[1] for values in own),
+        *(evidence.margin[outer], evidence.support[outer], np.log(tracklets.lengths[which])),
+        *means[:, which],
+    ]
+    end = (
+        rows[list(_VOTING)],
+        place - velocities * time,
+        velocities,
+        mean(sizes),
+        np.array(features),
+    )
+    return _End(*(part.take(link_ends, axis=-1) for part in end))
