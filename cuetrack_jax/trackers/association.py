@@ -14,7 +14,7 @@ from cuetrack_jax.core.barriers import phase
 from cuetrack_jax.core.indexing import NONE, take
 from cuetrack_jax.core.rowwise import invert
 from cuetrack_jax.core.varying import varying_like
-from cuetrack_jax.trackers.solvers import Solver, solve
+from cuetrack_jax.trackers.solvers import Problem, Solver
 from cuetrack_jax.trackers.stages import Comparison, Features, Stage, laid_out, pairs_of
 
 
@@ -41,11 +41,11 @@ def associate(
     recovered = jnp.zeros_like(tracks.embedded)
     for overruled, run in itertools.groupby(stages, lambda stage: stage.overrules):
         if not overruled:
-            match = solve(list(run), detections, tracks, match, solver)
+            match = Problem(list(run), detections, tracks, match).solve(solver)
             continue
         holds = (match.columns != NONE) & (take(tracks.kinds, match.columns) & overruled == 0)
         firm = match._replace(columns=jnp.where(holds, match.columns, NONE))
-        after = solve(list(run), detections, tracks, firm, solver)
+        after = Problem(list(run), detections, tracks, firm).solve(solver)
         recovered |= after.rows != match.rows
         slots = jnp.where(after.columns == NONE, match.columns, after.columns)
         match = Match(slots, invert(slots, len(recovered)), after.rounds)
@@ -54,6 +54,5 @@ def associate(
         both = (features._replace(embeddings=None) for features in (detections, tracks))  # type: ignore[arg-type]
         return review(Comparison(pairs_of(*laid_out(candidates, *both)), candidates), match)
 
-    rows, columns = ((features.reach, features.kinds != 0) for features in (detections, tracks))
-    findings = among_neighbours(reviewed, rows, columns, enough=jnp.bool_(True))
+    findings = among_neighbours(reviewed, detections.used_reach, tracks.used_reach, jnp.bool_(True))
     return Association(match.columns, match.rows, recovered, findings, match.rounds)

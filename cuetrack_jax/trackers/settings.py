@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 import numbers
+import operator
 import typing
 from typing import Any, ClassVar, Literal, Self
 
@@ -15,6 +16,7 @@ import numpy as np
 from cuetrack_jax.errors import InputError, reject_unknown
 
 _PLAIN_TYPES = {"float": float, "int": int, "bool": bool}
+_flatten = operator.attrgetter("_flat")  # kept ready, since every call of a jitted step needs it
 
 
 def fraction(default: float) -> Any:
@@ -51,8 +53,6 @@ class Settings:
     _types: ClassVar[dict[str, Any]]
     _parts: ClassVar[list[str]]
     _constants: ClassVar[set[str]]
-    _dynamic: ClassVar[tuple[str, ...]]  # the fields that hold leaves; each instance has its own
-    _whole: ClassVar[set[str]] = set()  # `float` fields given an int, which `jax.grad` would refuse
 
     def __init_subclass__(cls) -> None:
         for name, hint in inspect.get_annotations(cls).items():
@@ -65,7 +65,7 @@ class Settings:
         cls._parts = [f.name for f in dataclasses.fields(cls) if isinstance(f.default, Settings)]
         cls._constants = {f.name for f in dataclasses.fields(cls) if "constant" in f.metadata}
         cls.__signature__ = _signature(cls)  # type: ignore[attr-defined]
-        jax.tree_util.register_pytree_with_keys(cls, _flatten, functools.partial(_unflatten, cls))
+        jax.tree_util.register_pytree_with_keys(cls, _flatten_with_keys, cls._unflatten, _flatten)
 
     def __init__(self, **settings: Any) -> None:
         values = _defaults(type(self)) | {k: v for k, v in settings.items() if k in self._types}
@@ -82,12 +82,23 @@ class Settings:
             raise InputError(f"{', '.join(sorted(missing))} must be given")
         self.__dict__.update(values)
         self.__post_init__()
-        numeric = [name for name in self._own() if self._types[name] in (float, int)]
-        others = [
-            n for n, value in self._own().items() if n not in numeric and _has_leaves(n, value)
-        ]
-        whole = {n for n in numeric if self._types[n] is float and type(values[n]) is int}
-        self.__dict__.update(_dynamic=(*numeric, *others), _whole=whole)
+        leaves, static = {}, []
+        for name, value in self._own().items():
+            if self._types[name] is float and type(value) is int:
+                leaves[name] = float(value)  # `jax.grad` would refuse an int
+            elif self._types[name] in (float, int) or _has_leaves(name, value):
+                leaves[name] = value
+            else:
+                static.append((name, value))
+        self.__dict__["_flat"] = tuple(leaves.values()), (tuple(leaves), tuple(static))
+
+    @classmethod
+    def _unflatten(cls, structure: tuple, children: Any) -> Self:
+        (names, static), children = structure, tuple(children)
+        settings = object.__new__(cls)  # unchecked: inside a transformation a leaf can be anything
+        vars(settings).update(static, _flat=(children, structure))
+        vars(settings).update(zip(names, children, strict=True))
+        return settings
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -156,32 +167,17 @@ def _signature(cls: type[Settings]) -> inspect.Signature:
     """The constructor's signature for `help`, with the parts' settings included."""
     own = _defaults(cls)
     theirs = [item for part in cls._parts for item in own.pop(part).settings.items()]
-    return inspect.Signature(
-        [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
-            for name, default in (dict(theirs) | own).items()
-        ]
-    )
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    return inspect.Signature([keyword(k, default=v) for k, v in (dict(theirs) | own).items()])
 
 
-def _flatten(settings: Settings) -> tuple[list, tuple]:
-    values, dynamic = vars(settings), settings._dynamic
-    static = tuple(item for item in settings._own().items() if item[0] not in dynamic)
-    leaves = [float(values[name]) if name in settings._whole else values[name] for name in dynamic]
-    return list(zip(map(jax.tree_util.GetAttrKey, dynamic), leaves, strict=True)), (dynamic, static)
-
-
-def _unflatten(cls: type[Settings], structure: tuple, children: Any) -> Settings:
-    dynamic, static = structure
-    settings = object.__new__(cls)  # unchecked: inside a transformation a leaf can be anything
-    vars(settings).update([*static, *zip(dynamic, children, strict=True)], _dynamic=dynamic)
-    return settings
+def _flatten_with_keys(settings: Settings) -> tuple[list, tuple]:
+    children, structure = _flatten(settings)
+    return list(zip(map(jax.tree_util.GetAttrKey, structure[0]), children, strict=True)), structure
 
 
 def _has_leaves(name: str, value: Any) -> bool:
     """Whether a field is a part or holds arrays. Arrays that JAX cannot reach are an error."""
-    if isinstance(value, Settings):
-        return True
     leaves = jax.tree.leaves(value)
     for leaf in leaves:
         fields = dataclasses.fields(leaf) if dataclasses.is_dataclass(leaf) else ()
@@ -190,7 +186,7 @@ def _has_leaves(name: str, value: Any) -> bool:
                 f"{name} holds arrays in a {type(leaf).__name__}, which is not a pytree; "
                 "decorate that class with jax.tree_util.register_dataclass"
             )
-    return any(map(_is_array, leaves))
+    return isinstance(value, Settings) or any(map(_is_array, leaves))
 
 
 def _is_array(value: Any) -> bool:

@@ -93,6 +93,10 @@ class Features(NamedTuple):
     embedded: Bool[Array, " N"]  # whether it has an embedding
     cues: Any = ()
 
+    @property
+    def used_reach(self) -> tuple[Corners, Array]:
+        return self.reach, self.kinds != 0
+
 
 class Comparison(NamedTuple):
     """Pairs without their appearance, and the layout of their matrix."""

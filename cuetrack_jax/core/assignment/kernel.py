@@ -45,7 +45,7 @@ def why_not_on_this_device() -> str | None:
         by_name = "9" if re.search(r"\bG?H[128]00\b", device.device_kind) else ""  # if abstract
         if str(getattr(device, "compute_capability", by_name)).split(".")[0] not in majors:
             return (
-                f"with jax {jax.__version__} it needs an NVIDIA GPU of compute capability "
+                f"with jax {jax.__version__} the kernel needs an NVIDIA GPU of compute capability "
                 f"{'.x or '.join(majors)}.x, and the device is {device.device_kind}"
             )
     return None
