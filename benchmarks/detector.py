@@ -28,7 +28,7 @@ from cuetrack_jax.models.yolox.weights import load_yolox
 from cuetrack_jax.pipeline import Pipeline, Source
 from cuetrack_jax.pipeline.appearance import Appearance
 from cuetrack_jax.pipeline.continuity import Continuity
-from cuetrack_jax.pipeline.observing import Observation
+from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.pipeline.writers import video_sink
 
@@ -110,7 +110,7 @@ def seconds_by_part(video: Path, detector: Detector, out: Path, frames: int) -> 
     with timed("decoding"):
         decoded = list(itertools.islice(reader.read(), frames))
     with timed("camera motion, cuts"):
-        changes = [follow(picture.image) for picture in decoded]
+        changes = [follow(picture) for picture in decoded]
     with timed("detector"):
         found = [detector([picture.image])[0] for picture in decoded]
     tables = [ct.Table(one.boxes, scores=one.scores, classes=one.classes) for one in found]

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import errno
 import math
+import sys
 import time
 from pathlib import Path
+from typing import Annotated, Literal
 
 import jax
 import tyro
@@ -20,11 +22,12 @@ from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
 from cuetrack_jax.pipeline import Pipeline, PipelineRun
 from cuetrack_jax.pipeline.sources import CameraMotionMode
+from cuetrack_jax.pipeline.stride import Stride
 
 
 @dataclasses.dataclass(frozen=True)
 class Options(FileOptions, PlaceOptions):
-    """Track the objects in one or more sources. Ctrl-C stops and keeps everything so far."""
+    """Track the objects in one or more sources. Ctrl-C stops, and keeps everything so far."""
 
     sources: tyro.conf.Positional[tuple[str, ...]]
     """Videos, image folders, sequence folders, camera indices, stream URLs or detections files."""
@@ -40,16 +43,18 @@ class Options(FileOptions, PlaceOptions):
     """What frames are scaled to fit for the detector: 640, or WIDTHxHEIGHT such as 1280x736."""
     reid: str = "auto"
     """Appearance: auto (OSNet for people), off, or for every class osnet or a file of weights."""
-    stride: int = 1
-    """Run the detector on every Nth frame; the frames between get predicted boxes."""
+    stride: Annotated[Stride, tyro.conf.arg(metavar="auto|N")] = "auto"
+    """Detect on every Nth frame. auto passes over still pictures and what hindsight can fill."""
+    tiles: Annotated[Literal["auto", "off"] | int, tyro.conf.arg(metavar="auto|off|N")] = "auto"
+    """For small objects: auto looks closer while that finds more; N detects in N x N tiles."""
     detections: str | None = None
     """In place of a detector: a file, a folder of files, or a name in a sequence's det/."""
     save_detections: Path | None = None
     """Keep the boxes for --detections: .txt, .csv, a folder; or with embeddings .npy, .parquet."""
     tracker: TrackerName = DEFAULT_TRACKER
     set: Overrides = ()
-    refine: bool = False
-    """With hindsight, for recordings: join broken tracks, fill gaps and smooth the boxes."""
+    refine: bool = True
+    """Track recordings and files of detections with hindsight. Cameras are always online."""
     camera_motion: CameraMotionMode = "auto"
     """auto reads a sequence's warps.txt if it has one, and otherwise estimates from the frames."""
     fps: float | None = None
@@ -61,9 +66,10 @@ class Options(FileOptions, PlaceOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
+    options = tyro.cli(Options, args=argv, prog=prog)
     keywords = dataclasses.asdict(options)
     keywords["set"] = flatten(options.set)
+    keywords["refine"] = "auto" if options.refine else False
     sources = keywords.pop("sources")
     for name in ("events", *(field.name for field in dataclasses.fields(PlaceOptions))):
         del keywords[name]
@@ -71,6 +77,8 @@ def main(argv: list[str], prog: str) -> None:
         raise InputError("--events and --ground need a --line or a --zone")
     counter = LiveCounter(options.places, options.events, **options.counting)
     run = Pipeline(**keywords, sinks=[counter] if options.places else []).run(*sources)
+    if opencv := sys.modules.get("cv2"):  # Its threads spin, which costs more than they save.
+        opencv.setNumThreads(1)
     try:
         track_with_progress(run)
     finally:
@@ -100,6 +108,11 @@ def _print_summaries(run: PipelineRun, seconds: float) -> None:
     for one in summaries:
         counts = f"{_count(one.frames, 'frame')}, {_count(one.tracks, 'track')}"
         print(printable(f"{one.name}: {counts} -> {', '.join(map(str, one.paths)) or 'no file'}"))
+        if one.detected is not None:
+            tiled = f", {one.tiled:,} of them in tiles" if one.tiled else ""
+            print(f"  {one.detected:,} of {_count(one.frames, 'frame')} detected{tiled}")
+        if one.paths and not one.finished:
+            print("  Not tracked to its end, so no file was replaced.")
     if frames := sum(one.frames for one in summaries):
         device = jax.local_devices()[0].device_kind
         print(f"{frames / seconds:.1f} frames/s on {device}; {seconds:.1f} s, compiling included")

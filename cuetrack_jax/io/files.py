@@ -1,6 +1,7 @@
 """Text in, and outputs that appear whole or not at all."""
 
 import contextlib
+import contextvars
 import itertools
 import os
 import tempfile
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from cuetrack_jax.errors import InputError
+
+# Inside `leaving_unfinished`: the name that each output has got in place of its own.
+_partial_names: contextvars.ContextVar[dict[Path, str]] = contextvars.ContextVar("partial_names")
 
 
 def read_text(path: Path) -> str:
@@ -39,7 +43,9 @@ def replacing(path: Path, *, keep: bool = False) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        if (names := _partial_names.get(None)) is not None and not _is_beside(path, names.values()):
+            names[path.absolute()] = (scratch if keep else claim_partial(path)).name
+        scratch.replace(destination(path))
     except OSError as error:
         if error.filename not in (None, str(scratch)):
             raise
@@ -48,6 +54,25 @@ def replacing(path: Path, *, keep: bool = False) -> Iterator[Path]:
     finally:
         if not keep:
             scratch.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def leaving_unfinished() -> Iterator[None]:
+    """A `replacing` that ends inside this block replaces nothing, and keeps a `.partial` name."""
+    token = _partial_names.set({})
+    try:
+        yield
+    finally:
+        _partial_names.reset(token)
+
+
+def destination(path: Path) -> Path:
+    """Where `replacing(path)` has put its file. What goes with that file is named after this."""
+    return path.with_name(_partial_names.get({}).get(path.absolute(), path.name))
+
+
+def _is_beside(path: Path, names: Iterable[str]) -> bool:
+    return any(path.name.startswith(f"{name}.") for name in names)
 
 
 def claim_partial(path: Path) -> Path:

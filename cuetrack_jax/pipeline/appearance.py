@@ -8,6 +8,7 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.oriented import upright
+from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.tracker import Tracker
@@ -53,7 +54,7 @@ class Appearance:
     def as_brought(self, detections: Table) -> Table:
         return detections.replace(embeddings=None) if self._is_off else detections
 
-    def on_demand(self, image: np.ndarray, detections: Table) -> tuple[Table, EmbedRows | None]:
+    def on_demand(self, picture: Picture, detections: Table) -> tuple[Table, EmbedRows | None]:
         """The detections, and a function that fills in and returns some rows' embeddings."""
         if detections.embedding_size and not self._named:
             return self.as_brought(detections), None
@@ -63,17 +64,17 @@ class Appearance:
         embeddings = np.zeros((len(detections), embedder.size), np.float32)
 
         def embed(rows: np.ndarray) -> np.ndarray:
-            own = rows[suited[rows]]
-            embeddings[own] = embedder(image, upright(detections).boxes[own])
+            if len(own := rows[suited[rows]]):
+                embeddings[own] = embedder(picture.image, upright(detections).boxes[own])
             return embeddings[rows]
 
         return detections.replace(embeddings=embeddings), embed if suited.any() else None
 
-    def embed_all(self, image: np.ndarray, detections: Table) -> Table:
+    def embed_all(self, picture: Picture, detections: Table) -> Table:
         """Embeds all that a tracker could ask for: the detections above its `high_score`."""
         if _people_classes(detections.class_names) and not detections.embedding_size:
             self._load_for_people()  # at once, so that all rows of a file are equally long
-        detections, embed = self.on_demand(image, detections)
+        detections, embed = self.on_demand(picture, detections)
         if embed:
             embed(np.flatnonzero(detections.scores.astype(np.float32) > self._high_score))
         return detections

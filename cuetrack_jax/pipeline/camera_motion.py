@@ -4,14 +4,16 @@ import numpy as np
 
 from cuetrack_jax.pipeline.views import (
     MIN_INLIERS,
+    Fit,
+    Flow,
     View,
     fit_motion,
     follow_corners,
     in_frame_pixels,
+    is_widespread,
 )
 
 _MIN_INLIER_SHARE = 0.2
-_MIN_SPREAD = 0.4  # of the area that has corners; motion in less of it is an object's
 # Distances are in a view's pixels.
 _STILL = 0.25  # A corner that moves less than this stands still.
 _JITTER = 0.05  # A camera that moves less than this has not moved.
@@ -19,6 +21,8 @@ _SAME_CORNER = 2.0
 _BACKGROUND_SHARE = 0.25  # of the corners; captions and logos have fewer
 _SETTLED_FRAMES = 8  # A corner counts as background for this long after it stood still.
 _PATIENCE_FRAMES = 90  # for which a camera stays at rest while its background is hidden
+_PROOF_FRAMES = 3  # without any motion, after which the camera has proved fixed
+_LANDMARKS = 48  # corners by which it is then watched
 
 
 class CameraMotion:
@@ -31,11 +35,21 @@ class CameraMotion:
 
     def __init__(self) -> None:
         self._background = np.empty((0, 3))  # x, y, and frames since the corner stood still
-        self._rest_left = 0
+        self._rest_left = self._fixed_frames = 0
+        self._landmarks: tuple[View, np.ndarray] | None = None  # a view, and [N, 2] corners in it
 
-    def __call__(self, before: View, after: View) -> np.ndarray:
-        moved, found = follow_corners(before, after)
-        start, end = before.corners[found], moved[found]
+    def is_still_fixed(self, view: View) -> bool:
+        """A quick test for a camera that has proved fixed: most landmarks are where they were."""
+        if self._landmarks is None or self._landmarks[0].frame_size != view.frame_size:
+            return False
+        known, corners = self._landmarks
+        start, end = follow_corners(known, view, corners, levels=0)
+        return 2 * np.count_nonzero(np.linalg.norm(end - start, axis=1) < _STILL) > len(corners)
+
+    def __call__(self, before: View, after: View, flow: Flow, fit: Fit | None) -> np.ndarray:
+        """`flow` is that of all the corners of `before`, and `fit` what most of it agrees on."""
+        start, end = flow
+        fixed_frames, self._fixed_frames, self._landmarks = self._fixed_frames, 0, None
         still = np.linalg.norm(end - start, axis=1) < _STILL
         ages = self._ages(start)
         self._background = np.column_stack([end, np.where(still, 0, ages + 1)])
@@ -43,10 +57,12 @@ class CameraMotion:
             self._rest_left = _PATIENCE_FRAMES
             fit = fit_motion(start[still], end[still])  # It may be a slow pan.
             if fit is None or _largest_move(fit.warp, start) < _JITTER:
+                self._fixed_frames = fixed_frames + 1
+                if self._fixed_frames >= _PROOF_FRAMES:
+                    self._landmarks = after, end[still][:: -(-still.sum() // _LANDMARKS)].copy()
                 return np.eye(2, 3)
             return in_frame_pixels(fit.warp, before, after)
-        fit = fit_motion(start, end)
-        if fit is None or not _moves_everything(fit.inliers, start):
+        if fit is None or not is_widespread(fit.inliers, start, _MIN_INLIER_SHARE):
             self._rest_left = max(self._rest_left - 1, 0)
             return np.eye(2, 3)
         set_off = (fit.inliers & ~still & (ages < _SETTLED_FRAMES)).sum()
@@ -67,8 +83,3 @@ class CameraMotion:
 
 def _largest_move(warp: np.ndarray, points: np.ndarray) -> float:
     return np.linalg.norm(points @ warp[:, :2].T + warp[:, 2] - points, axis=1).max()
-
-
-def _moves_everything(inliers: np.ndarray, points: np.ndarray) -> bool:
-    spread, whole = (np.ptp(some, axis=0).prod() for some in (points[inliers], points))
-    return inliers.mean() >= _MIN_INLIER_SHARE and spread >= _MIN_SPREAD * whole

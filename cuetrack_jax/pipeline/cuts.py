@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cuetrack_jax.pipeline.views import View, fit_motion, follow_corners, in_frame_pixels
+from cuetrack_jax.pipeline.views import Fit, View, fit_motion, in_frame_pixels
 
 _THUMBNAIL = (128, 96)  # so coarse that parallax and walking hardly show
 _BLOCK = 8  # pixels of the thumbnail
@@ -39,12 +39,25 @@ class Cuts:
 
     def __init__(self) -> None:
         self._recent: collections.deque[float] = collections.deque(maxlen=_RECENT_FRAMES)
+        self._passed: tuple[View, View, Fit | None] | None = None
 
-    def __call__(self, before: View, after: View) -> Verdict:
+    def pass_over(self, before: View, after: View, fit: Fit | None = None) -> None:
+        """In place of a call, for a pair that is known to be no cut. Its likeness is worked out
+        only if the next pair has to be judged against it."""
+        if before is not after or not (self._passed or self._recent):
+            self._passed = before, after, fit
+
+    def __call__(self, before: View, after: View, fit: Fit | None) -> Verdict:
+        """`fit` is the motion of the corners, if there is one."""
+        if self._passed:
+            first, second, motion = self._passed
+            warps = _explanations(first, second, motion, search=False)
+            self._recent.append(max(_likeness(first, second, warp) for warp in warps))
+            self._passed = None
         usual = min(self._recent, default=0)
         search = usual >= _STEADY or before.frame_size != after.frame_size
         best, likeness = _stretch(before, after), -1.0
-        for warp in _explanations(before, after, search):
+        for warp in _explanations(before, after, fit, search):
             if (found := _likeness(before, after, warp)) > likeness:
                 best, likeness = warp, found
             if likeness >= _ALIKE:
@@ -63,13 +76,11 @@ def _stretch(before: View, after: View) -> np.ndarray:
     return np.column_stack([np.diag(scale), (scale - 1) / 2])
 
 
-def _explanations(before: View, after: View, search: bool) -> Iterator[np.ndarray]:
+def _explanations(before: View, after: View, fit: Fit | None, search: bool) -> Iterator[np.ndarray]:
     """Maps between the views, the cheapest first: none, a small motion, and a jump."""
     yield _stretch(before, after)
-    if before.grey.shape == after.grey.shape:
-        moved, found = follow_corners(before, after)
-        if fit := fit_motion(before.corners[found], moved[found]):
-            yield fit.warp
+    if fit:
+        yield fit.warp
     if search and (fit := fit_motion(*_match_features(before, after), _FEATURE_REACH)):
         yield fit.warp
 

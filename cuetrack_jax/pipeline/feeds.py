@@ -19,6 +19,7 @@ from cuetrack_jax.pipeline.sources import Source
 logger = logging.getLogger(__name__)
 
 _READ_AHEAD = 4  # frames a source; this bounds memory, and how far a live source lags
+_READ_AHEAD_PIXELS = 2**25  # in all the frames that a source reads ahead for a batch: four of 4K
 _POLL_SECONDS = 0.1
 _SILENT_SECONDS = 3.0  # beyond five of a camera's usual intervals, after which it is reported
 _CLOSING_SECONDS = 2.0  # A silent stream holds its thread for longer than anyone would wait.
@@ -27,17 +28,25 @@ _CLOSING_SECONDS = 2.0  # A silent stream holds its thread for longer than anyon
 class Feed:
     """One reading of a source that has pictures, and how it went.
 
-    A camera that drops is tried again for `reconnect` seconds.
+    A camera that drops is tried again for `reconnect` seconds. With `compares`, each picture is
+    compared with those before it, to tell whether it is still. Enough is read ahead to fill the
+    detector's next `batch` while it works on the last.
     """
 
-    def __init__(self, source: Source, reconnect: float = 0) -> None:
+    def __init__(
+        self, source: Source, reconnect: float = 0, *, compares: bool = False, batch: int = 1
+    ) -> None:
         # OpenCV is imported only where it is used: it needs libGL, which servers lack.
         from cuetrack_jax.pipeline.continuity import Continuity
+        from cuetrack_jax.pipeline.stillness import Stillness
 
         assert source.pictures is not None
         self.source, self.pictures, self.reconnect = source, source.pictures, reconnect
         self.continuity = Continuity(source.estimates_motion)
+        self.stillness = Stillness() if compares else None
+        self.read_ahead = _READ_AHEAD * batch
         self.dropped = 0  # live frames that came while the pipeline was busy
+        self.is_exhausted = False  # it was read to its end
         self.failure: InputError | None = None  # why it broke off
         self.unwanted = threading.Event()  # set it to end the reading
 
@@ -47,6 +56,8 @@ class Arrival(NamedTuple):
     picture: Picture
     warp: np.ndarray | None  # [2, 3] from the feed's previous picture
     cut: bool
+    still: bool = False  # nothing has moved since the last picture that was not still
+    changes: np.ndarray | None = None  # since that picture; see `Difference.levels`
 
 
 class Delivery(NamedTuple):
@@ -115,6 +126,8 @@ class _Reader(threading.Thread):
                     if feed.unwanted.is_set():
                         break
                     self._offer(picture)
+                else:
+                    feed.is_exhausted = True
         except InputError as error:
             feed.failure = error
         except Exception as error:
@@ -144,10 +157,13 @@ class _Reader(threading.Thread):
             if len(self.waiting) >= _READ_AHEAD:
                 feed.dropped += 1
                 return
-        warp, cut = feed.continuity(picture.image)
+        still, changes = feed.stillness(picture) if feed.stillness else (False, None)
+        still, cut_owed, self._cut_owed = still and not self._cut_owed, self._cut_owed, False
+        warp, cut = feed.continuity.unchanged() if still else feed.continuity(picture)
         warp = warp if warps is None else warps[picture.number - 1]
-        arrival, self._cut_owed = Arrival(feed, picture, warp, cut or self._cut_owed), False
+        arrival = Arrival(feed, picture, warp, cut or cut_owed, still, changes)
+        room = min(feed.read_ahead, max(_READ_AHEAD_PIXELS // math.prod(picture.size), _READ_AHEAD))
         with self._changed:
-            self._changed.wait_for(lambda: self.ended or len(self.waiting) < _READ_AHEAD)
+            self._changed.wait_for(lambda: self.ended or len(self.waiting) < room)
             self.waiting.append(arrival)
             self._changed.notify_all()

@@ -1,56 +1,67 @@
 """From pictures to all that a tracker is given: detections, camera motion and cuts."""
 
-import collections
 import contextlib
 import threading
-from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Mapping
 
 import numpy as np
 
 from cuetrack_jax.detectors import Detector
 from cuetrack_jax.io.pictures import Picture
+from cuetrack_jax.pipeline import tiles
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
+from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.pipeline.stride import Observation, Schedule
 from cuetrack_jax.recording import guess_seen_frames
 from cuetrack_jax.table import Table
 
 
-class Observation(NamedTuple):
-    picture: Picture
-    warp: np.ndarray | None
-    cut: bool
-    detections: Table | None  # None on a frame that the detector passes over
+class Observer:
+    """Which frames of one feed the detector sees, and which parts of them."""
+
+    def __init__(self, schedule: Schedule, tiler: tiles.Tiler) -> None:
+        self.schedule, self.tiler = schedule, tiler
+        self.detected = 0  # frames
 
 
 def observe(
-    feeds: Sequence[Feed], detector: Detector | None, stride: int, stop: threading.Event
+    observers: Mapping[Feed, Observer], detector: Detector | None, stop: threading.Event
 ) -> Generator[tuple[Feed, Observation | None], None, None]:
     """Every frame of every feed, and then None for its end; see its `failure`.
 
-    Each feed's every `stride`-th frame has detections. The detector takes one batch across the
-    feeds, and is not asked where a source has recorded detections.
+    The detector takes one batch across the feeds.
     """
-    tables = {feed: feed.source.detections for feed in feeds}
-    recorded = {feed: _replay(table) for feed, table in tables.items() if table is not None}
-    seen: collections.Counter[Feed] = collections.Counter()
-    with contextlib.closing(read_feeds(feeds, stop)) as batches:
-        for arrivals, ended in batches:
-            due = {feed: picture for feed, picture, *_ in arrivals if seen[feed] % stride == 0}
-            seen.update(arrival.feed for arrival in arrivals)
-            found = {feed: recorded[feed](due[feed]) for feed in due if feed in recorded}
-            if detector and (asked := [feed for feed in due if feed not in recorded]):
-                tables_found = _detect(detector, [due[feed] for feed in asked])
-                found.update(zip(asked, tables_found, strict=True))
-            for feed, picture, warp, cut in arrivals:
-                yield feed, Observation(picture, warp, cut, found.get(feed))
+    running = dict(observers)
+    with contextlib.closing(read_feeds(list(observers), stop)) as deliveries:
+        for arrivals, ended in deliveries:
+            for arrival in arrivals:
+                running[arrival.feed].schedule.add(arrival)
             for feed in ended:
+                running[feed].schedule.end()
+            while True:
+                for feed, observer in running.items():
+                    yield from ((feed, one) for one in observer.schedule.ready())
+                wanted = [
+                    (observer, picture)
+                    for observer in running.values()
+                    for picture in observer.schedule.wanted()
+                ]
+                if not wanted:
+                    break
+                if stop.is_set():
+                    return
+                assert detector is not None
+                _detect(detector, wanted)
+            for feed in ended:
+                del running[feed]
                 yield feed, None
 
 
-def _detect(detector: Detector, pictures: list[Picture]) -> list[Table]:
-    results = detector([picture.image for picture in pictures])
-    return [
-        Table(
+def _detect(detector: Detector, wanted: list[tuple[Observer, Picture]]) -> None:
+    results = tiles.detect(detector, [(observer.tiler, picture) for observer, picture in wanted])
+    for (observer, picture), found in zip(wanted, results, strict=True):
+        observer.detected += 1
+        observer.schedule.found[picture.number] = Table(
             found.boxes,
             frames=picture.number,
             times=picture.time,
@@ -59,12 +70,12 @@ def _detect(detector: Detector, pictures: list[Picture]) -> list[Table]:
             embeddings=found.embeddings,
             class_names=detector.class_names,
         )
-        for picture, found in zip(pictures, results, strict=True)
-    ]
 
 
-def _replay(table: Table) -> Callable[[Picture], Table | None]:
-    table = table.in_frame_order()
+def replay(source: Source) -> Callable[[Picture], Table | None]:
+    """A source's recorded detections by picture; None for one that their detector did not see."""
+    assert source.detections is not None
+    table = source.detections.in_frame_order()
     frames = np.ascontiguousarray(table.frames)
     numbers = guess_seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
     seen, last = set(numbers.tolist()), numbers[-1]

@@ -8,8 +8,9 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
+import jax
 import numpy as np
 
 from cuetrack_jax.core.shapes.oriented import OrientedBoxes
@@ -20,12 +21,21 @@ from cuetrack_jax.io.reading import BoxFormat, make_hints
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, tracker_for
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
 from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.lanes import Lane, PictureLane, TableLane
-from cuetrack_jax.pipeline.observing import observe
+from cuetrack_jax.pipeline.observing import Observer, observe, replay
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
+from cuetrack_jax.pipeline.pace import Pace
 from cuetrack_jax.pipeline.run import PipelineRun
 from cuetrack_jax.pipeline.sinks import Outlet, Overlay, Sink
+from cuetrack_jax.pipeline.source_runs import PictureRun, SourceRun, TableRun
 from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
+from cuetrack_jax.pipeline.stride import (
+    AutomaticSchedule,
+    FixedSchedule,
+    Schedule,
+    Stride,
+    check_stride,
+)
+from cuetrack_jax.pipeline.tiles import Tiler, Tiles, check_tiles
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.pipeline.writers import writers
 from cuetrack_jax.recording import Recording, check_fps, stack_warps
@@ -34,6 +44,8 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 PathName = str | os.PathLike
 SourceName = PathName | int | Source
+
+_ACCELERATOR_BATCH = 16  # frames, of all recordings together. A CPU gains nothing by a batch.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,12 +62,17 @@ class Pipeline:
             sequence's `det/`.
         box_format: What a box's four numbers are in a file whose headings do not say.
         frame_size: Width and height, or "1920x1080", for detections without pictures.
-        stride: Detect on every Nth frame; the frames between get predicted boxes.
+        stride: Detect on every Nth frame. "auto" passes over still pictures, and with `refine`
+            also over the frames that hindsight can fill.
+        tiles: "auto" looks closer while that finds more, N cuts each picture into N x N tiles,
+            and "off" does neither. By default it is "auto", but a function gets whole pictures
+            unless they are very large.
         reid: "auto" for OSNet on people, "off", or an embedder's name or weights for every class.
             None uses only embeddings that come with the detections.
         tracker: A tracker, its name, or a TOML file of settings.
         set: Changes to its settings: `{"memory": 3}`, or `["memory=3"]`.
-        refine: Improve a recording's tracks with hindsight; its frames come once it has been read.
+        refine: Improve a recording's tracks with hindsight, so that its frames come later.
+            "auto" does so for recordings, and tracks cameras online.
         camera_motion: "auto", "estimate", "file" (a sequence's `warps.txt`) or "off".
         fps: Frames a second, in place of the sources' own times.
         reconnect: Seconds for which a camera that drops is tried again.
@@ -70,11 +87,12 @@ class Pipeline:
     detections: PathName | None = None
     box_format: BoxFormat | None = None
     frame_size: tuple[int, int] | str | None = None
-    stride: int = 1
+    stride: Stride = 1
+    tiles: Tiles = None
     reid: PathName | None = AUTOMATIC
     tracker: PathName | Tracker = DEFAULT_TRACKER
     set: Mapping[str, Any] | Sequence[str] = ()
-    refine: bool = False
+    refine: bool | Literal["auto"] = False
     camera_motion: CameraMotionMode = "auto"
     fps: float | None = None
     reconnect: float = math.inf
@@ -84,8 +102,8 @@ class Pipeline:
     sinks: Sequence[Sink] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.stride, int | np.integer) or self.stride < 1:
-            raise InputError(f"`stride` is {self.stride}; it must be a whole number from 1")
+        check_stride(self.stride)
+        check_tiles(self.tiles)
         if self.fps is not None:
             check_fps(self.fps)
         if not self.reconnect >= 0:
@@ -105,8 +123,9 @@ class Pipeline:
         if self.detections and len(sources) > 1 and Path(self.detections).is_file():
             raise InputError(f"{self.detections}: several sources need a folder with <name>.txt")
         opened = [self._open(source) for source in sources]
-        lanes = [self._lane(*pair) for pair in zip(opened, self._paths(opened), strict=True)]
-        return PipelineRun(lanes, self._load_networks(opened), self.stride)
+        pairs, batch = zip(opened, self._paths(opened), strict=True), _batch_size(opened)
+        runs = [self._run(source, paths, batch) for source, paths in pairs]
+        return PipelineRun(runs, self._load_networks(opened))
 
     def observe(
         self, source: SourceName, advance: Callable[[int], None] = lambda _: None
@@ -115,16 +134,17 @@ class Pipeline:
         source = self._open(source)
         if source.pictures is None:
             return self._as_recorded(source)
-        feed, tables, warps, cuts, seen, size = Feed(source), [], [], [], [], None
-        frames = observe([feed], self._load_networks([source]), self.stride, threading.Event())
+        feed, observer = self._reading(source, _batch_size([source]), may_jump=False)
+        tables, warps, cuts, seen, size = [], [], [], [], None
+        frames = observe({feed: observer}, self._load_networks([source]), threading.Event())
         with contextlib.closing(frames):
-            for picture, warp, cut, found in (one for _, one in frames if one):
+            for picture, warp, cut, found, _ in (one for _, one in frames if one):
                 if found is not None:
-                    tables.append(self._appearance.embed_all(picture.image, found))
+                    tables.append(self._appearance.embed_all(picture, found))
                     seen.append(picture.number)
                 warps.append(warp)
                 cuts += [picture.number] * cut
-                size = size or picture.image.shape[1::-1]
+                size = size or picture.size
                 advance(1)
         if feed.failure:
             raise feed.failure
@@ -199,13 +219,14 @@ class Pipeline:
             "`input_size`": self.input_size,
             "`video`": self.video,
             "`reid`": names_embedder(self._reid),
-            "`stride`": self.stride > 1,
+            "`stride`": self.stride not in (1, "auto"),
+            "`tiles`": self.tiles not in (None, "auto", "off"),
             "`save_detections`": self.save_detections,
         }
         for purpose, wanted in needing_pictures.items():
             if wanted and source.pictures is None:
                 raise no_pictures_error(source.name if source is name else name, purpose)
-        if self.refine and not source.repeatable:
+        if self.refine and self.refine != "auto" and not source.repeatable:
             raise InputError(f"{source.name}: is a camera or stream; `refine` needs a recording")
         return source.with_classes(self._classes)
 
@@ -221,22 +242,38 @@ class Pipeline:
         prepare_outputs(outputs, inputs)
         return paths
 
-    def _lane(self, source: Source, paths: OutputPaths) -> Lane:
+    def _run(self, source: Source, paths: OutputPaths, batch: int) -> SourceRun:
         outlets = [Outlet(sink) for sink in self.sinks]
+        refine = bool(self.refine) and source.repeatable
         if source.pictures is None:
             recording, tracker = self._as_recorded(source), self._tracker_for(source, paths)
-            return TableLane(
-                recording, source, tracker, outlets, refine=self.refine, path=paths.tracks
-            )
-        saved = paths.detections and paths.detections.suffix.lower()
-        feed, tracker = Feed(source, self.reconnect), self._tracker_for(source, paths)
-        return PictureLane(
-            feed,
-            SourceTracker(source, tracker, self._appearance, saved in EMBEDDING_SUFFIXES),
-            [*outlets, *writers(paths, len(self._classes) != 1, self._overlays)],
-            refine=self.refine,
-            sinks_need_images=bool(paths.video or outlets),
+            return TableRun(recording, source, tracker, outlets, refine=refine, path=paths.tracks)
+        feed, observer = self._reading(source, batch, may_jump=refine and not paths.detections)
+        embed_all = bool(paths.detections and paths.detections.suffix.lower() in EMBEDDING_SUFFIXES)
+        tracking = SourceTracker(
+            source,
+            self._tracker_for(source, paths),
+            self._appearance,
+            embed_all=embed_all,
+            predicts=not refine,
         )
+        outlets += writers(paths, len(self._classes) != 1, self._overlays)
+        return PictureRun(feed, observer, tracking, outlets, refine=refine)
+
+    def _reading(self, source: Source, batch: int, *, may_jump: bool) -> tuple[Feed, Observer]:
+        """Recorded detections cost nothing, so only a numeric `stride` leaves any of them out."""
+        schedule: Schedule
+        batch = batch if source.repeatable else 1  # A camera's frames must not wait.
+        if source.detections is not None:
+            stride = 1 if self.stride == "auto" else self.stride
+            schedule = FixedSchedule(stride, recorded=replay(source))
+        elif self.stride == "auto":
+            schedule = AutomaticSchedule(Pace(source.fps) if may_jump else None, batch)
+        else:
+            schedule = FixedSchedule(self.stride, batch)
+        compares = isinstance(schedule, AutomaticSchedule)
+        feed = Feed(source, self.reconnect, compares=compares, batch=batch)
+        return feed, Observer(schedule, Tiler(self.tiles, source.name))
 
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
         """It follows the shape that is detected."""
@@ -258,3 +295,8 @@ class Pipeline:
             warps=source.warps,
             frame_size=source.frame_size,
         )
+
+
+def _batch_size(sources: Sequence[Source]) -> int:
+    """How many frames of one source the detector gets at once."""
+    return 1 if jax.default_backend() == "cpu" else max(_ACCELERATOR_BATCH // len(sources), 1)

@@ -1,43 +1,32 @@
 """One run of a pipeline: the loop from observations to sinks."""
 
 import contextlib
-import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from pathlib import Path
 from typing import Self
 
 from cuetrack_jax.detectors import Detector
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.lanes import Demand, Lane, PictureLane, TableLane
 from cuetrack_jax.pipeline.observing import observe
+from cuetrack_jax.pipeline.source_runs import Demand, PictureRun, SourceRun, SourceSummary, TableRun
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 logger = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class SourceSummary:
-    """Of one source that has given a frame."""
-
-    name: str
-    frames: int
-    tracks: int
-    paths: tuple[Path, ...]  # the files that are complete
-
-
 class PipelineRun(Iterator[TrackedFrame]):
-    """Tracks as it is iterated. However it ends, its files are completed with everything so far.
+    """Tracks as it is iterated. However it ends, its files get everything so far.
 
-    A source or a sink that fails leaves the others running, and is raised at the end.
+    Those of a recording that was not tracked to its end have `.partial` names. A source or a
+    sink that fails leaves the others running, and is raised at the end.
     """
 
-    def __init__(self, lanes: Sequence[Lane], detector: Detector | None, stride: int) -> None:
-        self._lanes, self._demand, self._stop = lanes, Demand(), threading.Event()
+    def __init__(self, runs: Sequence[SourceRun], detector: Detector | None) -> None:
+        self._runs, self._demand, self._stop = runs, Demand(), threading.Event()
         # It must hold no reference to this object, so that leaving a loop closes it at once.
-        self._frames = _track(lanes, detector, stride, self._demand, self._stop)
+        self._frames = _track(runs, detector, self._demand, self._stop)
 
     def __next__(self) -> TrackedFrame:
         return next(self._frames)
@@ -51,16 +40,13 @@ class PipelineRun(Iterator[TrackedFrame]):
     @property
     def length(self) -> int | None:
         """The frames expected from all sources together, if known."""
-        lengths = [lane.length for lane in self._lanes]
+        lengths = [run.length for run in self._runs]
         return None if None in lengths else sum(filter(None, lengths))
 
     @property
     def summaries(self) -> list[SourceSummary]:
-        return [
-            SourceSummary(lane.source.name, lane.frames, lane.tracks, tuple(lane.completed))
-            for lane in self._lanes
-            if lane.frames or lane.completed
-        ]
+        summaries = (run.summary for run in self._runs)
+        return [one for one in summaries if one.frames or one.paths]
 
     @property
     def stopped(self) -> bool:
@@ -79,36 +65,38 @@ class PipelineRun(Iterator[TrackedFrame]):
 
 
 def _track(
-    lanes: Sequence[Lane],
+    runs: Sequence[SourceRun],
     detector: Detector | None,
-    stride: int,
     demand: Demand,
     stop: threading.Event,
 ) -> Generator[TrackedFrame, None, None]:
-    running: dict[Feed, PictureLane] = {x.feed: x for x in lanes if isinstance(x, PictureLane)}
+    running: dict[Feed, PictureRun] = {x.feed: x for x in runs if isinstance(x, PictureRun)}
     failures: list[Exception] = []
     try:
-        for lane in lanes:
-            if isinstance(lane, TableLane) and not stop.is_set():
-                yield from lane.track(demand, stop)
-        with contextlib.closing(observe(list(running), detector, stride, stop)) as observations:
+        for run in runs:
+            if isinstance(run, TableRun) and not stop.is_set():
+                yield from run.track(demand, stop)
+        observers = {feed: run.observer for feed, run in running.items()}
+        with contextlib.closing(observe(observers, detector, stop)) as observations:
             for feed, observation in observations:
                 if observation:
                     yield from running[feed].track(observation, demand)
                     continue
-                yield from running.pop(feed).end(demand)
+                yield from running.pop(feed).end(
+                    read_to_end=feed.is_exhausted and not feed.unwanted.is_set()
+                )
                 if feed.failure and running:
                     logger.warning("%s; the other sources go on", feed.failure)
-        for lane in running.values():
-            yield from lane.end(demand)
+        for run in running.values():
+            yield from run.end(read_to_end=False)
     except GeneratorExit:
         pass
     except InputError as error:
         failures.append(error)
     finally:
-        for lane in lanes:
-            lane.close()
-    _raise_together([*failures, *(failure for lane in lanes for failure in lane.failures)])
+        for run in runs:
+            run.close()
+    _raise_together([*failures, *(failure for run in runs for failure in run.failures)])
 
 
 def _raise_together(failures: list[Exception]) -> None:

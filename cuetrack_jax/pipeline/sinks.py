@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from cuetrack_jax.io.files import destination, leaving_unfinished
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
@@ -63,12 +64,13 @@ class OpenSinks:
                 with self._alone(), stack:
                     raise
 
-    def close(self) -> None:
+    def close(self, finished: bool) -> None:
+        """Files that are not `finished` get a `.partial` name, and replace nothing."""
         while self._open:
             stack, _, path = self._open.pop(0)
-            with self._alone():
+            with self._alone(), contextlib.nullcontext() if finished else leaving_unfinished():
                 stack.close()
-                self.completed += [path] if path else []
+                self.completed += [destination(path)] if path else []
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[None]:

@@ -200,8 +200,7 @@ def _rate_of(table: Table) -> float | None:
 
 def _size_of(pictures: PictureReader) -> tuple[int, int]:
     with contextlib.closing(pictures.read()) as reading:
-        height, width, _ = next(reading).image.shape
-    return width, height
+        return next(reading).size
 
 
 def _assumed_rate(path: Path) -> float:

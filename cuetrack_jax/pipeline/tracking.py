@@ -6,9 +6,9 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.pipeline.appearance import Appearance
-from cuetrack_jax.pipeline.observing import Observation
 from cuetrack_jax.pipeline.sources import Source
-from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+from cuetrack_jax.pipeline.stride import Observation
+from cuetrack_jax.pipeline.tracked_frame import TrackedFrame, chain_warps
 from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.runtime.results import Result
 from cuetrack_jax.runtime.watch import why_no_tracks
@@ -23,36 +23,62 @@ _CAPACITY = 64  # boxes and tracks; few videos outgrow it and pause to compile a
 class SourceTracker:
     """Call with each of a source's observations in turn.
 
-    Where the detector did not run, the tracks have their predicted boxes and their last scores.
-    Detections are embedded when the tracker asks, or with `embed_all` whenever it could.
+    Detections are embedded when the tracker asks, or with `embed_all` whenever it could. Where the
+    detector did not run, the tracks have their predicted boxes and their last scores. Without
+    `predicts`, for frames that hindsight will fill, they only stay as they were.
     """
 
     def __init__(
-        self, source: Source, tracker: Tracker, appearance: Appearance, embed_all: bool = False
+        self,
+        source: Source,
+        tracker: Tracker,
+        appearance: Appearance,
+        *,
+        embed_all: bool = False,
+        predicts: bool = True,
     ) -> None:
         self._source, self._appearance, self._embed_all = source, appearance, embed_all
         self._live = LiveTracker(tracker, source.fps, capacity=_CAPACITY)
-        self.tracker = tracker
+        self.tracker, self._predicts = tracker, predicts
+        self._warps: list[np.ndarray | None] = []  # of the frames since the tracker's last step
+        self._embeddings: np.ndarray | None = None  # of the last detections
         self._last = Table()  # the tracks of the last frame with detections
         self._has_tracked = False
         self._invalid = 0  # detections passed over for their box or score
         self._best_score = -np.inf
 
     def __call__(self, observation: Observation) -> TrackedFrame:
-        picture, warp, cut, detections = observation
-        number, time, image = picture.number, picture.time, picture.image
-        ended = self._live.end_tracks() if cut else np.empty(0, int)
+        picture, warp, cut, detections, _ = observation
+        number, time, ended = picture.number, picture.time, np.empty(0, int)
+        if cut:
+            ended, self._last = self._live.end_tracks(), self._last[:0]
+        self._warps.append(warp)
         try:
-            if detections is None:
-                result = self._live.predict(time, warp, frame_size=image.shape[1::-1])
-                tracks = self._predicted(result)
-            else:
+            if detections is not None:
                 result, detections = self._update(observation, detections)
                 tracks = self._last = self._matched(result, detections)
+                ended = np.concatenate([ended, result.ended])
+            elif self._predicts:
+                result = self._live.predict(time, self._take_warp(), frame_size=picture.size)
+                tracks, ended = self._predicted(result), np.concatenate([ended, result.ended])
+            else:
+                tracks = self._last
         except InputError as error:
             raise InputError(f"{self._source.name}, frame {number}: {error}") from None
-        tracks, ended = tracks.replace(frames=number, times=time), np.r_[ended, result.ended]
-        return TrackedFrame(self._source, number, time, image, tracks, detections, warp, cut, ended)
+        if detections is None:
+            tracks = tracks.replace(frames=number, times=time, detection_rows=-1)
+        return TrackedFrame(
+            self._source,
+            number,
+            time,
+            lambda: picture.image,
+            tracks,
+            detections,
+            warp,
+            cut,
+            ended,
+            picture.size,
+        )
 
     def warn(self) -> None:
         """Of what went wrong with the frames so far."""
@@ -76,21 +102,28 @@ class SourceTracker:
             class_names=self._last.class_names,
         )
 
+    def _take_warp(self) -> np.ndarray | None:
+        warps, self._warps = self._warps, []
+        return warps[0] if len(warps) == 1 else chain_warps(warps)
+
     def _update(self, observation: Observation, detections: Table) -> tuple[Result, Table]:
         """Also gives the detections with the embeddings that were made for them."""
-        time, image, embed = observation.picture.time, observation.picture.image, None
-        if self._embed_all:
-            detections = self._appearance.embed_all(image, detections)
+        picture, embed = observation.picture, None
+        if observation.repeated:
+            detections = detections.replace(embeddings=self._embeddings)
+        elif self._embed_all:
+            detections = self._appearance.embed_all(picture, detections)
         else:
-            detections, embed = self._appearance.on_demand(image, detections)
+            detections, embed = self._appearance.on_demand(picture, detections)
+        self._embeddings = detections.embeddings
         result = self._live.update(
             detections.boxes,
             detections.scores,
             detections.classes,
             embed or (detections.embeddings if detections.embeddings.any() else None),
-            timestamp=time,
-            warp=observation.warp,
-            frame_size=image.shape[1::-1],
+            timestamp=picture.time,
+            warp=self._take_warp(),
+            frame_size=picture.size,
         )
         return result, detections
 
@@ -99,11 +132,10 @@ class SourceTracker:
         self._has_tracked |= len(rows) > 0
         self._invalid += result.invalid
         self._best_score = scores.max(where=np.isfinite(scores), initial=self._best_score)
-        return Table(
-            result.boxes[rows],
+        return detections[rows].replace(
+            boxes=result.boxes[rows],
             ids=result.ids[rows],
-            scores=scores[rows],
             classes=result.classes[rows],
+            embeddings=None,
             detection_rows=rows,
-            class_names=detections.class_names,
         )

@@ -6,26 +6,25 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cuetrack_jax.io.pictures import Picture
+
 # The work is the same for any frame size: this many corners, in a picture this large.
 _LONG_SIDE = 480
 _MAX_CORNERS = 600
 _CORNER_SPACING = 18  # pixels; fewer than the most fit, so a patterned coat counts only by its area
 _CORNER_QUALITY = 0.005  # relative to the strongest
 _MIN_CONTRAST = 2.0  # standard deviation in grey levels; below it a frame is blank
+_WINDOW = (16, 16)  # pixels around a corner; OpenCV is twice as fast for a multiple of 8
 _INLIER_DISTANCE = 1.0  # pixels
+_MIN_SPREAD = 0.4  # of the area that has corners; motion in less of it is an object's
 MIN_INLIERS = 12  # Less agreement than this is chance, not motion.
 
 
 class View:
     """Pixels of a view are those of `grey`, with (0, 0) at the first one's centre."""
 
-    def __init__(self, image: np.ndarray) -> None:
-        self.frame_size = image.shape[1], image.shape[0]
-        scale = min(_LONG_SIDE / max(self.frame_size), 1)
-        width, height = (max(round(side * scale), 1) for side in self.frame_size)
-        # Sampling to twice the size and then averaging reads a bounded number of pixels.
-        sampled = cv2.cvtColor(cv2.resize(image, (2 * width, 2 * height)), cv2.COLOR_RGB2GRAY)
-        self.grey = cv2.resize(sampled, (width, height), interpolation=cv2.INTER_AREA)
+    def __init__(self, picture: Picture) -> None:
+        self.frame_size, self.grey = picture.size, picture.grey(_LONG_SIDE)
         self.blank = cv2.meanStdDev(self.grey)[1].item() < _MIN_CONTRAST
 
     @functools.cached_property
@@ -46,15 +45,22 @@ class Fit(NamedTuple):
     inliers: np.ndarray  # [N] which points agree with it
 
 
-def follow_corners(before: View, after: View) -> tuple[np.ndarray, np.ndarray]:
-    """Where the corners of `before` went [N, 2], and which of them were found [N]."""
-    corners = before.corners
+class Flow(NamedTuple):
+    """The N corners of one view that were found again in another."""
+
+    start: np.ndarray  # [N, 2]
+    end: np.ndarray  # [N, 2]
+
+
+def follow_corners(before: View, after: View, corners: np.ndarray, levels: int = 3) -> Flow:
+    """Each of the pyramid's `levels` doubles how far the [N, 2] corners can be followed."""
     if not len(corners):
-        return corners, np.zeros(0, bool)
+        return Flow(corners, corners)
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before.grey, after.grey, corners, corners.copy(), winSize=(15, 15)
+        before.grey, after.grey, corners, corners.copy(), winSize=_WINDOW, maxLevel=levels
     )
-    return moved, found.ravel() == 1
+    found = found.ravel() == 1
+    return Flow(corners[found], moved[found])
 
 
 def fit_motion(start: np.ndarray, end: np.ndarray, reach: float = _INLIER_DISTANCE) -> Fit | None:
@@ -63,6 +69,12 @@ def fit_motion(start: np.ndarray, end: np.ndarray, reach: float = _INLIER_DISTAN
         return None
     warp, agree = cv2.estimateAffinePartial2D(start, end, ransacReprojThreshold=reach, maxIters=500)
     return None if warp is None or agree.sum() < MIN_INLIERS else Fit(warp, agree.ravel() == 1)
+
+
+def is_widespread(inliers: np.ndarray, points: np.ndarray, least_share: float) -> bool:
+    """Whether the inliers are that share of the [N, 2] points, and lie all over the picture."""
+    spread, whole = (np.ptp(some, axis=0).prod() for some in (points[inliers], points))
+    return inliers.mean() >= least_share and spread >= _MIN_SPREAD * whole
 
 
 def in_frame_pixels(warp: np.ndarray, before: View, after: View) -> np.ndarray:

@@ -13,6 +13,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.io.mot_arrays import to_mot
+from cuetrack_jax.io.tables import read_detections
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline import pipeline
 from cuetrack_jax.synthetic.benchmark import write_sequence
@@ -104,11 +105,19 @@ def test_a_video_gives_the_same_tracks_in_each_format(folder, finder, capsys):
     table = list(csv.DictReader((folder / "a.csv").read_text().splitlines()))
     assert table == [{key: str(value) for key, value in record.items()} for record in records]
     assert frame_count(folder / "a.mp4") == LENGTH
-    assert "square: 40 frames, 1 track ->" in capsys.readouterr().out
+    summary = capsys.readouterr().out
+    assert "square: 40 frames, 1 track ->" in summary and len(finder.batches) < 3 * 25
+    assert f"{len(finder.batches) // 3} of 40 frames detected" in summary
+
+
+@pytest.mark.parametrize("option", ["--no-refine", "--save-detections d.txt", "--stride 1"])
+def test_these_options_skip_no_frame_in_which_something_moves(finder, option):
+    track(f"square.mp4 --out a.txt {option}")
+    assert len(finder.batches) == LENGTH
 
 
 def test_a_stride_predicts_the_frames_between(folder, finder):
-    track("square.mp4 --out a.txt --stride 3")
+    track("square.mp4 --out a.txt --stride 3 --no-refine")
     rows = read_rows(folder / "a.txt")
     assert len(finder.batches) == 14 and len(rows) == LENGTH and (rows[:, ID] == 1).all()
     np.testing.assert_allclose(rows[20:, 2], 2 * np.arange(20, LENGTH), atol=1)
@@ -129,22 +138,29 @@ def test_sources_share_batches_and_a_truncated_one_keeps_its_tracks(folder, find
     content = (folder / "square.mp4").read_bytes()
     (folder / "cut").mkdir()
     (folder / "cut/square.mp4").write_bytes(content[: len(content) // 2])
-    message = failure("square.mp4 cut/square.mp4 --out out --video out")
+    message = failure("square.mp4 cut/square.mp4 --out out --video out --no-refine")
     assert "cut/square.mp4: is truncated" in message
-    whole, cut = (read_rows(folder / f"out/square-{place}.txt") for place in (1, 2))
+    whole, cut = (read_rows(folder / f"out/square-{end}.txt") for end in ("1", "2.partial"))
     assert len(whole) == LENGTH and 5 < len(cut) < LENGTH
     np.testing.assert_array_equal(cut[:5], whole[:5])
-    assert finder.batches.count(2) == len(cut) == frame_count(folder / "out/square-2.mp4")
+    assert finder.batches.count(2) == len(cut) == frame_count(folder / "out/square-2.partial.mp4")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_leaves_valid_files_with_everything_so_far(folder, finder, number):
-    finder.on_call = lambda: len(finder.batches) == 10 and os.kill(os.getpid(), number)
+def test_a_signal_keeps_everything_so_far_and_replaces_no_earlier_result(folder, finder, number):
+    line = "square.mp4 --out a.txt --video a.mp4 --save-detections d.npy"
+    line += " --line gate=20,0,20,64 --events e.csv"
+    track(line)
+    finished = {path: path.read_bytes() for path in folder.iterdir()}
+    finder.on_call = lambda: len(finder.batches) == LENGTH + 10 and os.kill(os.getpid(), number)
     with handled(number, signal.default_int_handler), pytest.raises(SystemExit) as stopped:
-        track("square.mp4 --out a.txt --video a.mp4 --save-detections d.npy")
+        track(line)
     assert stopped.value.code == 130
-    assert len(read_rows(folder / "a.txt")) == len(np.load("d.npy")) == 10
-    assert frame_count(folder / "a.mp4") == 10
+    assert {path: path.read_bytes() for path in finished} == finished
+    assert len(read_rows(folder / "a.partial.txt")) == len(np.load("d.partial.npy")) == 10
+    assert frame_count(folder / "a.partial.mp4") == 10
+    assert read_detections(folder / "d.partial.npy").class_names == finder.class_names
+    assert len((folder / "e.partial.csv").read_text().splitlines()) == 2
     assert not list(folder.glob(".*"))
 
 
@@ -209,9 +225,9 @@ def test_a_stream_is_tracked_and_its_secrets_appear_nowhere(folder, finder, capf
 def test_a_sequence_folder_is_tracked_as_the_library_tracks_it(folder):
     scene = generate_scene(frames=20, width=320, height=180, fps=10)
     write_sequence(folder / "seq", scene)
-    track("seq --out a.txt")
+    track("seq --out a.txt --no-refine")
     write_sequence(folder / "seq", scene, images=True)
-    track("seq --out b.txt --detections det")
+    track("seq --out b.txt --detections det --no-refine")
     (rows,) = ct.track_sequences(
         ct.generalist(),
         [to_mot(scene.detections())],

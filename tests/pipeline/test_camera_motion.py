@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline.continuity import Continuity
 from tests.pipeline.media import texture
@@ -28,7 +29,7 @@ def captioned(image):
 
 
 def changes(images, estimates_motion=True):
-    return list(map(Continuity(estimates_motion), images))
+    return list(map(Continuity(estimates_motion), (Picture(1, 0, image) for image in images)))
 
 
 def cuts(images):

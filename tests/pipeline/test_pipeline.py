@@ -50,8 +50,13 @@ def recorder(log, fail_at=None):
 def test_it_takes_the_options_of_the_command():
     defaults = {field.name: field.default for field in dataclasses.fields(Pipeline)}
     counting = ["events", *(field.name for field in dataclasses.fields(PlaceOptions))]  # a sink's
+    own_defaults = ["refine", "stride", "tiles"]
+    assert (defaults["refine"], defaults["stride"]) == (False, 1)
     for field in dataclasses.fields(track.Options):
-        assert field.name in ("sources", "out", *counting) or defaults[field.name] == field.default
+        assert (
+            field.name in ("sources", "out", *counting, *own_defaults)
+            or defaults[field.name] == field.default
+        )
 
 
 def test_the_examples_in_the_manual_run(folder):
@@ -67,7 +72,11 @@ def test_frames_carry_the_tracks_that_a_live_tracker_gives(folder):
     live = ct.LiveTracker(load_tracker(DEFAULT_TRACKER), capacity=64)
     for frame, picture in zip(frames, open_video(folder / "walk.mp4").read(), strict=True):
         result = live.update(*find_squares(picture.image), frame_size=(160, 96))
-        assert (frame.source.name, frame.number, frame.time) == ("walk", *picture[:2])
+        assert (frame.source.name, frame.number, frame.time) == (
+            "walk",
+            picture.number,
+            picture.time,
+        )
         assert frame.ids.tolist() == [1] and frame.scores.tolist() == [0.9]
         np.testing.assert_array_equal(frame.image, picture.image)
         np.testing.assert_allclose(frame.boxes, result.boxes, atol=1e-3)
@@ -83,12 +92,14 @@ def test_classes_are_chosen_by_name_from_a_function_and_from_supervision():
         assert [last.class_names[label] for label in last.classes] == ["cat"]
 
 
-def test_leaving_the_loop_completes_the_files_and_ends_the_threads(folder):
+def test_leaving_the_loop_keeps_partial_files_and_ends_the_threads(folder):
     threads = set(threading.enumerate())
     for frame in Pipeline(detector=find_squares, out="a.txt", video="a.mp4").run("walk.mp4"):
         if frame.number == 7:
             break
-    assert len(read_tracks(folder / "a.txt")) == len(list(open_video(folder / "a.mp4").read())) == 7
+    assert len(read_tracks(folder / "a.partial.txt")) == 7
+    assert len(list(open_video(folder / "a.partial.mp4").read())) == 7
+    assert not (folder / "a.txt").exists() and not (folder / "a.mp4").exists()
     assert not [one for one in set(threading.enumerate()) - threads if hasattr(one, "feed")]
 
 
@@ -100,7 +111,7 @@ def test_a_detector_that_raises_costs_no_earlier_frame(folder, refine):
     )
     with pytest.raises(ZeroDivisionError):
         pipeline.run("walk.mp4").finish()
-    assert len(read_tracks(folder / "a.txt")) == 8
+    assert len(read_tracks(folder / "a.partial.txt")) == 8
 
 
 def test_a_sink_fails_alone_and_is_raised_at_the_end(folder, caplog):
@@ -128,7 +139,7 @@ def test_a_bad_frame_ends_only_its_source_whose_files_are_completed_at_once(fold
     seen = []
     with pytest.raises(ct.InputError, match="odd, frame 4: scores run from 90"):
         for frame in Pipeline(detector=detect, out="out").run("walk.mp4", "odd.mp4"):
-            seen.append((frame.source.name, (folder / "out/odd.txt").exists()))
+            seen.append((frame.source.name, (folder / "out/odd.partial.txt").exists()))
     assert seen[-1] == ("walk", True) and len(seen) == LENGTH + 3
 
 

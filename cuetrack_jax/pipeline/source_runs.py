@@ -1,7 +1,8 @@
 """One source's way through a run, from its tracker to its sinks."""
 
-import contextlib
+import collections
 import dataclasses
+import functools
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +13,12 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.track_files import writing_tracks
 from cuetrack_jax.pipeline.feeds import Feed
-from cuetrack_jax.pipeline.observing import Observation
+from cuetrack_jax.pipeline.observing import Observer
 from cuetrack_jax.pipeline.refining import Refiner
+from cuetrack_jax.pipeline.rereading import Rereading
 from cuetrack_jax.pipeline.sinks import OpenSinks, Outlet
 from cuetrack_jax.pipeline.sources import Source
+from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.recording import Recording
@@ -35,48 +38,71 @@ class Demand:
     advance: Callable[[int], None] = lambda frames: None
 
 
-class Lane:
+@dataclasses.dataclass(frozen=True)
+class SourceSummary:
+    """Of one source that has given a frame."""
+
+    name: str
+    frames: int
+    tracks: int
+    paths: tuple[Path, ...]  # the files that were written
+    detected: int | None = None  # frames that the detector saw; None for recorded detections
+    tiled: int = 0  # those of them that it saw in tiles
+    finished: bool = True  # False for a recording that was not tracked to its end
+
+
+class SourceRun:
     length: int | None  # frames expected
 
     def __init__(self, source: Source, outlets: Sequence[Outlet]) -> None:
         self.source, self._sinks = source, OpenSinks(source, outlets)
-        self.frames = self.tracks = 0
+        self._frames = self._tracks = 0
+        self._finished = False
 
     @property
-    def completed(self) -> list[Path]:
-        return self._sinks.completed
+    def summary(self) -> SourceSummary:
+        counts, paths = (self._frames, self._tracks), tuple(self._sinks.completed)
+        return SourceSummary(self.source.name, *counts, paths, finished=self._finished)
 
     @property
     def failures(self) -> list[Exception]:
         return self._sinks.failures
 
     def close(self) -> None:
-        self._sinks.close()
+        self._sinks.close(self._finished)
 
 
-class PictureLane(Lane):
-    """Tracks a frame at a time. With `refine`, the frames come out when the source has ended."""
+class PictureRun(SourceRun):
+    """Tracks a frame at a time. With `refine`, the frames come out up to a window later."""
 
     def __init__(
         self,
         feed: Feed,
+        observer: Observer,
         tracker: SourceTracker,
         outlets: Sequence[Outlet],
         *,
         refine: bool,
-        sinks_need_images: bool,
     ) -> None:
         super().__init__(feed.source, outlets)
-        self.feed, self._tracker, self.length = feed, tracker, feed.pictures.length
-        self._refine, self._sinks_need_images = refine, sinks_need_images
-        self._refiner = Refiner(tracker.tracker)
-        self._settled: list[TrackedFrame] = []
-        self._released: Iterator[TrackedFrame] | None = None
-        self._refined_ids: set[int] = set()
+        self.feed, self.observer, self.length = feed, observer, feed.pictures.length
+        self._tracker, self._refiner = tracker, Refiner(tracker.tracker) if refine else None
+        self._images = Rereading(feed.pictures)
+        self._unwritten: collections.deque[TrackedFrame] = collections.deque()
+        self._ids: set[int] = set()  # of the refined tracks
+        self._has_ended = False
+
+    @property
+    def summary(self) -> SourceSummary:
+        detected = self.observer.detected if self.source.detections is None else None
+        return dataclasses.replace(
+            super().summary, detected=detected, tiled=self.observer.tiler.tiled
+        )
 
     @property
     def failures(self) -> list[Exception]:
-        return [*filter(None, (self.feed.failure, self._refiner.failure)), *self._sinks.failures]
+        own = self.feed.failure, self._refiner and self._refiner.failure
+        return [*filter(None, own), *self._sinks.failures]
 
     def track(self, observation: Observation, demand: Demand) -> Iterator[TrackedFrame]:
         if self.feed.unwanted.is_set():
@@ -87,59 +113,52 @@ class PictureLane(Lane):
             self.feed.failure = error
             self.feed.unwanted.set()
             return
-        self.frames += 1
+        self.observer.schedule.learn(frame)
+        self._frames += 1
         demand.advance(1)
-        if self._refine:
-            self._settled += self._refiner.push(frame)
-            return
-        self.tracks = int(frame.ids.max(initial=self.tracks))  # IDs count up from 1
-        self._sinks.write(frame)
+        self._unwritten += self._refiner.push(frame) if self._refiner else [frame]
+        yield from self._write()
         if self._sinks.all_failed and not demand.frames:
             self.feed.unwanted.set()
-        yield frame
 
-    def end(self, demand: Demand) -> Iterator[TrackedFrame]:
-        for frame in self._release(demand.frames):
-            self._write_refined(frame)
-            yield frame
-        self.close()
-
-    def close(self) -> None:
-        for frame in self._release(for_caller=False):
-            self._write_refined(frame)
+    def end(self, *, read_to_end: bool) -> Iterator[TrackedFrame]:
+        """The frames that are still held. For a camera, wherever it stops is the end."""
+        if not self._has_ended:
+            is_camera = not (self.source.repeatable or self.length)
+            is_whole = (read_to_end or self._frames == self.length) and not self.feed.failure
+            self._has_ended, self._finished = True, is_camera or is_whole
+            self._unwritten += self._refiner.finish() if self._refiner else []
+            self._warn()
+        yield from self._write()
+        self._images.close()
         super().close()
 
-    def _release(self, for_caller: bool) -> Iterator[TrackedFrame]:
-        if self._released is None:
-            frames = self._settled + self._refiner.finish()
-            self._released = self._with_images(frames, for_caller or self._sinks_need_images)
-            self._warn()
-        return self._released
+    def close(self) -> None:
+        for _ in self.end(read_to_end=False):
+            pass
 
-    def _with_images(self, frames: list[TrackedFrame], wanted: bool) -> Iterator[TrackedFrame]:
-        """Images come from a second reading, for as long as it lasts."""
-        done, reader = 0, self.feed.pictures
-        if wanted and frames:
-            with contextlib.suppress(InputError), contextlib.closing(reader.read()) as pictures:
-                for frame, picture in zip(frames, pictures, strict=False):
-                    done += 1
-                    yield dataclasses.replace(frame, image=picture.image)
-        yield from frames[done:]
-
-    def _write_refined(self, frame: TrackedFrame) -> None:
-        self._refined_ids.update(frame.ids.tolist())
-        self.tracks = len(self._refined_ids)
-        self._sinks.write(frame)
+    def _write(self) -> Iterator[TrackedFrame]:
+        while self._unwritten:
+            frame = self._unwritten.popleft()
+            if self._refiner:
+                frame = dataclasses.replace(
+                    frame, image=functools.partial(self._images, frame.number)
+                )
+                self._ids.update(frame.ids.tolist())
+            # Online IDs count up from 1, so a camera's need not be kept.
+            self._tracks = len(self._ids) or int(frame.ids.max(initial=self._tracks))
+            self._sinks.write(frame)
+            yield frame
 
     def _warn(self) -> None:
         if self.feed.dropped:
             message = "%s: %d frames were dropped to keep up; see `stride` and `input_size`"
             logger.warning(message, self.source.name, self.feed.dropped)
-        if self.frames:
+        if self._frames:
             self._tracker.warn()
 
 
-class TableLane(Lane):
+class TableRun(SourceRun):
     """Tracks and writes a source without pictures in one go, which is far faster than by frames."""
 
     def __init__(
@@ -165,14 +184,17 @@ class TableLane(Lane):
         except InputError as error:
             self.failures.append(error)
             return
-        self.frames, self.tracks = len(self._numbers), len(np.unique(tracks.ids))
+        self._frames, self._tracks = len(self._numbers), len(np.unique(tracks.ids))
         self._write(tracks)
-        demand.advance(self.frames)
+        demand.advance(self._frames)
+        self._finished = not self._has_sinks
         for frame in self._by_frame(tracks) if demand.frames or self._has_sinks else ():
             self._sinks.write(frame)
             yield frame
             if stop.is_set():
                 break
+        else:
+            self._finished = True
         self.close()
 
     def _write(self, tracks: Table) -> None:
@@ -180,7 +202,7 @@ class TableLane(Lane):
             if self._path:
                 with writing_tracks(self._path) as write:
                     write(tracks)
-                self.completed.append(self._path)
+                self._sinks.completed.append(self._path)
         except InputError as error:
             self.failures.append(error)
 
@@ -195,4 +217,6 @@ class TableLane(Lane):
             own = tracks[slice(*tracked_in.searchsorted([number, number + 1]))]
             places = np.where(own.detection_rows < 0, -1, rows.searchsorted(own.detection_rows))
             own, warp = own.replace(detection_rows=places), None if warps is None else warps[index]
-            yield TrackedFrame(self.source, number, time, None, own, whole[rows], warp)
+            yield TrackedFrame(
+                self.source, number, time, None, own, whole[rows], warp, size=self.source.frame_size
+            )
