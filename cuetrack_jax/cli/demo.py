@@ -4,8 +4,7 @@ import dataclasses
 import functools
 from pathlib import Path
 
-import tyro
-
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.track import track_with_progress
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
 from cuetrack_jax.errors import InputError, printable
@@ -33,7 +32,7 @@ class Options:
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog)
+    options = parse(Options, argv, prog)
     if not 1 <= options.frames <= 100_000 or options.seed < 0:
         raise InputError("--frames must be from 1 to 100,000, and --seed at least 0")
     pipeline = Pipeline(

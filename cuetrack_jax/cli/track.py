@@ -13,7 +13,8 @@ import jax
 import tyro
 
 from cuetrack_jax.analysis import LiveCounter
-from cuetrack_jax.cli.file_options import FileOptions
+from cuetrack_jax.cli.arguments import parse
+from cuetrack_jax.cli.file_options import TableOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.cli.place_options import PlaceOptions, print_counts
 from cuetrack_jax.cli.signals import on_stop_signal
@@ -26,7 +27,7 @@ from cuetrack_jax.pipeline.stride import Stride
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(FileOptions, PlaceOptions):
+class Options(TableOptions, PlaceOptions):
     """Track the objects in one or more sources. Ctrl-C stops, and keeps everything so far."""
 
     sources: tyro.conf.Positional[tuple[str, ...]]
@@ -53,8 +54,10 @@ class Options(FileOptions, PlaceOptions):
     """Keep the boxes for --detections: .txt, .csv, a folder; or with embeddings .npy, .parquet."""
     tracker: TrackerName = DEFAULT_TRACKER
     set: Overrides = ()
-    refine: bool = True
-    """Track recordings and files of detections with hindsight. Cameras are always online."""
+    refine: bool = False
+    """Insist on hindsight, which recordings and files of detections get by default."""
+    no_refine: bool = False
+    """Track online, as cameras always are: no frame's tracks depend on a later frame."""
     camera_motion: CameraMotionMode = "auto"
     """auto reads a sequence's warps.txt if it has one, and otherwise estimates from the frames."""
     fps: float | None = None
@@ -66,10 +69,12 @@ class Options(FileOptions, PlaceOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog)
+    options = parse(Options, argv, prog)
     keywords = dataclasses.asdict(options)
     keywords["set"] = flatten(options.set)
-    keywords["refine"] = "auto" if options.refine else False
+    if options.refine and options.no_refine:
+        raise InputError("give --refine or --no-refine, not both")
+    keywords["refine"] = False if keywords.pop("no_refine") else options.refine or "auto"
     sources = keywords.pop("sources")
     for name in ("events", *(field.name for field in dataclasses.fields(PlaceOptions))):
         del keywords[name]

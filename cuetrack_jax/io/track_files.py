@@ -15,7 +15,7 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.cvat import format_cvat
 from cuetrack_jax.io.extras import to_cells, to_csv_cell
-from cuetrack_jax.io.files import claim_partial, replacing
+from cuetrack_jax.io.files import claim_partial, destination, replacing
 from cuetrack_jax.io.headings import LEADING_FIELDS, OWN_FIELDS, own_shape
 from cuetrack_jax.io.mot import digits, format_rows, plain_header
 from cuetrack_jax.io.mot_arrays import COLUMNS, to_mot
@@ -69,7 +69,7 @@ def writing_tracks(
 ) -> Iterator[WriteTable]:
     with _writing(path, live, keep_angles, class_ids=False) as write:
         yield write
-    for stale in sidecars(path):
+    for stale in sidecars(destination(path)):
         stale.unlink(missing_ok=True)
 
 
@@ -90,6 +90,7 @@ def writing_detections(
 
     with _writing(path, live, keep_angles, class_ids=True) as write_rows:
         yield write
+    path = destination(path)
     write_class_names(path, names if path.suffix.lower() in (".txt", ".npy") else ())
     write_seen_frames(path, count, all_seen, all_cuts)
 

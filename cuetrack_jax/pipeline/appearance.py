@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.pictures import Picture
+from cuetrack_jax.io.shapes import as_boxes
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.costs import OverlapCost
 from cuetrack_jax.trackers.tracker import Tracker
@@ -37,13 +37,13 @@ class Appearance:
     - `OFF`: not even those.
     """
 
-    def __init__(self, reid: str | None, tracker: Tracker) -> None:
+    def __init__(self, reid: str | None, tracker: Tracker, point_size: float | None = None) -> None:
         is_used = not all(isinstance(stage.cost, OverlapCost) for stage in tracker.stages())
         self._named = reid if names_embedder(reid) else None
         if self._named and not is_used:
             raise InputError(f"{tracker.name} does not use appearance; leave out `reid`")
         self._is_off, self._awaits_people = reid == OFF, reid == AUTOMATIC and is_used
-        self._high_score = np.float32(tracker.high_score)
+        self._high_score, self._point_size = np.float32(tracker.high_score), point_size
         self._embedder: Embedder | None = None
 
     def load(self) -> None:
@@ -65,7 +65,8 @@ class Appearance:
 
         def embed(rows: np.ndarray) -> np.ndarray:
             if len(own := rows[suited[rows]]):
-                embeddings[own] = embedder(picture.image, upright(detections).boxes[own])
+                boxes = as_boxes(detections[own], self._point_size, "embedding").boxes
+                embeddings[own] = embedder(picture.image, boxes)
             return embeddings[rows]
 
         return detections.replace(embeddings=embeddings), embed if suited.any() else None

@@ -161,7 +161,8 @@ class _Reader(threading.Thread):
         still, cut_owed, self._cut_owed = still and not self._cut_owed, self._cut_owed, False
         warp, cut = feed.continuity.unchanged() if still else feed.continuity(picture)
         warp = warp if warps is None else warps[picture.number - 1]
-        arrival = Arrival(feed, picture, warp, cut or cut_owed, still, changes)
+        cut = cut or cut_owed or picture.number in feed.source.cuts
+        arrival = Arrival(feed, picture, warp, cut, still, changes)
         room = min(feed.read_ahead, max(_READ_AHEAD_PIXELS // math.prod(picture.size), _READ_AHEAD))
         with self._changed:
             self._changed.wait_for(lambda: self.ended or len(self.waiting) < room)

@@ -77,16 +77,20 @@ def replay(source: Source) -> Callable[[Picture], Table | None]:
     assert source.detections is not None
     table = source.detections.in_frame_order()
     frames = np.ascontiguousarray(table.frames)
-    numbers = guess_seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
-    seen, last = set(numbers.tolist()), numbers[-1]
-    stride = int(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
+    is_seen = _guess_seen(frames) if source.seen is None else set(source.seen.tolist()).__contains__
 
     def detections_of(picture: Picture) -> Table | None:
-        if picture.number not in seen and (
-            picture.number < last or (picture.number - last) % stride
-        ):
-            return None
         rows = slice(*frames.searchsorted([picture.number, picture.number + 1]))
+        if rows.start == rows.stop and not is_seen(picture.number):
+            return None
         return table[rows].replace(times=picture.time)
 
     return detections_of
+
+
+def _guess_seen(frames: np.ndarray) -> Callable[[int], bool]:
+    """For a file that does not say. After its last row, the detector keeps its usual stride."""
+    numbers = guess_seen_frames(np.bincount(frames, minlength=2)[1:]) + 1
+    seen, last = set(numbers.tolist()), numbers[-1]
+    stride = int(np.median(np.diff(numbers))) if len(numbers) > 1 else 1
+    return lambda number: number in seen or (number > last and (number - last) % stride == 0)

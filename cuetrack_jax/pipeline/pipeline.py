@@ -18,6 +18,7 @@ from cuetrack_jax.detectors import DEFAULT_DETECTOR, Detector, load_detector, pa
 from cuetrack_jax.errors import InputError, reject_unknown
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.reading import BoxFormat, make_hints
+from cuetrack_jax.io.shapes import ShapeName
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, tracker_for
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
 from cuetrack_jax.pipeline.feeds import Feed
@@ -37,7 +38,7 @@ from cuetrack_jax.pipeline.stride import (
 )
 from cuetrack_jax.pipeline.tiles import Tiler, Tiles, check_tiles
 from cuetrack_jax.pipeline.tracking import SourceTracker
-from cuetrack_jax.pipeline.writers import writers
+from cuetrack_jax.pipeline.writers import Style, writers
 from cuetrack_jax.recording import Recording, check_fps, stack_warps
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
@@ -62,6 +63,10 @@ class Pipeline:
             sequence's `det/`.
         box_format: What a box's four numbers are in a file whose headings do not say.
         frame_size: Width and height, or "1920x1080", for detections without pictures.
+        shape: What a file's rows are, where no heading says: "points", "points_3d",
+            "oriented_boxes" or "boxes_3d".
+        point_size: An object's extent, which tracking points needs.
+        first_frame: 0 or 1: what a file of detections calls the first frame.
         stride: Detect on every Nth frame. "auto" passes over still pictures, and with `refine`
             also over the frames that hindsight can fill.
         tiles: "auto" looks closer while that finds more, N cuts each picture into N x N tiles,
@@ -87,6 +92,9 @@ class Pipeline:
     detections: PathName | None = None
     box_format: BoxFormat | None = None
     frame_size: tuple[int, int] | str | None = None
+    shape: ShapeName | None = None
+    point_size: float | None = None
+    first_frame: int | None = None
     stride: Stride = 1
     tiles: Tiles = None
     reid: PathName | None = AUTOMATIC
@@ -169,7 +177,7 @@ class Pipeline:
 
     @functools.cached_property
     def _appearance(self) -> Appearance:
-        return Appearance(self._reid, self._tracker)
+        return Appearance(self._reid, self._tracker, self.point_size)
 
     @functools.cached_property
     def _detector(self) -> Detector:
@@ -212,7 +220,7 @@ class Pipeline:
                 fps=self.fps,
                 detections=os.fspath(self.detections) if self.detections else None,
                 camera_motion=self.camera_motion,
-                hints=make_hints(self.box_format, self.frame_size),
+                hints=make_hints(self.box_format, self.frame_size, self.shape, self.first_frame),
             )
         needing_pictures = {
             "`detector`": self.detector is not None,
@@ -245,9 +253,18 @@ class Pipeline:
     def _run(self, source: Source, paths: OutputPaths, batch: int) -> SourceRun:
         outlets = [Outlet(sink) for sink in self.sinks]
         refine = bool(self.refine) and source.repeatable
+        style = Style(len(self._classes) != 1, self.shape is not None, self.point_size)
         if source.pictures is None:
             recording, tracker = self._as_recorded(source), self._tracker_for(source, paths)
-            return TableRun(recording, source, tracker, outlets, refine=refine, path=paths.tracks)
+            return TableRun(
+                recording,
+                source,
+                tracker,
+                outlets,
+                refine=refine,
+                path=paths.tracks,
+                keep_angles=style.keep_angles,
+            )
         feed, observer = self._reading(source, batch, may_jump=refine and not paths.detections)
         embed_all = bool(paths.detections and paths.detections.suffix.lower() in EMBEDDING_SUFFIXES)
         tracking = SourceTracker(
@@ -257,7 +274,7 @@ class Pipeline:
             embed_all=embed_all,
             predicts=not refine,
         )
-        outlets += writers(paths, len(self._classes) != 1, self._overlays)
+        outlets += writers(paths, style, self._overlays)
         return PictureRun(feed, observer, tracking, outlets, refine=refine)
 
     def _reading(self, source: Source, batch: int, *, may_jump: bool) -> tuple[Feed, Observer]:
@@ -278,7 +295,7 @@ class Pipeline:
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
         """It follows the shape that is detected."""
         if source.detections is not None:
-            return tracker_for(source.detections, self._tracker)
+            return tracker_for(source.detections, self._tracker, self.point_size)
         if not getattr(self._detector, "oriented", False):
             return self._tracker
         if paths.detections and paths.detections.suffix.lower() in (".txt", ".npy"):
@@ -293,6 +310,8 @@ class Pipeline:
             source.fps,
             name=source.name,
             warps=source.warps,
+            cuts=source.cuts,
+            seen=source.seen,
             frame_size=source.frame_size,
         )
 

@@ -170,11 +170,12 @@ class TableRun(SourceRun):
         *,
         refine: bool,
         path: Path | None,
+        keep_angles: bool,
     ) -> None:
         super().__init__(source, outlets)
         self._recording, self._tracker, self._refine, self._path = recording, tracker, refine, path
-        self._has_sinks, frames = bool(outlets), recording.detections.frames
-        self._numbers = np.arange(frames.min(initial=1), frames.max(initial=0) + 1)
+        self._has_sinks, self._keep_angles = bool(outlets), keep_angles
+        self._numbers = recording.frames()
         self.length = len(self._numbers)
 
     def track(self, demand: Demand, stop: threading.Event) -> Iterator[TrackedFrame]:
@@ -200,7 +201,7 @@ class TableRun(SourceRun):
     def _write(self, tracks: Table) -> None:
         try:
             if self._path:
-                with writing_tracks(self._path) as write:
+                with writing_tracks(self._path, keep_angles=self._keep_angles) as write:
                     write(tracks)
                 self._sinks.completed.append(self._path)
         except InputError as error:
@@ -208,7 +209,7 @@ class TableRun(SourceRun):
 
     def _by_frame(self, tracks: Table) -> Iterator[TrackedFrame]:
         whole, warps = self._recording.detections, self._recording.warps
-        times = self._recording.frame_times()
+        times, cuts = self._recording.frame_times(), set(self._recording.cuts)
         order = np.argsort(whole.frames, kind="stable")
         found_in, tracked_in = whole.frames[order], np.ascontiguousarray(tracks.frames)
         for index, number in enumerate(self._numbers.tolist()):
@@ -218,5 +219,13 @@ class TableRun(SourceRun):
             places = np.where(own.detection_rows < 0, -1, rows.searchsorted(own.detection_rows))
             own, warp = own.replace(detection_rows=places), None if warps is None else warps[index]
             yield TrackedFrame(
-                self.source, number, time, None, own, whole[rows], warp, size=self.source.frame_size
+                self.source,
+                number,
+                time,
+                None,
+                own,
+                whole[rows],
+                warp,
+                number in cuts,
+                size=self.source.frame_size,
             )

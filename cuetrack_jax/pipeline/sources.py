@@ -22,7 +22,7 @@ from cuetrack_jax.io.sequences import (
     list_images,
     open_sequence,
 )
-from cuetrack_jax.io.tables import find_detections, is_table, read_detections
+from cuetrack_jax.io.tables import TableFile, find_detections, is_table, open_detections, table_name
 from cuetrack_jax.io.video import open_stream, open_video
 from cuetrack_jax.table import Table
 
@@ -45,11 +45,16 @@ class Source:
     estimates_motion: bool = False
     files: tuple[Path, ...] = ()  # what no output may replace
     frame_size: tuple[int, int] | None = None  # width and height, if known without a picture
+    seen: np.ndarray | None = None  # the frames that the recorded detections were made on, if known
+    cuts: tuple[int, ...] = ()  # those that were stored with them
 
     @property
     def repeatable(self) -> bool:
         """Whether it can be read again, unlike a camera or a stream."""
         return self.pictures is None or self.pictures.repeatable
+
+    def with_recorded(self, file: TableFile) -> "Source":
+        return dataclasses.replace(self, detections=file.table, seen=file.seen, cuts=file.cuts)
 
     def with_classes(self, classes: Sequence[str]) -> "Source":
         """Keeps the recorded detections of these classes, by name or number; none means all."""
@@ -91,9 +96,9 @@ def open_source(
             raise no_pictures_error(path, purpose)
         return _table_source(path, fps, hints)
     pictures = _open_pictures(text, fps)
-    table, files = _recorded_for(pictures, Path(detections), hints) if detections else (None, ())
-    estimate, files = camera_motion != "off", pictures.files + files
-    return Source(pictures.name, pictures.fps, pictures, table, None, estimate, files)
+    estimate = camera_motion != "off"
+    source = Source(pictures.name, pictures.fps, pictures, None, None, estimate, pictures.files)
+    return _with_detections(source, Path(detections), hints) if detections else source
 
 
 def sequence_source(
@@ -118,16 +123,17 @@ def sequence_source(
     files.append(sequence.folder / "det" / f"{PUBLIC_DETECTIONS}.txt")
     if detections:
         files.append(sequence.detections_path(detections))
-    return Source(
+    source = Source(
         sequence.name,
         sequence.fps,
         pictures,
-        sequence.detections(detections) if detections else None,
+        None,
         sequence.warps() if camera_motion == "file" else None,
         camera_motion == "estimate",
         (*filter(Path.exists, files), *(pictures.files if pictures else ())),
         sequence.frame_size,
     )
+    return source.with_recorded(sequence.open_detections(detections)) if detections else source
 
 
 def _fitted_to_video(sequence: SequenceFolder) -> SequenceFolder:
@@ -186,11 +192,11 @@ def _table_source(path: Path, fps: float | None, hints: Hints) -> Source:
     if folder.name == "det" and (folder.parent / "seqinfo.ini").exists():
         sequence = open_sequence(folder.parent).with_hints(hints)
         hints = sequence.hints
-    table = read_detections(path, hints)
-    table = table.replace(times=np.nan) if fps else table
+    file = open_detections(path, hints)
+    table = file.table.replace(times=np.nan) if fps else file.table
     fps = fps or _rate_of(table) or (sequence.fps if sequence else _assumed_rate(path))
-    name = path.resolve().name if path.is_dir() else path.stem
-    return Source(name, fps, detections=table, files=(path,), frame_size=hints.frame_size)
+    source = Source(table_name(path), fps, files=(path,), frame_size=hints.frame_size)
+    return source.with_recorded(dataclasses.replace(file, table=table))
 
 
 def _rate_of(table: Table) -> float | None:
@@ -208,23 +214,19 @@ def _assumed_rate(path: Path) -> float:
     return DEFAULT_FPS
 
 
-def _recorded_for(
-    pictures: PictureReader, path: Path, hints: Hints
-) -> tuple[Table, tuple[Path, ...]]:
-    """The detections for these frames, numbered from 1, and the file that held them."""
+def _with_detections(source: Source, path: Path, hints: Hints) -> Source:
+    """With those that a file or folder holds for its pictures, numbered from 1."""
+    pictures = source.pictures
+    assert pictures is not None
     if path.is_dir():
         path = find_detections(path, pictures.name) or path / f"{pictures.name}.txt"
     size = hints.frame_size or (_size_of(pictures) if pictures.repeatable else None)
     images = tuple(file.stem for file in pictures.files) if len(pictures.files) > 1 else ()
-    rows = read_detections(path, Hints(hints.box_format, size, pictures.name, images))
-    if len(rows) and rows.frames.min() == 0:
-        logger.warning("%s: counts frames from 0, so its frame 0 is read as frame 1", path)
-        rows = rows.replace(frames=rows.frames + 1)
-    last = rows.frames.max(initial=0)
-    if (
-        pictures.length and last > pictures.length + 1
-    ):  # Some formats only let the length be estimated.
+    file = open_detections(path, hints._replace(frame_size=size, name=pictures.name, images=images))
+    file = file.from_frame_1(pictures.length)
+    last = file.table.frames.max(initial=0)
+    if pictures.length and last > pictures.length + 1:  # Some formats only estimate the length.
         raise InputError(
             f"{path}: reaches frame {last:.0f}, but {pictures.name} has {pictures.length}"
         )
-    return rows, (path,)
+    return dataclasses.replace(source.with_recorded(file), files=(*source.files, path))

@@ -92,15 +92,8 @@ class SourceTracker:
             logger.warning("%s: no tracks, because %s", name, reason)
 
     def _predicted(self, result: Result) -> Table:
-        scores = dict(zip(self._last.ids, self._last.scores, strict=True))
-        rows = [row for row, track in enumerate(result.ids) if track in scores]
-        return Table(
-            result.boxes[rows],
-            ids=result.ids[rows],
-            scores=[scores[track] for track in result.ids[rows]],
-            classes=result.classes[rows],
-            class_names=self._last.class_names,
-        )
+        _, rows, last = np.intersect1d(result.ids, self._last.ids, return_indices=True)
+        return self._last[last].replace(boxes=result.boxes[rows], classes=result.classes[rows])
 
     def _take_warp(self) -> np.ndarray | None:
         warps, self._warps = self._warps, []

@@ -1,13 +1,17 @@
 """The sinks that write files. For a live source they keep what they have where it can be found."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 
 from cuetrack_jax.io.files import replacing
+from cuetrack_jax.io.oriented import is_oriented
+from cuetrack_jax.io.shapes import as_boxes
 from cuetrack_jax.io.track_files import writing_detections, writing_tracks
 from cuetrack_jax.io.video_writer import writing_video
 from cuetrack_jax.pipeline.output_paths import OutputPaths
@@ -16,18 +20,29 @@ from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
 
 
-def writers(paths: OutputPaths, label_classes: bool, overlays: Sequence[Overlay]) -> list[Outlet]:
+class Style(NamedTuple):
+    """How the files show their rows."""
+
+    labels: bool = True  # In the video, boxes show their class where there are several.
+    keep_angles: bool = False  # Oriented boxes in `.txt` are not written as upright ones.
+    point_size: float | None = None  # Points are drawn as squares of this size.
+
+
+_USUAL_STYLE = Style()
+
+
+def writers(paths: OutputPaths, style: Style, overlays: Sequence[Overlay]) -> list[Outlet]:
     sinks: list[tuple[Path | None, Callable]] = [
-        (paths.tracks, tracks_sink),
-        (paths.video, functools.partial(video_sink, labels=label_classes, overlays=overlays)),
+        (paths.tracks, functools.partial(tracks_sink, style=style)),
+        (paths.video, functools.partial(video_sink, style=style, overlays=overlays)),
         (paths.detections, detections_sink),
     ]
     return [Outlet(functools.partial(sink, path), path) for path, sink in sinks if path]
 
 
 @contextlib.contextmanager
-def tracks_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
-    with writing_tracks(path, live=not source.repeatable) as write:
+def tracks_sink(path: Path, source: Source, style: Style = _USUAL_STYLE) -> Iterator[WriteFrame]:
+    with writing_tracks(path, live=not source.repeatable, keep_angles=style.keep_angles) as write:
         yield lambda frame: write(frame.tracks)
 
 
@@ -39,7 +54,10 @@ def detections_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
         nonlocal size
         if (found := frame.detections) is not None:
             size = found.embedding_size if size is None and len(found) else size
-            write_table(found if found.embedding_size == size else found.replace(embeddings=None))
+            found = found if found.embedding_size == size else found.replace(embeddings=None)
+            write_table(found, seen=[frame.number], cuts=[frame.number] * frame.cut)
+        elif frame.cut:
+            write_table(frame.tracks[:0], cuts=[frame.number])
 
     with writing_detections(path, live=not source.repeatable) as write_table:
         yield write
@@ -47,15 +65,17 @@ def detections_sink(path: Path, source: Source) -> Iterator[WriteFrame]:
 
 @contextlib.contextmanager
 def video_sink(
-    path: Path, source: Source, labels: bool = True, overlays: Sequence[Overlay] = ()
+    path: Path, source: Source, style: Style = _USUAL_STYLE, overlays: Sequence[Overlay] = ()
 ) -> Iterator[WriteFrame]:
-    """With `labels`, boxes show their class where there are several."""
     from cuetrack_jax.pipeline.drawing import TrackPainter  # needs OpenCV
 
-    paint = TrackPainter(labels)
+    paint = TrackPainter(style.labels)
 
     def write(frame: TrackedFrame) -> None:
-        canvas = paint(frame)
+        tracks = (
+            frame.tracks if is_oriented(frame.tracks) else as_boxes(frame.tracks, style.point_size)
+        )
+        canvas = paint(dataclasses.replace(frame, tracks=tracks))
         for overlay in overlays:
             overlay.draw(canvas, frame)
         write_image(canvas, frame.time)

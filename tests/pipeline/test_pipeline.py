@@ -50,7 +50,7 @@ def recorder(log, fail_at=None):
 def test_it_takes_the_options_of_the_command():
     defaults = {field.name: field.default for field in dataclasses.fields(Pipeline)}
     counting = ["events", *(field.name for field in dataclasses.fields(PlaceOptions))]  # a sink's
-    own_defaults = ["refine", "stride", "tiles"]
+    own_defaults = ["refine", "no_refine", "stride", "tiles"]
     assert (defaults["refine"], defaults["stride"]) == (False, 1)
     for field in dataclasses.fields(track.Options):
         assert (
