@@ -15,8 +15,9 @@ import tyro
 import cuetrack_jax as ct
 from benchmarks import h100, peers, workloads
 from benchmarks.timing import race
+from cuetrack_jax.runtime import steps
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.devices import own_cpu
+from cuetrack_jax.runtime.devices import Place
 from cuetrack_jax.runtime.engine import Engine
 
 ROWS, SLOTS = 64, 128
@@ -51,13 +52,12 @@ def paths(tracker: ct.Tracker, streams: int) -> dict[str, tuple]:
     one = tracker.empty_state(SLOTS, 0), ct.Detections.pad([], [], ROWS)
     found = {"vmap(step)": (jax.vmap(tracker.step), *_repeated(one, streams))}
     for name, frames in ("update_arrays", 1), ("track_sequences", 256):
-        program = Engine([tracker] * streams, Capacity(SLOTS, ROWS, 0, frames), own_cpu()).program
-        states = np.zeros((streams, program.layout.size), np.int32)
-        found[name] = (
-            jax.vmap(program.for_one_stream),
-            states,
-            np.zeros((streams, program.input_layout.size), np.float32),
-        )
+        engine = Engine([tracker], Capacity(SLOTS, ROWS, 0, frames), Place())
+        function = steps.track_frame if frames == 1 else steps.track_frames_in_step
+        program = engine.store.program._replace(function=function, streams=streams)
+        layouts = (program.inputs, "f4"), (program.settings, "i4"), (program.state, "i4")
+        vectors = (np.zeros((streams, layout.size), dtype) for layout, dtype in layouts)
+        found[name] = (jax.vmap(program.for_one_stream), *vectors)
     return found
 
 

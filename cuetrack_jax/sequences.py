@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from cuetrack_jax.core.shape import Shape
@@ -27,6 +28,7 @@ def track_sequences(
     frame_sizes: Sequence[Any] | None = None,
     names: Sequence[str] | None = None,
     refine: bool = False,
+    devices: Sequence[jax.Device] | None = None,
 ) -> list[Any]:
     """Tracks each table of detections on its own, with the result of a `LiveTracker`.
 
@@ -41,12 +43,21 @@ def track_sequences(
         frame_sizes: For each table, None or the picture's width and height.
         names: What messages call the tables.
         refine: Whether to track with hindsight, as `ct.refine` describes.
+        devices: To share the tables among, such as `jax.local_devices()`. By default the CPU's
+            cores track them, unless there is so much work that JAX's accelerator is faster.
+            With `refine`, that default holds in any case.
 
     Returns:
         For each table, the rows that belong to a confirmed track, with filtered boxes, ordered by
         frame. They are a `ct.Table` if the detections were, and otherwise
         `frame, id, left, top, width, height, score, class, -1, -1`, or another shape's columns.
         Such arrays are views of one block, so copy one to keep it without the rest.
+
+    >>> import cuetrack_jax as ct
+    >>> rows = [[frame, -1, 10 + frame, 20, 40, 100, 0.9] for frame in (1, 2, 3)]
+    >>> (tracks,) = ct.track_sequences(ct.generalist(), [rows], fps=30)
+    >>> tracks[:, :2].tolist()
+    [[1.0, 1.0], [2.0, 1.0], [3.0, 1.0]]
     """
     if isinstance(tables, Table):
         raise InputError("expected a list of tables; put one on its own in a list")
@@ -76,7 +87,7 @@ def track_sequences(
             ]
     else:
         runs = list(map(Run, [tracker] * count, recordings, _rooms(rows)))
-        found = map_runs(runs, lambda _, tracks: tracks)
+        found = map_runs(runs, lambda _, tracks: tracks, devices)
     return [
         tracks
         if isinstance(given, Table) or shape == BOXES

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import os
 import sys
 
 from cuetrack_jax.cli.compile_cache import using_compile_cache
@@ -41,6 +42,8 @@ def run(command: str, argv: list[str], prog: str) -> None:
     """Runs a command, ending the user's mistakes in one line and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # JAX would take three quarters of a GPU's memory, and leave little to ONNX Runtime or others.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         with showing_notes(), using_compile_cache(), on_stop_signal(interrupt):
             importlib.import_module(f"cuetrack_jax.cli.{_COMMANDS[command][0]}").main(argv, prog)

@@ -7,14 +7,17 @@ from numpy.typing import ArrayLike
 
 
 class ClassNames:
-    """Names by class number. A new name takes the next number, and keeps it."""
+    """Names by class number. A new name takes the next number, and keeps it.
+
+    `names` is replaced and never changed, so assigning an earlier value forgets the later names.
+    """
 
     def __init__(self, names: Iterable[str] | Mapping[int, str] = ()) -> None:
         self.names: dict[int, str] = {}
         self.learn(names if isinstance(names, Mapping) else dict(enumerate(names)))
 
     def learn(self, names: Mapping[int, str]) -> None:
-        self.names.update((int(number), str(name)) for number, name in names.items())
+        self.names = self.names | {int(number): str(name) for number, name in names.items()}
 
     def numbers(self, classes: ArrayLike) -> np.ndarray:
         """Classes that are numbers already pass unchanged."""
@@ -26,7 +29,7 @@ class ClassNames:
         for name in given:
             if name not in known:
                 known[name] = max(self.names, default=-1) + 1
-                self.names[known[name]] = name
+                self.learn({known[name]: name})
         return np.array([known[name] for name in given], np.int32).reshape(classes.shape)
 
     def named(self, numbers: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Array sizes. Time follows size and each new one is compiled, so they come from a ladder."""
+"""Array sizes. Larger arrays take longer and each size is compiled, so there are few sizes."""
 
 from typing import NamedTuple
 
@@ -17,8 +17,14 @@ class Capacity(NamedTuple):
     embedding: int = 0
     frames: int = 1  # in one call
 
+    @property
+    def rows(self) -> int:
+        """The rows of all frames in one call. If frames are full, a call holds fewer of them."""
+        usual = max(self.detections // 4, min(self.detections, 32)) if self.frames > 1 else 0
+        return self.frames * usual + self.detections  # the last frame is read with its padding
+
     def holding(self, tracks: int, detections: int) -> "Capacity":
-        """The next that is large enough. Live streams take longer steps, to compile seldom."""
+        """The next capacity that is large enough. Live ones grow faster, to compile less often."""
         if tracks > MAX_TRACKS:
             raise InputError(
                 f"more than {MAX_TRACKS:,} tracks are alive, which is the limit; "
@@ -47,7 +53,7 @@ def starting_capacity(detections: int, embedding: int = 0, frames: int = 1) -> C
 
 
 def size_for(count: int) -> int:
-    """The first size on the ladder that holds `count`; above 256, four steps to each doubling."""
+    """The smallest size that holds `count`. Above 256, there are four to each doubling."""
     if count <= _SMALL_SIZES[-1]:
         return next(size for size in _SMALL_SIZES if size >= count)
     step = 2 ** (int(count - 1).bit_length() - 3)

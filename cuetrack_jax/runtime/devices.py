@@ -1,94 +1,133 @@
-"""Where the runtime's streams are tracked."""
+"""Where streams are tracked, and keeping JAX safe across a fork and at exit."""
 
+import atexit
 import functools
 import os
-from collections.abc import Sequence
-from typing import Any
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
-from jaxlib import xla_client
 
+MOST_SIDE_BY_SIDE = 1024  # recordings on an accelerator
 _STREAMS_A_CORE = 8  # fewer are tracked sooner than another thread wakes
-_CACHE_LINE = 16  # float32 numbers; a CPU shares an array's memory if it starts on one
+_CPU_FRAME = 20e-6  # seconds for one stream's frame on one core
+# Estimates, which `python -m benchmarks.gpu` checks.
+_ACCELERATOR_STEP = 1e-3  # seconds for a frame of each of up to 1,024 streams, with a margin of two
+_ACCELERATOR_START = 15.0  # seconds to start it and compile
 
-_own_clients: set[Any] = set()
+
+class Place(NamedTuple):
+    """Either JAX's `devices`, or without any, NumPy's memory and some `threads` of the CPU."""
+
+    devices: tuple[jax.Device, ...] = ()
+    threads: int = 1
+
+    @property
+    def is_accelerator(self) -> bool:
+        return bool(self.devices) and self.devices[0].platform != "cpu"
 
 
 def cores() -> int:
-    """That this process may use."""
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@functools.cache
-def own_cpu(threads: int = 1) -> Mesh:
-    """CPU devices that have computed by the time a call returns. One uses the calling thread.
-
-    JAX's own hands each call to another thread, which takes longer than tracking a frame. Its
-    switch for that is global, so this is a client of our own. Only NumPy arrays leave it.
-    """
-    claim_process()
-    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=threads)
-    _own_clients.add(client)
-    return Mesh(np.array(client.local_devices()), ("streams",))
+def place_for_cameras(cameras: int, devices: Sequence[jax.Device] | None) -> Place:
+    """The given devices, or else JAX's accelerator if it would be faster, or else enough cores."""
+    threads = max(min(cores(), cameras // _STREAMS_A_CORE), 1)
+    return _place(devices, cameras * _CPU_FRAME / threads > _ACCELERATOR_STEP, threads)
 
 
-def is_own(mesh: Mesh) -> bool:
-    return mesh.devices.flat[0].client in _own_clients
+def place_for_recordings(
+    count: int, lengths: Iterable[float], devices: Sequence[jax.Device] | None
+) -> Place:
+    """Likewise for `count` recordings. Their `lengths` in frames are read only if they are many."""
+    pays = count * _CPU_FRAME / cores() > _ACCELERATOR_STEP
+    if pays:
+        longest_first = sorted(lengths, reverse=True)
+        steps = sum(longest_first[::MOST_SIDE_BY_SIDE])
+        on_cpu = sum(longest_first) * _CPU_FRAME / cores()
+        pays = on_cpu > _ACCELERATOR_START + steps * _ACCELERATOR_STEP
+    return _place(devices, pays, 1)
 
 
-def shared_zeros(rows: int, columns: int, mesh: Mesh) -> list[tuple[np.ndarray, jax.Array]]:
-    """Two float32 arrays of at least this size, each as NumPy and as our own CPU see it."""
-    columns = -(-columns // _CACHE_LINE) * _CACHE_LINE
-    room = np.zeros(2 * rows * columns + _CACHE_LINE, np.float32)
-    start = -room.ctypes.data // room.itemsize % _CACHE_LINE
-    halves, sharding = room[start:][: 2 * rows * columns].reshape(2, rows, -1), sharding_of(mesh)
-    with jax.transfer_guard_host_to_device("allow"):  # nothing is copied
-        return [
-            (half, jax.make_array_from_callback(half.shape, sharding, half.__getitem__))
-            for half in halves
-        ]
+def _place(devices: Sequence[jax.Device] | None, accelerator_pays: bool, threads: int) -> Place:
+    if not devices and accelerator_pays and jax.default_backend() != "cpu":
+        devices = jax.local_devices()[:1]
+    return Place(tuple(devices)) if devices else Place((), threads)
 
 
-def stream_mesh(devices: Sequence[jax.Device] | None = None, streams: int = 1) -> Mesh:
-    """The given devices, or else JAX's accelerator if it has one, or else enough cores."""
-    if not devices and jax.default_backend() == "cpu":
-        return own_cpu(max(min(cores(), streams // _STREAMS_A_CORE), 1))
-    return Mesh(np.array(devices or jax.local_devices()[:1]), ("streams",))
+def mesh_of(devices: Sequence[jax.Device]) -> Mesh:
+    return Mesh(np.array(devices), ("streams",))
 
 
 @functools.cache
 def sharding_of(mesh: Mesh) -> Sharding:
-    """For arrays whose first axis is the streams."""
+    """The sharding of arrays whose first axis is the streams."""
     if mesh.size == 1:
         return jax.sharding.make_single_device_sharding(mesh.devices[0])
     return NamedSharding(mesh, PartitionSpec(mesh.axis_names))
 
 
-_is_forked = False  # from a process that had tracked
+def jit_on(function: Callable, mesh: Mesh) -> Any:
+    """`jit`, with each device taking its share of the streams."""
+    if mesh.size > 1:
+        spec = PartitionSpec(mesh.axis_names)
+        shard = jax.shard_map(mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+        function = shard(function)
+    return jax.jit(function, in_shardings=sharding_of(mesh), out_shardings=sharding_of(mesh))
 
 
-def claim_process() -> None:
-    _watch_for_forks()
-    check_not_forked()
+def passes_are_off() -> bool:
+    """Whether `XLA_FLAGS` has XLA skip its passes, without which it aborts on a tracker."""
+    flag = r"--xla_disable_all_hlo_passes(=[Tt1]|\s|$)"
+    return bool(re.search(flag, os.environ.get("XLA_FLAGS", "")))
 
 
-def check_not_forked() -> None:
-    """A fork copies none of XLA's threads, and the child would wait for them for ever."""
-    if _is_forked:
+_locks: weakref.WeakSet = weakref.WeakSet()
+_has_tracked = _is_forked = _is_exiting = False
+
+
+def new_lock() -> Any:
+    """A lock to hold while in JAX. The interpreter waits for it before it shuts down."""
+    global _has_tracked
+    _has_tracked, lock = True, threading.RLock()
+    _locks.add(lock)
+    return lock
+
+
+def check_process(lock: Any) -> None:
+    """Call before entering JAX. Raises where JAX would hang, or abort the process."""
+    if _is_forked:  # a fork copies none of XLA's threads
         raise RuntimeError(
             "this process was forked after its parent had tracked, and JAX cannot run in it; "
             'start workers with multiprocessing.get_context("spawn")'
         )
+    if _is_exiting and threading.current_thread().daemon:
+        with lock:  # after this wait the process is gone, unless it is waiting for this thread
+            threading.Condition(lock).wait(5)
+        raise SystemExit
 
 
-@functools.cache
-def _watch_for_forks() -> None:
-    if hasattr(os, "register_at_fork"):  # Windows has no fork
-        os.register_at_fork(after_in_child=_note_fork)
+@atexit.register
+def _stop_daemon_threads() -> None:
+    """Waits until no thread is inside JAX, where Python's way of ending it aborts the process."""
+    global _is_exiting
+    _is_exiting = True
+    for lock in [] if _is_forked else [*_locks]:
+        if lock.acquire(timeout=60):  # a compilation may be under way
+            lock.release()
 
 
 def _note_fork() -> None:
     global _is_forked
-    _is_forked = True
+    _is_forked = _has_tracked
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_note_fork)

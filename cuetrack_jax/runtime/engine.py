@@ -1,5 +1,6 @@
 """The states of several streams, in arrays that grow so that nothing is dropped."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -7,197 +8,300 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
-from cuetrack_jax.core.state import State, copy_into
+from cuetrack_jax.core.state import FREE, State, copy_into
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.frame_index import above_low_score
+from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.live_frames import Frame
 from cuetrack_jax.runtime import programs, steps
+from cuetrack_jax.runtime.buffer_layout import Layout, Summary, pack
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.devices import check_not_forked, claim_process
-from cuetrack_jax.runtime.frames import Frame
-from cuetrack_jax.runtime.lanes import Lane
+from cuetrack_jax.runtime.devices import Place, check_process, new_lock
 from cuetrack_jax.runtime.origins import Origins
-from cuetrack_jax.runtime.packing import Layout, pack
 from cuetrack_jax.runtime.programs import Program
-from cuetrack_jax.runtime.stores import Store, store_for
+from cuetrack_jax.runtime.results import Result, check_form
+from cuetrack_jax.runtime.stores import DeviceStore, Store, StreamBuffers
 from cuetrack_jax.trackers.tracker import Tracker
 
 _FILLING = 0.4  # of a capacity; the rest must last while the next one compiles
 _LIVE_PACE = 0.004  # seconds; calls that come faster replay a recording, and have no deadline
+_LULL = 100  # calls that must all fit before the arrays shrink
+_LARGEST_SPARE = 2**20  # numbers
+
+_spares: dict[Program, list[Store]] = {}
+
+
+class Fault(NamedTuple):
+    """A stream whose summary shows a fault, with the rows of its frame."""
+
+    stream: int
+    summary: Summary
+    boxes: Any = ()
+    scores: Any = ()
 
 
 class Engine:
-    """Fill the inputs at `store.port`, `run`, read its outputs, and `store.commit` the states."""
+    """Has one stream for each tracker. The trackers may differ only in the values of their leaves.
 
-    capacity: Capacity
-    store: Store  # a new one whenever the capacity grows
-    _compiled: dict[Callable, Callable | None]  # all that were ever run; None until needed again
-    _roomy: tuple[float, float]  # the detections and tracks up to which growth is far off
-    _paced: int  # calls in a row that came at a live pace and were not roomy
-    _is_prepared: bool  # whether the next capacity has been ordered
+    Growing makes a new `store` and leaves the old one as it was, so assigning that undoes a call.
+    """
 
-    def __init__(self, trackers: Sequence[Tracker], capacity: Capacity, mesh: Mesh) -> None:
-        """One stream for each tracker. They may differ in their numeric settings only."""
-        claim_process()
+    store: Store
+
+    def __init__(self, trackers: Sequence[Tracker], capacity: Capacity, place: Place) -> None:
+        self.lock, self.names, self.first_capacity = new_lock(), ClassNames(), capacity
+        check_process(self.lock)
+        idle = -len(trackers) % (len(place.devices) or place.threads)  # so that shares are equal
+        self._trackers, self.shape = [*trackers, *[trackers[0]] * idle], trackers[0].shape
         distinct = {id(tracker): tracker for tracker in trackers}
-        numbers = {key: np.array(jax.tree.leaves(one), "f4") for key, one in distinct.items()}
-        self._settings = np.array([numbers[id(tracker)] for tracker in trackers]).view(np.int32)
-        self._trackers, self._kind, self._mesh = trackers, jax.tree.structure(trackers[0]), mesh
-        self.columns = trackers[0].shape.columns
-        self.origins = Origins(trackers[0].shape, len(trackers))
-        self._step = steps.track_frame if capacity.frames == 1 else steps.track_frames
-        self._compiled = {self._step: None}
-        self._last_filling = -np.inf
-        self._allocate(capacity)
+        distinct = {key: in_arrays(tracker) for key, tracker in distinct.items()}
+        packed = {key: pack(tracker) for key, tracker in distinct.items()}
+        self._settings = np.array([packed[id(tracker)] for tracker in self._trackers])
+        self._layout, self._place = Layout.of(distinct[id(trackers[0])]), place
+        recorded = steps.track_frames_in_step if place.is_accelerator else steps.track_frames
+        self.step: Callable = steps.track_frame if capacity.frames == 1 else recorded
+        self._functions = {self.step}  # all that earlier stores have called
+        self._last_filling, self._paced = -np.inf, 0
+        self._lull_calls = self._most_detections = self._most_tracks = 0
+        self.store = self._new_store(capacity)
+
+    def track(
+        self,
+        attempt: Callable[..., tuple[Any, Sequence[Fault]]],
+        *arguments: Any,
+        refuse: Callable[[int, InputError], None] | None = None,
+    ) -> Any:
+        """Repeats `attempt(*arguments)` until no birth is dropped and no origin has to move.
+
+        `attempt` writes the inputs, calls `run`, and gives a value to return and the faults. A
+        frame in the wrong form raises, or goes to `refuse` so that the next attempt leaves it out.
+        """
+        before = self.store
+        while True:
+            value, faults = attempt(*arguments)
+            if not faults:
+                return value
+            is_refused = False
+            for stream, summary, boxes, scores in faults:
+                try:
+                    check_form(summary, self.shape, boxes, scores)
+                except InputError as error:
+                    if refuse is None:
+                        raise
+                    refuse(stream, error)
+                    is_refused = True
+            if is_refused:
+                self.store = before
+            elif dropped := max(fault.summary.dropped for fault in faults):
+                self._resize(self._larger(self.store.capacity.tracks + dropped, 0))
+            elif not sum(
+                self.recentre(f.stream, f.boxes, f.scores) for f in faults if f.summary.far
+            ):
+                return value
+
+    def run(self, function: Callable | None = None) -> None:
+        """One call of `step`, or of another function of `steps`, on the store's inputs."""
+        check_process(self.lock)
+        self.store.call(function or self.step)
 
     def reserve(self, detections: int, embedding: int, tracks: int = 0) -> None:
         """Makes room for such a frame. Growing clears the inputs."""
-        old = self.capacity
+        old = self.store.capacity
         embedding = embedding or old.embedding
         if detections <= old.detections and embedding == old.embedding and tracks <= old.tracks:
             return
         if embedding != old.embedding and self._all_states().embeddings.any():
             raise InputError(f"embeddings have size {embedding}; earlier ones had {old.embedding}")
-        self._grow(self._larger(tracks, detections)._replace(embedding=embedding))
+        self._resize(self._larger(tracks, detections)._replace(embedding=embedding))
 
-    def write(self, stream: int, frame: Frame, dt: float, frame_size: tuple[float, float]) -> Lane:
-        """Fills a live stream's inputs with one frame that fits, as seen from its origin."""
-        lane = self.store.port.lanes[stream]
-        lane.write(frame, dt, frame_size)
-        if self.origins.in_use:
-            self.origins.write(lane.inputs, stream, frame.boxes, frame.warp)
-        return lane
+    def write(self, stream: int, frame: Frame, dt: float, frame_size: Any) -> StreamBuffers:
+        """Fills a live stream's inputs with a frame that fits."""
+        store = self.store
+        buffers = store.buffers.streams[stream]
+        buffers.write(frame, dt, frame_size)
+        if store.origins.in_use:
+            store.origins.write(buffers.inputs, stream, frame.boxes, frame.warp)
+        return buffers
 
-    def run(self) -> np.ndarray:
-        """[streams, ...] output vectors, see `wire`, which hold until the next call."""
-        while dropped := (outputs := self.attempt())[:, 0].max():
-            self.add_slots(int(dropped))
-        return outputs
+    def for_caller(self, stream: int, result: Result) -> Result:
+        """The result in the caller's coordinates, with classes by name if they were given so."""
+        if self.store.origins.in_use:
+            result = result._replace(boxes=self.store.origins.restored(stream, result.boxes))
+        if self.names.names:
+            result = result._replace(classes=self.names.named(result.classes))
+        return result
 
-    def attempt(self, function: Callable | None = None) -> np.ndarray:
-        """As `run`, but births may be dropped. It may be of another function of `steps`."""
-        check_not_forked()
-        return self.store.call(
-            self._compiled.get(function or self._step) or self.compiled(function)
-        )
+    def adapt(self, detections: int, tracks: int, padding: int = 0) -> None:
+        """After a live call: shrinks arrays that a crowd has left, or compiles larger ones ahead.
 
-    def compiled(self, function: Callable | None = None) -> Callable:
-        check_not_forked()
-        function = function or self._step
-        if (compiled := self._compiled.get(function)) is None:
-            compiled = programs.compiled(self.program._replace(function=function))
-            self._compiled[function] = compiled
-        return compiled
-
-    def add_slots(self, count: int) -> None:
-        """Keeps the inputs."""
-        old = self.store.port.inputs
-        self._grow(self._larger(self.capacity.tracks + count, 0))
-        copy_into(self.store.port.inputs, old)
-
-    def anticipate(self, detections: int, tracks: int) -> None:
-        """Compiles the next capacity in the background if a live stream is filling this one."""
-        if self._is_prepared or (detections < self._roomy[0] and tracks < self._roomy[1]):
+        `padding` is a number of rows that must stay, used or not.
+        """
+        store = self.store
+        slots, rows, _, _ = store.capacity
+        if slots > 2 * self.first_capacity.tracks:
+            self._note_use(detections if detections > padding else padding, tracks)
+        if store.is_next_ordered or (detections < _FILLING * rows and tracks < _FILLING * slots):
             return
         before, self._last_filling = self._last_filling, time.monotonic()
         self._paced = self._paced + 1 if self._last_filling - before > _LIVE_PACE else 0
         if self._paced >= 3:
-            self._is_prepared = True
-            program = self._program_for(self.capacity.doubled())
-            for function in self._compiled:
-                programs.compile_ahead(program._replace(function=function))
+            store.is_next_ordered, self._paced = True, 0
+            for program in self._programs_for(store.capacity.doubled()):
+                programs.compile_ahead(program)
 
     def states(self) -> list[State]:
-        return [self.program.layout.unpack(vector)[1] for vector in self.store.packed()]
+        return list(map(self.store.program.state.unpack, self.store.states()))
 
     def state(self, stream: int) -> State:
-        return self.program.layout.unpack(self.store.packed()[stream])[1]
+        return self.store.program.state.unpack(self.store.states()[stream])
 
     def set_states(self, states: Mapping[int, State | None]) -> None:
-        """Replaces these streams' states with ones that fit; None empties one."""
-        check_not_forked()
-        vectors = self.store.packed()
+        """Replaces these streams' states, making room for them. None empties one."""
+        check_process(self.lock)
+        for state in filter(None, states.values()):
+            self.reserve(0, state.embeddings.shape[1], len(state.ids))
+        vectors, (slots, _, embedding, _) = self.store.states(), self.store.capacity
         for stream, state in states.items():
-            vectors[stream] = self._vector(stream, state)
             if state is None:
-                self.origins.set(stream, 0)
-        self.store.set_packed(vectors)
+                self.store.origins.set(stream, 0)
+            blank = _blank(self._layout, slots, embedding)
+            vectors[stream] = blank.packed if state is None else pack(state.grown(slots, embedding))
+        self.store.set_states(vectors)
 
-    def restore(self, states: Mapping[int, State]) -> None:
-        """As `set_states`, with room made for them."""
-        for state in states.values():
-            slots, embedding = state.embeddings.shape
-            self.reserve(0, embedding, slots)
-        self.set_states(states)
+    def reset(self) -> None:
+        """Empties all streams, and goes back to the first capacity."""
+        self._functions.update(self.store.calls)
+        self.store = self._new_store(self.first_capacity)
 
     def recentre(self, stream: int, rows: np.ndarray, scores: np.ndarray) -> bool:
-        """Moves the stream's origin if this frame, already written, needs it. Then write again."""
-        is_picture = self.store.port.inputs.frame_size[stream].any()
-        rows = rows[scores >= self._trackers[stream].low_score].astype(np.float64)
-        if is_picture or not self.origins.far_frames(stream, rows, [len(rows)]):
+        """Moves the stream's origin if this frame needs it. Then write the frame again."""
+        origins, is_picture = self.store.origins, self.store.buffers.inputs.frame_size[stream].any()
+        rows = rows[above_low_score(scores, steps.lowest_score(self._trackers[stream]))]
+        if is_picture or not origins.far_frames(stream, rows := rows.astype(float), [len(rows)]):
             return False
-        if state := self.origins.recentred(stream, rows, self.state(stream)):
+        if state := origins.recentred(stream, rows, self.state(stream)):
             self.set_states({stream: state})
         return state is not None
 
     def end_tracks(self, stream: int) -> np.ndarray:
         """Empties a state but for its count of IDs, and returns the IDs that it held."""
         state = self.state(stream)
-        self.set_states({stream: self._blank.state._replace(next_id=state.next_id)})
+        blank = _blank(self._layout, *state.embeddings.shape).state
+        self.set_states({stream: blank._replace(next_id=state.next_id)})
         return np.sort(state.ids[state.ids > 0])
 
+    def close(self) -> None:
+        """Leaves the store to the next recording, which may be tracked sooner than one is made."""
+        program = self.store.program
+        if not self._place.devices and program.ends[-1] <= _LARGEST_SPARE:
+            _spares.setdefault(program, []).append(self.store)
+
+    def _note_use(self, detections: int, tracks: int) -> None:
+        """Shrinks the arrays once `_LULL` calls would have fitted into less than half of them."""
+        self._lull_calls += 1
+        if detections > self._most_detections:
+            self._most_detections = detections
+        if tracks > self._most_tracks:
+            self._most_tracks = tracks
+        if self._lull_calls < _LULL:
+            return
+        old = self.store.capacity
+        small = self.first_capacity.holding(self._most_tracks, self._most_detections)
+        self._lull_calls = self._most_detections = self._most_tracks = 0
+        if 2 * small.tracks < old.tracks:  # streams that had no frame must fit too
+            small = small.holding((self._all_states().status != FREE).sum(axis=1).max(), 0)
+        if 2 * small.tracks < old.tracks:
+            needed = self._programs_for(small := small._replace(embedding=old.embedding))
+            if all(map(programs.is_compiled, needed)):
+                self._resize(small)
+            for program in needed:
+                programs.compile_ahead(program)
+
     def _larger(self, tracks: int, detections: int) -> Capacity:
-        """The tightest that holds these, unless only the one compiled ahead would be at hand."""
-        tight = self.capacity.holding(tracks, detections)
-        if not self._is_prepared:
+        """The smallest capacity that holds these, or the one that is compiled ahead."""
+        tight = self.store.capacity.holding(tracks, detections)
+        if not self.store.is_next_ordered:
             return tight
-        ahead = self.capacity.doubled()
+        ahead = self.store.capacity.doubled()
         fits = ahead.tracks >= tight.tracks and ahead.detections >= tight.detections
         begun = [programs.is_begun(self._program_for(one)) for one in (tight, ahead)]
         return ahead if fits and begun == [False, True] else tight
 
     def _program_for(self, capacity: Capacity) -> Program:
-        layout = _blank(self._kind, capacity.tracks, capacity.embedding).layout
-        return Program(self._step, layout, capacity, self.columns, self._mesh, len(self._settings))
+        state = _blank(self._layout, capacity.tracks, capacity.embedding).layout
+        sizes = capacity, self.shape.columns, self._place, len(self._settings)
+        return Program(self.step, self._layout, state, *sizes)
 
-    def _allocate(self, capacity: Capacity, states: State | None = None) -> None:
-        """With these smaller states of all streams, or none. An interruption changes nothing."""
-        program = self._program_for(capacity)
-        blank = _blank(self._kind, capacity.tracks, capacity.embedding)
-        packed = np.hstack([self._settings, np.tile(blank.packed, (len(self._settings), 1))])
+    def _programs_for(self, capacity: Capacity) -> list[Program]:
+        functions = self._functions | self.store.calls.keys()
+        return [self._program_for(capacity)._replace(function=one) for one in functions]
+
+    def _new_store(self, capacity: Capacity, states: State | None = None) -> Store:
+        """With these states of all streams, or with empty ones."""
+        program, store = self._program_for(capacity), None
+        with contextlib.suppress(KeyError, IndexError):
+            store = _spares[program].pop()
+        store = store or (DeviceStore if self._place.devices else Store)(program)
+        blank = _blank(self._layout, capacity.tracks, capacity.embedding)
+        vectors = np.tile(blank.packed, (program.streams, 1))
         if states is not None:
-            copy_into(program.layout.unpack(packed)[1], states)
-        store, compiled = store_for(program), dict.fromkeys(self._compiled)
-        store.set_packed(packed)
-        self.capacity, self.program, self.store = capacity, program, store
-        self._blank, self._compiled, self._is_prepared, self._paced = blank, compiled, False, 0
-        self._roomy = _FILLING * capacity.detections, _FILLING * capacity.tracks
+            copy_into(room := blank.layout.unpack(vectors), _compacted(states, room))
+        store.set_states(vectors, self._settings)
+        store.origins = Origins(self.shape, program.streams)
+        return store
 
-    def _grow(self, capacity: Capacity) -> None:
-        states = self._all_states()
-        if capacity.embedding != self.capacity.embedding:
+    def _resize(self, capacity: Capacity) -> None:
+        old, states = self.store, self._all_states()
+        if capacity.embedding != old.capacity.embedding:
             states = states._replace(embeddings=states.embeddings[..., :0])
-        self._allocate(capacity, states)
+        store = self._new_store(capacity, states)
+        store.origins.set(slice(None), old.origins.points)
+        self._functions.update(old.calls)
+        self.store = store
 
     def _all_states(self) -> State:
         """With a leading axis of streams."""
-        return self.program.layout.unpack(self.store.packed())[1]
+        return self.store.program.state.unpack(self.store.states())
 
-    def _vector(self, stream: int, state: State | None) -> np.ndarray:
-        sizes = self.capacity.tracks, self.capacity.embedding
-        packed = self._blank.packed if state is None else pack(state.grown(*sizes))
-        return np.concatenate([self._settings[stream], packed])
+
+def in_arrays(tracker: Tracker) -> Tracker:
+    """With NumPy leaves. Plain numbers become float32, so 2 and 2.5 compile alike."""
+
+    def as_array(leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray | jax.Array):
+            return np.float32(leaf)
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            leaf = jax.random.key_data(leaf)
+        leaf = np.asarray(jax.device_get(leaf))
+        return leaf.astype(f"{leaf.dtype.kind}4") if leaf.itemsize > 4 else leaf
+
+    return jax.tree.map(as_array, tracker)
+
+
+def _compacted(states: State, room: State) -> State:
+    """If `room` has fewer slots, the streams' tracks are moved into those, in their order."""
+    if (slots := room.status.shape[1]) >= states.status.shape[1]:
+        return states
+    kept = np.argsort(states.status == FREE, axis=1, kind="stable")[:, :slots]
+
+    def moved(held: np.ndarray, smaller: np.ndarray) -> np.ndarray:
+        for axis in np.flatnonzero(np.greater(held.shape, smaller.shape)):
+            others = [other for other in range(1, held.ndim) if other != axis]
+            held = np.take_along_axis(held, np.expand_dims(kept, others), axis)
+        return held
+
+    return jax.tree.map(moved, states, room)
 
 
 class _Blank(NamedTuple):
     state: State
     packed: np.ndarray
-    layout: Layout  # with the tracker before it
+    layout: Layout
 
 
 @functools.lru_cache(maxsize=32)
-def _blank(kind: Any, tracks: int, embedding: int) -> _Blank:
-    """The empty state of any tracker with this pytree structure."""
-    tracker = kind.unflatten(np.zeros(kind.num_leaves, np.float32))
-    state = tracker.empty_state(tracks, embedding)
-    return _Blank(state, pack(state), Layout.of((tracker, state)))
+def _blank(settings: Layout, tracks: int, embedding: int) -> _Blank:
+    """The empty state of any tracker with this layout."""
+    state = settings.unpack(np.zeros(settings.size, np.float32)).empty_state(tracks, embedding)
+    return _Blank(state, pack(state), Layout.of(state))

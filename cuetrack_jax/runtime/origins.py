@@ -1,6 +1,6 @@
 """Tracking far from 0, such as on a map, where float32 cannot tell neighbours apart.
 
-Such a stream gets an origin of its own, in float64. Its state and its programs see only the rest.
+Such a stream gets an origin in float64, and its state and inputs hold positions relative to that.
 """
 
 import functools
@@ -11,8 +11,7 @@ import numpy as np
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import FREE, State
-from cuetrack_jax.runtime.wire import Inputs
-from cuetrack_jax.trackers.adaptive.components import axes
+from cuetrack_jax.runtime.buffer_layout import Inputs
 
 _FAR_SIZES = 2.0**14  # up to here, float32 resolves a thousandth of an object
 _LEAST_GAIN = 4  # a new origin must be this many times nearer to most objects
@@ -27,22 +26,23 @@ def is_near(shape: Shape, rows: Any) -> Any:
 
 
 class Origins:
-    """Of each stream. While none is `in_use`, rows need not pass through here."""
+    """Each stream's origin. Unless one is `in_use`, all are 0 and callers may skip this class."""
 
     def __init__(self, shape: Shape, streams: int) -> None:
         self._shape, self.in_use = shape, False
-        self.points = np.zeros((streams, axes(shape)))
+        axes = sum(component.kind == "centre" for component in shape.components)
+        self.points = np.zeros((streams, axes))
         # [A, K]: what a step along each axis adds to a row
         self._steps = np.array(
-            [[own == axis for own in shape.column_axes] for axis in range(axes(shape))], np.float64
+            [[own == axis for own in shape.column_axes] for axis in range(axes)], np.float64
         )
 
-    def set(self, stream: int, point: Any) -> None:
+    def set(self, stream: int | slice, point: Any) -> None:
         self.points[stream] = point
         self.in_use = bool(self.points.any())
 
     def write(self, inputs: Inputs, stream: int, rows: np.ndarray, warps: Any) -> None:
-        """Puts right what was written from these rows and warps (or None) as they came."""
+        """Writes the rows and the warps (or None) again, relative to the stream's origin."""
         if (origin := self.points[stream]).any():
             inputs.boxes[: len(rows)] = self._relative(stream, rows)
             inputs.frame_size[:] = 0
@@ -57,18 +57,18 @@ class Origins:
         return rows + (points @ self._steps)[..., None, :] if points.any() else rows
 
     def far_frames(self, stream: int, rows: np.ndarray, counts: Any) -> list[int]:
-        """Of frames with so many rows each, those whose proper rows are mostly far."""
+        """The frames in which most sound rows are far. Frame i has `counts[i]` of the rows."""
         rows = self._relative(stream, rows)
         with np.errstate(invalid="ignore", over="ignore"):
             near = is_near(self._shape, rows)
-        if near.all():  # as usual, and sooner known
+        if near.all():  # the usual case
             return []
         votes = np.where(near, -1, 1) * self._is_proper(rows)
         frames = np.repeat(np.arange(len(counts)), counts)
         return np.flatnonzero(np.bincount(frames, votes) > 0).tolist()
 
     def recentred(self, stream: int, rows: np.ndarray, state: State) -> State | None:
-        """Moves the origin among these rows and tracks if that helps; then gives the new state."""
+        """Moves the origin among the rows and tracks, and shifts the state. None if of no use."""
         shape, count = self._shape, self.points.shape[1]
         rows = self._relative(stream, rows)
         geometry = shape.split(rows[self._is_proper(rows)])

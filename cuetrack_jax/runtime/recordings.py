@@ -1,28 +1,39 @@
-"""Tracking whole recorded sequences."""
+"""Tracking whole recordings, a chunk of frames in each call."""
 
+import collections
+import functools
+import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
+from cuetrack_jax.core.shape import Shape
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.frame_index import above_low_score, index_frames
+from cuetrack_jax.io.live_frames import as_frame_size
+from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.recording import Recording
-from cuetrack_jax.runtime import compiler
-from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.chunks import Chunks
-from cuetrack_jax.runtime.devices import cores, stream_mesh
-from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.stores import keep_as_spare
+from cuetrack_jax.runtime.buffer_layout import NO_WARP, Layout, Summary
+from cuetrack_jax.runtime.capacity import Capacity, starting_capacity
+from cuetrack_jax.runtime.devices import MOST_SIDE_BY_SIDE, Place, cores, place_for_recordings
+from cuetrack_jax.runtime.engine import Engine, Fault, in_arrays
+from cuetrack_jax.runtime.origins import is_near
+from cuetrack_jax.runtime.results import why_no_tracks
+from cuetrack_jax.runtime.steps import lowest_score
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
+
+logger = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
 _CHUNK_FRAMES = 256
-_MOST_SIDE_BY_SIDE = 1024
+_GROUP_BYTES = 2**30  # of inputs, states and outputs on one device
+_PATIENCE = 8  # far frames in a row, before which an origin is sought for each
 
 
 class Run(NamedTuple):
@@ -31,6 +42,7 @@ class Run(NamedTuple):
     tracker: Tracker
     recording: Recording
     room: np.ndarray | None = None  # for the tracks, if they are MOT rows
+    quiet: bool = False  # whether to keep its warnings to itself
 
 
 def track_recordings(tracker: Tracker, recordings: Sequence[Recording]) -> list[Table]:
@@ -38,59 +50,251 @@ def track_recordings(tracker: Tracker, recordings: Sequence[Recording]) -> list[
     return map_runs([Run(tracker, one) for one in recordings], lambda _, tracks: tracks)
 
 
-def map_runs(runs: Sequence[Run], finish: Callable[[Run, Any], Value]) -> list[Value]:
+def map_runs(
+    runs: Sequence[Run],
+    finish: Callable[[Run, Any], Value],
+    devices: Sequence[jax.Device] | None = None,
+) -> list[Value]:
     """Tracks every run and hands its tracks to `finish`, on as many threads as there are cores.
 
-    A CPU takes one run to a thread at a time, and an accelerator many side by side under `vmap`.
+    Runs that hold the same `Recording` object share its preparation. The CPU gives each thread one
+    run at a time. `devices`, or an accelerator that would be faster, take many side by side.
     """
 
-    def run_group(group: list[int]) -> list[Value]:
-        tracks = _track_side_by_side([runs[index] for index in group], mesh, turn)
-        return [finish(runs[index], rows) for index, rows in zip(group, tracks, strict=True)]
+    @functools.lru_cache(maxsize=2 * cores())  # the runs of a recording are next to each other
+    def prepared(recording: Recording, shape: Shape) -> _Prepared:
+        return _Prepared(recording, shape, min(low_scores[recording]))
 
-    mesh, turn = stream_mesh(), threading.Lock()
-    groups = _groups(runs, 1 if compiler.runs_streams_in_turn(mesh) else _MOST_SIDE_BY_SIDE)
-    results: dict[int, Value] = {}
+    def run_group(group: list[int]) -> list[Value]:
+        with device_turn if place.devices else threading.Lock():  # one group fills a device
+            found = _track_group([runs[index] for index in group], prepared, place, turn)
+        return [finish(runs[index], tracks) for index, tracks in zip(group, found, strict=True)]
+
+    low_scores = collections.defaultdict(list)
+    for run in runs:
+        low_scores[run.recording].append(lowest_score(run.tracker))
+    lengths = (run.recording.detections.frames.max(initial=0) for run in runs)
+    place = place_for_recordings(len(runs), lengths, devices)
+    # Longest first, so that the threads finish together.
+    order = sorted(range(len(runs)), key=lambda index: -len(runs[index].recording.detections))
+    groups = list(_groups(runs, order, prepared, place)) if place.devices else [[i] for i in order]
+    turn, device_turn, results = threading.Lock(), threading.Lock(), {}
     with ThreadPoolExecutor(cores()) as threads:
-        for group, tracks in zip(groups, threads.map(run_group, groups), strict=True):
-            results.update(zip(group, tracks, strict=True))
+        for group, values in zip(groups, threads.map(run_group, groups), strict=True):
+            results.update(zip(group, values, strict=True))
     return [results[index] for index in range(len(runs))]
 
 
-def _groups(runs: Sequence[Run], size: int) -> list[list[int]]:
-    """Runs that can run together, longest first so that the threads finish together."""
-    alike: dict[tuple, list[int]] = {}
-    for index in sorted(range(len(runs)), key=lambda index: -len(runs[index].recording.detections)):
-        run = runs[index]
-        kind = run.recording.detections.embedding_size, jax.tree.structure(run.tracker)
-        alike.setdefault(kind, []).append(index)
-    return [same[at : at + size] for same in alike.values() for at in range(0, len(same), size)]
+def _groups(runs: Sequence[Run], order: list[int], prepared: Any, place: Place) -> Iterator[list]:
+    """The numbers of runs that share a program, and together fit in the devices' memory."""
+    alike = collections.defaultdict(list)
+    for index in order:
+        tracker, recording, *_ = runs[index]
+        alike[Layout.of(in_arrays(tracker)), recording.detections.embedding_size].append(index)
+    for same in alike.values():
+        tracker = runs[same[0]].tracker
+        capacity = _capacity([prepared(runs[index].recording, tracker.shape) for index in same])
+        row_bytes = 4 * Engine([tracker], capacity, Place()).store.program.ends[-1]
+        size = len(place.devices) * min(max(_GROUP_BYTES // row_bytes, 1), MOST_SIDE_BY_SIDE)
+        yield from (same[at : at + size] for at in range(0, len(same), size))
 
 
-def _track_side_by_side(runs: list[Run], mesh: Mesh, turn: Any) -> list[Table | np.ndarray]:
+def _capacity(recordings: list["_Prepared"]) -> Capacity:
+    most = max(one.index.most_kept for one in recordings)
+    return starting_capacity(most, recordings[0].table.embedding_size, _CHUNK_FRAMES)
+
+
+def _track_group(runs: list[Run], prepared: Any, place: Place, turn: Any) -> list[Any]:
     """Threads take turns at all but tracking, or they would trade the GIL at every NumPy call."""
 
-    def write_chunks() -> bool:
-        if all(recording.finished for recording in recordings):
-            return False
-        for stream, recording in enumerate(recordings):
-            recording.write_chunk(engine, stream)
-        return True
+    def attempt() -> tuple[None, list[Fault]]:
+        with turn:
+            for reader in readers:
+                reader.write_chunk(engine)
+        for reader in readers:  # NumPy lets other threads run meanwhile
+            reader.touch_results()
+        engine.run()
+        summaries = [one.summary() for one in engine.store.buffers.streams[: len(readers)]]
+        dropped = max(summary.dropped for summary in summaries)
+        return None, [Fault(0, Summary(dropped))] if dropped else []
 
     with turn:
-        recordings = [Chunks(*run) for run in runs]
-        most = max(recording.most_detections for recording in recordings)
-        capacity = starting_capacity(most, recordings[0].embedding_size, _CHUNK_FRAMES)
-        engine = Engine([run.tracker for run in runs], capacity, mesh)
-        is_written = write_chunks()
-    for recording in recordings:  # NumPy lets other threads run meanwhile
-        recording.blank_results()
-    while is_written:
-        outputs = engine.run()
+        sources = [prepared(run.recording, run.tracker.shape) for run in runs]
+        readers = [_Reader(at, runs[at], source) for at, source in enumerate(sources)]
+        engine = Engine([run.tracker for run in runs], _capacity(sources), place)
+    while not all(reader.position == reader.source.length for reader in readers):
+        engine.track(attempt)
         with turn:
-            for stream, recording in enumerate(recordings):
-                recording.read_chunk(outputs[stream], engine, stream)
+            for reader in readers:
+                reader.read_chunk(engine)
             engine.store.commit()
-            is_written = write_chunks()
-    keep_as_spare(engine.program, engine.store)
-    return [recording.tracks() for recording in recordings]
+    engine.close()
+    with turn:
+        return [reader.tracks() for reader in readers]
+
+
+class _Prepared:
+    """A recording's steps, and the rows of each that reach `low_score`."""
+
+    def __init__(self, recording: Recording, shape: Shape, low_score: float) -> None:
+        self.table: Any = recording.detections  # a table or MOT rows
+        self.name, self._low_score, table = recording.name, low_score, self.table
+        try:
+            width = 4 if isinstance(table, MotRows) else table.boxes.shape[1]
+            if len(table) and width != shape.columns:
+                raise InputError(
+                    f"rows have {width} numbers, "
+                    f"but the tracker follows {shape.name}, of {shape.columns}"
+                )
+            self.index = index = index_frames(table, low_score)
+            self.frame_size, self.steps = (
+                as_frame_size(recording.frame_size),
+                recording.steps(index),
+            )
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        (frames, times, _), total = self.steps, len(index.rows_before) - 1
+        self.length, self.dts = len(frames), np.diff(times, prepend=times[:1] - 1 / recording.fps)
+        seen = np.append(frames - index.first_frame, total).clip(max=total)
+        self._rows_before, self.kept_before = index.rows_before[seen], index.kept_before[seen]
+        self.cuts = sorted(set(frames.searchsorted(recording.cuts).tolist()))
+        self._order = None if index.is_sorted else np.argsort(table.frames, kind="stable")
+        self.may_be_far = not any(self.frame_size)  # a picture keeps its origin
+        self.kept: Any = None
+        if isinstance(table, Table):  # gathered once; MOT rows are read in chunks, to save memory
+            numbers = self._kept_numbers(0, self.length)
+            self.kept = Table(
+                table.boxes.take(numbers, axis=0).reshape(-1, shape.columns),
+                frames=table.frames[numbers],
+                times=np.repeat(times, np.diff(self.kept_before)),
+                scores=table.scores[numbers],
+                classes=table.classes[numbers],
+                detection_rows=numbers,
+                shape=shape,
+            )
+            with np.errstate(invalid="ignore", over="ignore"):
+                self.may_be_far = self.may_be_far and not is_near(shape, self.kept.boxes).all()
+
+    def rows(self, start: int, end: int) -> tuple[Any, Any]:
+        """The kept rows of these steps, and their embeddings."""
+        first, after = self.kept_before[start], self.kept_before[end]
+        if self.kept is not None:
+            rows = self.kept[first:after]
+            return rows, self.table.embedding_size and self.table.embeddings[rows.detection_rows]
+        span = slice(self._rows_before[start], self._rows_before[end])
+        is_whole = self._order is None and span.stop - span.start == after - first
+        rows = self.table[span if is_whole else self._kept_numbers(start, end)]
+        return rows, rows.embeddings
+
+    def _kept_numbers(self, start: int, end: int) -> np.ndarray:
+        span = slice(self._rows_before[start], self._rows_before[end])
+        numbers = np.arange(span.start, span.stop) if self._order is None else self._order[span]
+        return numbers[above_low_score(self.table.scores[numbers], self._low_score)]
+
+
+class _Reader:
+    """Feeds one run to a stream of an engine, and collects its tracks."""
+
+    def __init__(self, stream: int, run: Run, source: _Prepared) -> None:
+        self._stream, self._run, self.source = stream, run, source
+        most = source.kept_before[-1] if source.kept is None else 0
+        self._mot_rows = empty_rows(most) if run.room is None else run.room[:most]
+        self._chunks: list[tuple] = []  # for a table: places in `kept`, IDs, classes and boxes
+        self._cuts = source.cuts[::-1]
+        self.position = self._written = self._invalid = 0
+        self._far_chunks = 0  # chunks in a row that began with a far frame
+
+    def touch_results(self) -> None:
+        """Before the first chunk, since the first touch of new memory can take milliseconds."""
+        if self.position == 0:
+            self._mot_rows.fill(-1)
+
+    def write_chunk(self, engine: Engine) -> None:
+        """Writes as many frames from `position` on as fit."""
+        source, stream, start, store = self.source, self._stream, self.position, engine.store
+        if self._cuts and self._cuts[-1] == start:
+            self._cuts.pop()
+            engine.end_tracks(stream)
+        inputs, before = store.buffers.streams[stream].inputs, source.kept_before
+        inputs.frame_size[:], inputs.has_classes[0] = source.frame_size, 1
+        last_start = before[start] + store.capacity.rows - store.capacity.detections
+        end = int(before.searchsorted(last_start, side="right")) - 1
+        end = min(end, start + _CHUNK_FRAMES, source.length, *self._cuts[-1:])
+        rows, embeddings = source.rows(start, end)
+        counts, boxes = before[start + 1 : end + 1] - before[start:end], rows.boxes
+        frames = self._near_frames(engine, boxes, rows.scores, counts)
+        if frames < len(counts):
+            rows, embeddings = source.rows(start, end := start + frames)
+            boxes = rows.boxes
+        self._end, self._rows, count = end, rows, len(rows)
+        inputs.length[0], inputs.counts[:frames] = frames, counts[:frames]
+        inputs.dts[:frames] = source.dts[start:end]
+        warps = None if source.steps.warps is None else source.steps.warps[start:end]
+        inputs.warps[:frames] = NO_WARP if warps is None else warps
+        inputs.boxes[:count] = boxes
+        store.origins.write(inputs, stream, boxes, warps)
+        inputs.scores[:count], inputs.classes[:count] = rows.scores, rows.classes
+        if store.capacity.embedding:
+            inputs.embeddings[:count] = embeddings
+
+    def read_chunk(self, engine: Engine) -> None:
+        buffers, rows = engine.store.buffers.streams[self._stream], self._rows
+        tracked = np.flatnonzero(buffers.outputs.ids[: len(rows)] > 0)
+        ids, classes, boxes = (field.take(tracked, axis=0) for field in buffers.outputs[:3])
+        boxes = engine.store.origins.restored(self._stream, boxes)
+        if self.source.kept is None:
+            room = self._mot_rows[self._written :][: len(tracked)]
+            fill_rows(room, rows.frames[tracked], ids, boxes, rows.scores[tracked], classes)
+        else:
+            places = tracked + self.source.kept_before[self.position]
+            self._chunks.append((places, ids, classes, boxes))
+        self.position, self._written = self._end, self._written + len(tracked)
+        self._invalid += buffers.summary().invalid
+
+    def tracks(self) -> Table | np.ndarray:
+        """A table if the detections were one, and otherwise MOT rows."""
+        source, kept = self.source, self.source.kept
+        if not self._run.quiet:
+            self._warn()
+        if kept is None:
+            return self._mot_rows[: self._written]
+        chunks = self._chunks or [(*np.empty((3, 0), int), kept.boxes[:0])]
+        places, ids, classes, boxes = map(np.concatenate, zip(*chunks, strict=True))
+        numbers = kept.detection_rows[places]
+        return Table(
+            boxes,
+            frames=kept.frames[places],
+            times=kept.times[places],
+            ids=ids,
+            scores=kept.scores[places],
+            classes=classes,
+            detection_rows=numbers,
+            class_names=source.table.class_names,
+            shape=kept.shape,
+            extras={name: column[numbers] for name, column in source.table.extras.items()},
+        )
+
+    def _warn(self) -> None:
+        name, index, length = self.source.name, self.source.index, self.source.length
+        if self._run.recording.seen is None and (total := len(index.rows_before) - 1) > length:
+            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
+            logger.warning(message, name, length, total)
+        if self._invalid:
+            message = "%s: %d rows were passed over for an empty or non-finite box or score"
+            logger.warning(message, name, self._invalid)
+        if not self._written:
+            reason = why_no_tracks(self._run.tracker, index.best_score)
+            logger.warning("%s: no tracks, because %s", name, reason)
+
+    def _near_frames(self, engine: Engine, boxes: Any, scores: Any, counts: np.ndarray) -> int:
+        """How many of these frames one origin serves. It can move only between chunks."""
+        if not self.source.may_be_far:
+            return len(counts)
+        stream, origins = self._stream, engine.store.origins
+        far = origins.far_frames(stream, boxes, counts)
+        if far and far[0] == 0 and engine.recentre(stream, boxes[: counts[0]], scores[: counts[0]]):
+            far = origins.far_frames(stream, boxes, counts)
+        # Objects may be spread too widely for any origin. The longer that lasts, the less we try.
+        self._far_chunks = self._far_chunks + 1 if far and far[0] == 0 else 0
+        least = 1 + self._far_chunks**2 // _PATIENCE**2
+        return next((frame for frame in far if frame >= least), len(counts))

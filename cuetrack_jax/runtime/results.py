@@ -1,20 +1,24 @@
-"""One live frame's result on its way out of an engine."""
+"""A live frame's result, and what a program's summary tells the caller about the input."""
 
-import struct
-from typing import Any, NamedTuple
+import logging
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import Boxes
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.limits import MAX_CLASS, odd_scores_error
-from cuetrack_jax.runtime.origins import Origins
-from cuetrack_jax.runtime.wire import SUMMARY_SIZE, Summary, split_planes
+from cuetrack_jax.runtime.buffer_layout import Summary
+from cuetrack_jax.trackers.tracker import Tracker
+
+logger = logging.getLogger(__name__)
 
 NO_IDS = np.frombuffer(b"", np.int32)
-_unpack_summary = struct.Struct(f"{SUMMARY_SIZE}i").unpack_from
+_PATIENCE = 45  # frames that went badly, less those that went well
+_LEAST_TRACKED = 0.3  # of the rows above `low_score`
+_SLOWEST = 200  # times the time that the frame rate gives a frame
 
 
 class Result(NamedTuple):
@@ -28,22 +32,9 @@ class Result(NamedTuple):
     ended: np.ndarray = NO_IDS  # those that were given up, and will not come again
     error: InputError | None = None  # from a `StreamBatch`: why this camera's frame was refused
 
-    def named(self, names: ClassNames) -> "Result":
-        """Once classes have been given by name, they come back by name."""
-        return self._replace(classes=names.named(self.classes)) if names.names else self
-
-    @staticmethod
-    def refusal(error: InputError, columns: int) -> "Result":
-        return Result(NO_IDS, np.empty((0, columns), np.float32), NO_IDS, 0, error=error)
-
-
-def read_summary(vector: Any) -> Summary:
-    """Of an output vector, or quicker of its memoryview."""
-    return tuple.__new__(Summary, _unpack_summary(vector))
-
 
 def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.ndarray) -> None:
-    """Raises if the outputs show that the frame as a whole was given in the wrong form."""
+    """Raises if a program's summary shows that the whole frame was given in the wrong form."""
     if summary.odd_scores:
         raise odd_scores_error(scores)
     if summary.odd_classes:
@@ -58,16 +49,39 @@ def check_form(summary: Summary, shape: Shape, boxes: np.ndarray, scores: np.nda
             )
 
 
-def ended_ids(plane: np.ndarray, summary: Summary) -> np.ndarray:
-    return np.sort(plane)[-summary.ended :] if summary.ended else NO_IDS
+class Watch:
+    """Warns once if most of a stream's boxes have long gone without an ID, and says why."""
+
+    def __init__(self, tracker: Tracker, fps: float, name: str = "") -> None:
+        self._tracker, self._longest_step, self._name = tracker, _SLOWEST / fps, name
+        self._bad_frames, self._best_score, self._has_warned = 0, -math.inf, False
+
+    def note(self, summary: Summary, dt: float) -> None:
+        if summary.tracked > _LEAST_TRACKED * summary.above_low_score and dt < self._longest_step:
+            self._bad_frames -= self._bad_frames > 0
+        elif summary.rows and not self._has_warned:
+            best = summary.best_score / 1e6
+            self._best_score = max(self._best_score, best) if self._bad_frames else best
+            self._bad_frames += 1
+            if self._bad_frames >= _PATIENCE:
+                self._has_warned = True
+                logger.warning("%s%s", self._name, self._diagnosis(summary, dt))
+
+    def _diagnosis(self, summary: Summary, dt: float) -> str:
+        if dt >= self._longest_step:
+            return (
+                f"frames are {dt:.3g} seconds apart, which loses IDs; are the timestamps in "
+                "milliseconds? Pass seconds, or the true fps"
+            )
+        if 2 * summary.invalid > summary.rows:
+            cause = "they are empty or inverted; are they x,y,w,h? Pass x1,y1,x2,y2"
+        else:
+            cause = why_no_tracks(self._tracker, self._best_score)
+        return f"most boxes have long gone without an ID, because {cause}"
 
 
-def restored(result: Result, origins: Origins, stream: int) -> Result:
-    return result._replace(boxes=origins.restored(stream, result.boxes))
-
-
-def read_prediction(vector: np.ndarray, slots: int, columns: int) -> Result:
-    """One row for each track in sight."""
-    ids, classes, boxes, ended = split_planes(vector, slots, columns, slots)
-    in_sight, ended = ids > 0, ended_ids(ended, read_summary(vector))
-    return Result(ids[in_sight], boxes[in_sight], classes[in_sight], 0, ended=ended)
+def why_no_tracks(tracker: Tracker, best_score: float) -> str:
+    """`best_score` is the highest of any detection, or -inf if there was none."""
+    if best_score == -math.inf:
+        return "there are no detections"
+    return tracker.life.why_no_tracks(round(best_score, 6))  # it may have been through float32

@@ -1,32 +1,33 @@
-"""The functions that are compiled: a stream's state and inputs in, its state and outputs out.
+"""The functions that are compiled. Each maps a stream's state and inputs to a state and outputs."""
 
-Each takes a vector that begins with `wire.Inputs`.
-"""
-
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cuetrack_jax.core.barriers import barrier, natively
-from cuetrack_jax.core.detections import Detections
+from cuetrack_jax.core.barriers import barrier
 from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
+from cuetrack_jax.frame_index import above_low_score
 from cuetrack_jax.limits import MAX_CLASS, SCORE_TOLERANCE
-from cuetrack_jax.runtime import wire
+from cuetrack_jax.runtime.buffer_layout import (
+    Inputs,
+    Outputs,
+    Summary,
+    input_layout,
+    output_starts,
+    pack,
+)
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.origins import is_near
-from cuetrack_jax.runtime.packing import pack
-from cuetrack_jax.runtime.wire import Inputs, Planes, Summary
 from cuetrack_jax.trackers.tracker import Tracker
-
-Outputs = tuple[Summary, Planes]
 
 
 def track_frame(
     tracker: Tracker, state: State, vector: Array, capacity: Capacity
-) -> tuple[State, Outputs]:
+) -> tuple[State, tuple[Summary, Outputs]]:
     inputs = _inputs(tracker, vector, capacity)
     detections = inputs.detections(0, 0, capacity.detections)
     after, tracks = tracker.step(
@@ -34,36 +35,37 @@ def track_frame(
     )
     valid, rows = detections.valid, inputs.counts[0].astype(jnp.int32)
     best_score = jnp.where(valid & (jnp.abs(detections.scores) < 2), detections.scores, 0).max()
-    heeded = valid & (detections.scores >= tracker.low_score)
-    far = count(heeded & ~is_near(tracker.shape, detections.boxes))
+    read = valid & above_low_score(detections.scores - lowest_score(tracker), 0)
+    far = count(read & ~is_near(tracker.shape, detections.boxes))
+    is_odd = jnp.abs(detections.scores - 0.5) > 0.5 + SCORE_TOLERANCE
     summary = _summary(state, after, tracks)._replace(
-        odd_scores=count(_has_odd_score(tracker, detections)),
-        odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.classed > 0)),
+        odd_scores=count(is_odd & detections.usable(tracker.shape)),
+        odd_classes=count(valid & (jnp.abs(inputs.classes) > MAX_CLASS) & (inputs.has_classes > 0)),
         rows=rows,
         best_score=jnp.round(1e6 * best_score).astype(jnp.int32),
-        heeded=count(heeded),
+        above_low_score=count(read),
         tracked=count(tracks.detection_ids != NONE),
-        far=(2 * far > count(heeded)).astype(jnp.int32),
+        far=(2 * far > count(read)).astype(jnp.int32),
     )
     faults = summary.dropped + summary.invalid + summary.odd_scores + summary.odd_classes
     summary = summary._replace(faults=faults + summary.far)
-    planes = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
-    return after, (summary, Planes(*planes, tracks.ended_ids))
+    outputs = (tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes)
+    return after, (summary, Outputs(*outputs, tracks.ended_ids))
 
 
 def predict_frame(
     tracker: Tracker, state: State, vector: Array, capacity: Capacity
-) -> tuple[State, Outputs]:
+) -> tuple[State, tuple[Summary, Outputs]]:
     inputs = _inputs(tracker, vector, capacity)
     after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
-    planes = Planes(tracks.ids, tracks.classes, tracks.boxes, tracks.ended_ids)
-    return after, (_summary(state, after, tracks), planes)
+    outputs = Outputs(tracks.ids, tracks.classes, tracks.boxes, tracks.ended_ids)
+    return after, (_summary(state, after, tracks), outputs)
 
 
 def choose_rows_to_embed(
     tracker: Tracker, state: State, vector: Array, capacity: Capacity
 ) -> tuple[State, Array]:
-    """A flag for each row is all the output."""
+    """The output is 1 for each row whose appearance can matter, and otherwise 0."""
     inputs = _inputs(tracker, vector, capacity)
     frame = inputs.detections(0, 0, capacity.detections), inputs.dts[0], inputs.warps[0]
     return state, tracker.wants_embeddings(state, *frame, inputs.frame_size).astype(jnp.int32)
@@ -77,34 +79,34 @@ class _Loop(NamedTuple):
 
 
 def track_frames(
-    tracker: Tracker, state: State, vector: Array, capacity: Capacity
+    tracker: Tracker, state: State, vector: Array, capacity: Capacity, *, in_step: bool = False
 ) -> tuple[State, Array]:
-    """A run of a recording's frames. The loop holds both vectors whole: planes would be copies."""
+    """Tracks a chunk of a recording.
+
+    With `in_step`, the loop always takes `capacity.frames` turns. That suits an accelerator, which
+    would wait for the host after each turn of a loop of unknown length.
+    """
     length = _inputs(tracker, vector, capacity).length[0].astype(jnp.int32)
-    *plane_starts, size = wire.plane_starts(wire.row_capacity(capacity), tracker.shape.columns)
+    *starts, size = output_starts(capacity.rows, tracker.shape.columns)
 
     def track(frame: Array, loop: _Loop) -> _Loop:
-        inputs = _inputs(tracker, vector, capacity)
+        inputs = _inputs(tracker, vector, capacity)  # outside the loop, this would copy them
         detections = barrier(inputs.detections(frame, loop.start, capacity.detections))
         state, tracks = tracker.step(
             loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
         )
-        dropped, invalid, odd_scores = loop.faults
-        faults = (
-            jnp.maximum(dropped, tracks.dropped_tracks),
-            invalid + tracks.invalid_detections,
-            odd_scores + count(_has_odd_score(tracker, detections)),
-        )
+        dropped, invalid = loop.faults
+        faults = jnp.maximum(dropped, tracks.dropped_tracks), invalid + tracks.invalid_detections
         # What is written past this frame's rows, the next frame overwrites.
         results = tracks.detection_ids, tracks.detection_classes, tracks.detection_boxes
         outputs = loop.outputs
-        for plane_start, result in zip(plane_starts, results, strict=True):
-            place = plane_start + loop.start * result[0].size
+        for start, result in zip(starts, results, strict=True):
+            place = start + loop.start * result[0].size
             outputs = lax.dynamic_update_slice(outputs, pack(result), [place])
         return _Loop(loop.start + inputs.counts[frame].astype(jnp.int32), state, faults, outputs)
 
     def until_done(loop: _Loop) -> _Loop:
-        """After a dropped birth the run is made again with more slots, so it stops there."""
+        """Stops at a dropped birth, since the chunk is then tracked again with more slots."""
         return lax.while_loop(
             lambda at: (at[0] < length) & (at[1].faults[0] == 0),
             lambda at: (at[0] + 1, track(*at)),
@@ -112,22 +114,28 @@ def track_frames(
         )[1]
 
     def track_or_idle(frame: Array, loop: _Loop) -> _Loop:
-        """Past the last frame, only the outputs may change: choosing would copy them whole."""
+        """Past the last frame, keeps the state. The outputs are too large to choose between."""
         after = track(frame, loop)
         kept = jax.tree.map(lambda new, old: jnp.where(frame < length, new, old), after, loop)
         return kept._replace(outputs=after.outputs)
 
     zero = jnp.int32(0)
-    loop = _Loop(zero, state, (zero,) * 3, jnp.zeros(size, jnp.int32))
-    if natively.value:
-        loop = until_done(loop)
-    else:  # an accelerator waits for the host after each turn of a loop whose length it must read
-        loop = lax.fori_loop(0, capacity.frames, track_or_idle, loop)
+    loop = _Loop(zero, state, (zero, zero), jnp.zeros(size, jnp.int32))
+    loop = lax.fori_loop(0, capacity.frames, track_or_idle, loop) if in_step else until_done(loop)
     return loop.state, lax.dynamic_update_slice(loop.outputs, jnp.stack(loop.faults), [0])
 
 
+track_frames_in_step = functools.partial(track_frames, in_step=True)
+
+
+def lowest_score(tracker: Tracker) -> Any:
+    """Rows with a lower score have no effect on the tracker."""
+    low, high = tracker.low_score, tracker.high_score
+    return jnp.minimum(low, high) if isinstance(low, jax.core.Tracer) else min(low, high)
+
+
 def _inputs(tracker: Tracker, vector: Array, capacity: Capacity) -> Inputs:
-    return wire.input_layout(capacity, tracker.shape.columns).unpack(vector)
+    return input_layout(capacity, tracker.shape.columns).unpack(vector)
 
 
 def _summary(before: State, after: State, tracks: Tracks) -> Summary:
@@ -139,8 +147,3 @@ def _summary(before: State, after: State, tracks: Tracks) -> Summary:
         next_id=after.next_id,
         ended=count(tracks.ended_ids != NONE),
     )
-
-
-def _has_odd_score(tracker: Tracker, detections: Detections) -> Array:
-    no_probability = jnp.abs(detections.scores - 0.5) > 0.5 + SCORE_TOLERANCE
-    return no_probability & detections.sound(tracker.shape)

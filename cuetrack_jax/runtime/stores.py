@@ -1,144 +1,170 @@
-"""Where the streams' states lie between calls. Write the inputs, `call`, read, and `commit`."""
+"""Where streams' inputs, states and outputs lie between calls, at one capacity."""
 
-import contextlib
 import functools
+import struct
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import jax
 import numpy as np
-from jaxlib._jax import collect_garbage
 
-from cuetrack_jax.runtime import compiler, wire
-from cuetrack_jax.runtime.devices import sharding_of, shared_zeros
-from cuetrack_jax.runtime.lanes import Lane
+from cuetrack_jax.io.live_frames import Frame
+from cuetrack_jax.runtime import programs
+from cuetrack_jax.runtime.buffer_layout import NO_WARP, SUMMARY_SIZE, Inputs, Summary, split_outputs
+from cuetrack_jax.runtime.devices import mesh_of, sharding_of
+from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.programs import Program
+from cuetrack_jax.runtime.results import NO_IDS, Result
 
-_NAN_BITS = -1
-_LARGEST_SPARE = 2**20  # numbers
+_write_head = struct.Struct("12f").pack_into  # the fields of `Inputs` before the boxes
+_read_summary = struct.Struct(f"{SUMMARY_SIZE}i").unpack_from
+_NO_WARP = tuple(NO_WARP.ravel().tolist())
 
 
-class Port:
-    """NumPy's view of a call. All have a leading axis of streams, and are used again."""
+class StreamBuffers:
+    """One stream's inputs and outputs. Views are made once, as a live call is mostly spent here."""
+
+    def __init__(self, program: Program, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        self.inputs: Inputs = program.inputs.unpack(inputs)
+        self._head, self._summary, self._vector = inputs.data, outputs.data, outputs
+        self._boxes, self._scores = self.inputs.boxes, self.inputs.scores
+        self._embeddings = self.inputs.embeddings if program.capacity.embedding else None
+        self._columns, self._slots = program.columns, program.capacity.tracks
+        self.outputs = split_outputs(outputs, program.capacity.rows, self._columns, self._slots)
+
+    def write(self, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
+        boxes, scores, classes, embeddings, _, warp, _ = frame
+        count, has_classes = len(scores), classes is not None
+        a, b, c, d, e, f = _NO_WARP if warp is None else warp.flat
+        width, height = frame_size
+        _write_head(self._head, 0, 1.0, count, dt, a, b, c, d, e, f, width, height, has_classes)
+        self._boxes[:count] = boxes
+        self._scores[:count] = scores
+        if has_classes:
+            self.inputs.classes[:count] = classes
+        if self._embeddings is not None:
+            self._embeddings[:count] = 0 if embeddings is None else embeddings
+
+    def summary(self) -> Summary:
+        return tuple.__new__(Summary, _read_summary(self._summary))  # faster than `Summary(...)`
+
+    def result(self, summary: Summary, count: int) -> Result:
+        """A copy of the outputs for a frame of `count` rows."""
+        ids, classes, boxes, ended = self.outputs
+        first, after = summary.first_new_id, summary.next_id
+        began = np.arange(first, after, dtype=np.int32) if after > first else NO_IDS
+        ended = np.sort(ended)[-summary.ended :] if summary.ended else NO_IDS
+        ids, boxes, classes = ids[:count].copy(), boxes[:count].copy(), classes[:count].copy()
+        return tuple.__new__(Result, (ids, boxes, classes, summary.invalid, began, ended, None))
+
+    def prediction(self) -> Result:
+        """A copy of the outputs of `predict_frame`, with one row for each track in sight."""
+        ids, classes, boxes, ended = split_outputs(
+            self._vector, self._slots, self._columns, self._slots
+        )
+        seen = ids > 0
+        return Result(ids[seen], boxes[seen], classes[seen], 0, ended=np.sort(ended[ended > 0]))
+
+
+class Buffers:
+    """NumPy's view of a call: [streams, N] vectors, which later calls use again."""
 
     def __init__(self, program: Program, vectors: np.ndarray, outputs: np.ndarray) -> None:
-        self._slots, self.vectors, self.outputs = program.capacity.tracks, vectors, outputs
-        self.inputs: wire.Inputs = program.input_layout.unpack(vectors)
-
-    def inputs_of(self, stream: int) -> wire.Inputs:
-        return wire.Inputs(*(plane[stream] for plane in self.inputs))
+        self._program, self.vectors, self.outputs = program, vectors, outputs
 
     @functools.cached_property
-    def lanes(self) -> list[Lane]:
-        """For live streams."""
-        rows = enumerate(zip(self.vectors, self.outputs, strict=True))
-        return [Lane(self.inputs_of(stream), *row, self._slots) for stream, row in rows]
+    def inputs(self) -> Inputs:
+        return self._program.inputs.unpack(self.vectors)
+
+    @functools.cached_property
+    def streams(self) -> list[StreamBuffers]:
+        rows = zip(self.vectors, self.outputs, strict=True)
+        return [StreamBuffers(self._program, *row) for row in rows]
 
 
-class Store(Protocol):
-    port: Port  # it may be another after `commit`
+class Store:
+    """Write the inputs, `call` a function of `steps`, read the outputs, and `commit` the states.
 
-    def call(self, compiled: Callable) -> np.ndarray:
-        """From the port's inputs to its outputs, until the next call. The states await `commit`."""
-
-    def commit(self) -> None: ...
-
-    def packed(self) -> np.ndarray:
-        """A copy of each stream's (tracker, state)."""
-
-    def set_packed(self, packed: np.ndarray) -> None: ...
-
-
-_spares: dict[Program, list[Store]] = {}
-
-
-def store_for(program: Program) -> Store:
-    """Its inputs and states may hold anything."""
-    with contextlib.suppress(KeyError, IndexError):
-        return _spares[program].pop()
-    return (HostStore if compiler.writes_in_place(program.mesh) else DeviceStore)(program)
-
-
-def keep_as_spare(program: Program, store: Store) -> None:
-    """For the next recording, which may be tracked sooner than a new store is made."""
-    if isinstance(store, HostStore) and sum(program.sizes) <= _LARGEST_SPARE:
-        _spares.setdefault(program, []).append(store)
-
-
-class _Turn(NamedTuple):
-    port: Port
-    packed: np.ndarray  # the states that a call reads
-    arguments: list[jax.Array]
-    written: memoryview  # begins with a setting that the call writes, and that is never NaN
-
-
-class HostStore:
-    """Two NumPy arrays take turns: a program reads one and writes into the other.
-
-    Making a JAX array and reading it back would take longer than tracking a frame. A stream's row
-    holds its inputs, its (tracker, state) and its outputs.
+    Two NumPy arrays take turns: a program reads one and writes into the other. So `commit` changes
+    the `buffers`.
     """
 
+    origins: Origins  # from which the states' positions count
+    is_next_ordered = False  # whether a larger capacity is being compiled
+
     def __init__(self, program: Program) -> None:
-        start, state, outputs = program.sizes
-        end = start + state
+        self.program, self.capacity = program, program.capacity
+        self.calls: dict[Callable, Any] = {}  # by function, once it has been called
+        inputs, settings, state, outputs = program.ends
+        self._halves = program.blank_rows()
+        bits = self._halves.view(np.int32)
+        self._settings, self._states = bits[..., inputs:settings], bits[..., settings:state]
+        read, written = self._halves[..., :inputs], bits[::-1, :, state:outputs]
+        self._turns = [
+            (turn, Buffers(program, read[turn], written[turn]), written[turn, -1].data)
+            for turn in (0, 1)
+        ]
+        self._turn, self.buffers, self._first_output = self._turns[0]
 
-        def turn(source: tuple[np.ndarray, Any], target: tuple[np.ndarray, Any]) -> _Turn:
-            read, written = source[0].view(np.int32), target[0].view(np.int32)
-            port = Port(program, source[0][:, :start], written[:, end : end + outputs])
-            return _Turn(port, read[:, start:end], [source[1], target[1]], written[-1, start:].data)
-
-        first, second = shared_zeros(program.streams, end + outputs, program.mesh)
-        self._turns = turn(first, second), turn(second, first)
-        self.port, self._packed, self._arguments, self._written = self._turns[0]
-
-    def call(self, compiled: Callable) -> np.ndarray:
-        self._written[0] = _NAN_BITS
-        compiled(self._arguments)
-        collect_garbage()  # what a call leaves; `jit` would see to it
-        if self._written[0] == _NAN_BITS:
-            raise RuntimeError(f"the tracker's program failed under jax {jax.__version__}")
-        return self.port.outputs
+    def call(self, function: Callable) -> None:
+        calls = self.calls.get(function) or self._bind(function)
+        self._first_output[0] = -1  # which no program gives
+        try:
+            calls[self._turn]()
+            if self._first_output[0] == -1:
+                raise RuntimeError("the program has not written its results")
+        except Exception as error:
+            programs.fall_back(self.program._replace(function=function), error)
+            self._bind(function)[self._turn]()
 
     def commit(self) -> None:
-        other = self._turns[self.port is self._turns[0].port]
-        self.port, self._packed, self._arguments, self._written = other
+        self._turn, self.buffers, self._first_output = self._turns[1 - self._turn]
 
-    def packed(self) -> np.ndarray:
-        return self._packed.copy()
+    def states(self) -> np.ndarray:
+        """A copy of the packed states, [streams, N]."""
+        return self._states[self._turn].copy()
 
-    def set_packed(self, packed: np.ndarray) -> None:
-        self._packed[:] = packed
+    def set_states(self, states: np.ndarray, settings: np.ndarray | None = None) -> None:
+        """The packed trackers, `settings`, must be given the first time."""
+        self._states[self._turn] = states
+        if settings is not None:
+            self._settings[:] = settings
+
+    def _bind(self, function: Callable) -> list[Callable]:
+        bind = programs.compiled(self.program._replace(function=function))
+        self.calls[function] = bind(self._halves)
+        return self.calls[function]
 
 
-class DeviceStore:
-    """JAX's arrays, on an accelerator or on the devices that the caller chose."""
-
-    _packed: Any
-    _pending: Any  # the states after the last call
+class DeviceStore(Store):
+    """Keeps the states in JAX's arrays: on an accelerator, or on the caller's `devices`."""
 
     def __init__(self, program: Program) -> None:
-        inputs, _, outputs = program.sizes
-        self.sharding, streams = sharding_of(program.mesh), program.streams
+        self.program, self.capacity, self.calls = program, program.capacity, {}
+        inputs, _, state, outputs = program.ends
+        self.sharding, streams = sharding_of(mesh_of(program.place.devices)), program.streams
         vectors = np.zeros((streams, inputs), np.float32)
-        self.port = Port(program, vectors, np.zeros((streams, outputs), np.int32))
+        self.buffers = Buffers(program, vectors, np.zeros((streams, outputs - state), np.int32))
 
-    def call(self, compiled: Callable) -> np.ndarray:
-        vectors = jax.device_put(self.port.vectors, self.sharding)
-        outputs = jax.device_get(self.call_on_device(compiled, vectors))
-        self.port.outputs[:, : outputs.shape[1]] = outputs
-        return self.port.outputs
+    def call(self, function: Callable) -> None:
+        vectors = jax.device_put(self.buffers.vectors, self.sharding)
+        outputs = jax.device_get(self.call_on_device(function, vectors))
+        self.buffers.outputs[:, : outputs.shape[1]] = outputs
 
-    def call_on_device(self, compiled: Callable, vectors: jax.Array) -> jax.Array:
-        """As `call`, past the port."""
-        self._pending, outputs = compiled(self._packed, vectors)
+    def call_on_device(self, function: Callable, vectors: jax.Array) -> jax.Array:
+        """As `call`, from input vectors to output vectors that stay on the device."""
+        if function not in self.calls:
+            self.calls[function] = programs.compiled(self.program._replace(function=function))
+        self._pending, outputs = self.calls[function](vectors, self._settings, self._states)
         return outputs
 
     def commit(self) -> None:
-        self._packed = self._pending
+        self._states = self._pending
 
-    def packed(self) -> np.ndarray:
-        return np.array(jax.device_get(self._packed))
+    def states(self) -> np.ndarray:
+        return np.array(jax.device_get(self._states))
 
-    def set_packed(self, packed: np.ndarray) -> None:
-        self._packed = jax.device_put(packed, self.sharding)
+    def set_states(self, states: np.ndarray, settings: np.ndarray | None = None) -> None:
+        self._states = jax.device_put(states, self.sharding)
+        if settings is not None:
+            self._settings = jax.device_put(settings, self.sharding)

@@ -1,9 +1,9 @@
 """Tracking many cameras in one call."""
 
+import contextlib
 import logging
 import os
-import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,18 +13,23 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.io.foreign import is_foreign, with_ids
+from cuetrack_jax.io.live_frames import (
+    Frame,
+    PaddedFrames,
+    as_arrays,
+    as_padded,
+    foreign_frame,
+    tick,
+)
 from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
 from cuetrack_jax.recording import check_fps
-from cuetrack_jax.runtime.arrays import PaddedFrames, PaddedResults, check_sizes
+from cuetrack_jax.runtime import steps
+from cuetrack_jax.runtime.camera_slots import CameraSlots
 from cuetrack_jax.runtime.capacity import starting_capacity
-from cuetrack_jax.runtime.devices import stream_mesh
-from cuetrack_jax.runtime.engine import Engine
-from cuetrack_jax.runtime.frames import Frame
-from cuetrack_jax.runtime.named_round import NamedRound
-from cuetrack_jax.runtime.padded_round import as_padded_frames, track_padded
-from cuetrack_jax.runtime.results import Result
-from cuetrack_jax.runtime.roster import Roster
-from cuetrack_jax.runtime.watch import Watch
+from cuetrack_jax.runtime.devices import place_for_cameras
+from cuetrack_jax.runtime.engine import Engine, Fault
+from cuetrack_jax.runtime.padded import PaddedResults, track_padded
+from cuetrack_jax.runtime.results import NO_IDS, Result, Watch
 from cuetrack_jax.trackers.tracker import Tracker
 
 logger = logging.getLogger(__name__)
@@ -44,7 +49,14 @@ class StreamBatch:
         max_streams: The most cameras at one time.
         fps: For cameras that join without their own.
         capacity: As for `LiveTracker`; all cameras share it.
-        devices: To shard the cameras over, such as `jax.local_devices()`.
+        devices: To shard the cameras over, such as `jax.local_devices()`. By default the CPU
+            tracks them, unless they are so many that JAX's accelerator is faster.
+
+    >>> import cuetrack_jax as ct
+    >>> batch = ct.StreamBatch(ct.generalist(), max_streams=8)
+    >>> batch.join("gate", fps=25)
+    >>> batch.update({"gate": ([[10, 20, 50, 120]], [0.9])})["gate"].ids.tolist()
+    [1]
     """
 
     def __init__(
@@ -58,16 +70,13 @@ class StreamBatch:
     ) -> None:
         if max_streams < 1:
             raise InputError(f"max_streams is {max_streams}; it must be at least 1")
-        mesh = stream_mesh(devices, max_streams)
-        lanes = -(-max_streams // mesh.size) * mesh.size
-        self._engine = Engine([tracker] * lanes, starting_capacity(capacity), mesh)
+        self._place = place_for_cameras(max_streams, devices)
+        self._engine = Engine([tracker] * max_streams, starting_capacity(capacity), self._place)
         self._tracker, self._default_fps = tracker, check_fps(fps)
-        self._is_jaxs = bool(devices) or jax.default_backend() != "cpu"  # and not our own CPU
-        self._roster = Roster(max_streams)
+        self._slots, self._lock = CameraSlots(max_streams), self._engine.lock
         self._watches: dict[Hashable, Watch] = {}
         self._refused: set[Hashable] = set()
-        self._names = ClassNames()
-        self._lock = threading.RLock()
+        self._padded_calls = 0
 
     @property
     def tracker(self) -> Tracker:
@@ -76,42 +85,42 @@ class StreamBatch:
     @property
     def cameras(self) -> list[Hashable]:
         with self._lock:
-            return list(self._roster.lanes)
+            return list(self._slots.streams)
 
     def join(self, camera: Hashable, fps: float | None = None, frame_size: Any = None) -> None:
         fps = self._default_fps if fps is None else fps
         with self._lock:
-            self._roster.join(camera, fps, frame_size)
+            self._slots.join(camera, fps, frame_size)
             self._watches[camera] = Watch(self._tracker, fps, f"camera {camera!r}: ")
 
     def leave(self, camera: Hashable) -> None:
         with self._lock:
             self.reset(camera)
-            self._roster.leave(camera)
+            self._slots.leave(camera)
             del self._watches[camera]
             self._refused.discard(camera)
 
     def reset(self, camera: Hashable = _ALL) -> None:
         """Forgets the tracks and clock of this camera, or of all. IDs start at 1 again."""
         with self._lock:
-            lanes = list(map(self._roster.lane, self.cameras if camera is _ALL else [camera]))
-            self._engine.set_states(dict.fromkeys(lanes))
-            self._roster.clocks[lanes] = np.nan
+            if camera is _ALL:
+                self._engine.reset()
+            else:
+                self._engine.set_states({self._slots.stream(camera): None})
+            for one in self.cameras if camera is _ALL else [camera]:
+                self._slots.set_clock(self._slots.stream(one), None)
 
     def end_tracks(self, camera: Hashable) -> np.ndarray:
         """As `LiveTracker.end_tracks`."""
         with self._lock:
-            return self._engine.end_tracks(self._roster.lane(camera))
+            return self._engine.end_tracks(self._slots.stream(camera))
 
     def update(self, by_camera: Mapping[Any, Any]) -> dict[Hashable, Any]:
         """Tracks a `Frame` or a (boxes, scores) pair for each camera. One left out just waits.
 
         Each gets a `Result`, or other libraries' detections back as from `LiveTracker.update`.
         """
-        with self._lock:
-            turn = NamedRound(self._engine, self._roster, self._names, by_camera)
-            results = turn.track(self._tracker.shape, self._watches)
-            self._tell(turn.errors)
+        results = self._advance(by_camera, is_prediction=False)
         for camera, given in by_camera.items():
             if not isinstance(given, tuple) and is_foreign(given):
                 results[camera] = with_ids(given, results[camera].ids)
@@ -128,10 +137,7 @@ class StreamBatch:
             chosen = self.cameras if cameras is None else cameras
             chosen = [chosen] if isinstance(chosen, str) else chosen
             given = chosen if isinstance(chosen, Mapping) else dict.fromkeys(chosen, Frame())
-            turn = NamedRound(self._engine, self._roster, self._names, given)
-            results = turn.predict()
-            self._tell(turn.errors)
-            return results
+            return self._advance(given, is_prediction=True)
 
     def update_arrays(
         self,
@@ -157,22 +163,24 @@ class StreamBatch:
             warps: [S, 2, 3].
         """
         given = PaddedFrames(boxes, scores, counts, classes, embeddings, warps)
-        from_jax, shape = isinstance(boxes, jax.Array), self._tracker.shape
-        # Origins are kept on the host.
-        on_device = from_jax and self._is_jaxs and boxes.dtype != np.float64
-        on_device = on_device and not self._engine.origins.in_use
-        given = as_padded_frames(given, on_device)
-        check_sizes(given, shape.columns, self._roster.max_streams)
-        with self._lock:
-            for camera in self._roster.missing_numbers(len(given.scores)):
+        with self._all_or_nothing():
+            engine, from_jax = self._engine, isinstance(boxes, jax.Array)
+            on_device = from_jax and bool(self._place.devices) and boxes.dtype != np.float64
+            on_device = on_device and not engine.store.origins.in_use  # those are kept on the host
+            given = as_padded(given, on_device, engine.shape.columns, self._slots.max_streams)
+            for camera in self._slots.missing_numbers(len(given.scores)):
                 self.join(camera)
+            self._padded_calls += 1
+            watched = self._padded_calls % len(given.scores)  # all would cost Python for each
             results = track_padded(
-                self._engine, self._roster, shape, given, timestamps, self._watches
+                engine, self._slots, given, timestamps, watched, self._watches[watched]
             )
-            self._tell(results.errors)
-        if from_jax and not on_device:
-            return jax.device_put(results._replace(errors={}))._replace(errors=results.errors)
-        return results
+            self._log_first(results.errors)
+            if from_jax and not on_device:
+                device = next(iter(boxes.devices())) if boxes.committed else None
+                arrays = jax.device_put(results._replace(errors={}), device)
+                return arrays._replace(errors=results.errors)
+            return results
 
     def save(self, path: str | os.PathLike) -> None:
         """Cameras must be called by strings, numbers or tuples of those."""
@@ -193,34 +201,117 @@ class StreamBatch:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            roster, states = self._roster, self._engine.states()
+            engine, slots, states = self._engine, self._slots, self._engine.states()
             streams = [
                 SavedStream(
                     camera,
-                    states[lane],
-                    float(roster.fps[lane]),
-                    roster.clock(lane),
-                    tuple(roster.frame_sizes[lane].tolist()),
-                    self._engine.origins.points[lane].tolist(),
+                    states[stream],
+                    float(slots.fps[stream]),
+                    slots.clock(stream),
+                    tuple(slots.frame_sizes[stream].tolist()),
+                    engine.store.origins.points[stream].tolist(),
                 )
-                for camera, lane in roster.lanes.items()
+                for camera, stream in slots.streams.items()
             ]
-            rows = self._engine.capacity.detections
-            sizes, names = (rows, roster.max_streams), self._names.listed()
-            return Snapshot(self._tracker, streams, self._default_fps, *sizes, names)
+            sizes = engine.first_capacity.detections, slots.max_streams
+            return Snapshot(
+                self._tracker, streams, self._default_fps, *sizes, engine.names.listed()
+            )
 
     def __setstate__(self, saved: Snapshot, devices: Sequence[jax.Device] | None = None) -> None:
         tracker, streams, fps, rows, max_streams, class_names = saved
         StreamBatch.__init__(self, tracker, max_streams or 1, fps, capacity=rows, devices=devices)
-        self._names = ClassNames(class_names)
-        for stream in streams:
-            self.join(stream.camera, stream.fps, stream.frame_size)
-            self._roster.clocks[self._roster.lane(stream.camera)] = stream.clock
-            self._engine.origins.set(self._roster.lane(stream.camera), stream.origin)
-        self._engine.restore({self._roster.lane(one.camera): one.state for one in streams})
+        self._engine.names = ClassNames(class_names)
+        for one in streams:
+            self.join(one.camera, one.fps, one.frame_size)
+            self._slots.set_clock(self._slots.stream(one.camera), one.clock)
+            self._engine.store.origins.set(self._slots.stream(one.camera), one.origin)
+        self._engine.set_states({self._slots.stream(one.camera): one.state for one in streams})
 
-    def _tell(self, errors: Mapping[Any, InputError]) -> None:
-        """Each camera's first refused frame is logged, so that none fails unseen."""
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Holds the lock. If the block raises, undoes its growth, new class names and joins."""
+        with self._lock:
+            engine, joined = self._engine, len(self._slots.streams)
+            before = engine.store, engine.names.names
+            try:
+                yield
+            except BaseException:
+                engine.store, engine.names.names = before
+                for camera in self.cameras[joined:]:
+                    self.leave(camera)
+                raise
+
+    def _advance(self, by_camera: Mapping[Any, Any], is_prediction: bool) -> dict[Hashable, Result]:
+        """Tracks or predicts one frame of each of these cameras."""
+
+        def refuse(stream: int, error: Exception) -> None:
+            errors[cameras[stream]] = InputError(f"camera {cameras[stream]!r}: {error}")
+
+        def attempt() -> tuple[tuple, list[Fault]]:
+            engine.names.names = names  # without those of frames that have been refused since
+            wanted = {s: by_camera[camera] for s, camera in cameras.items() if camera not in errors}
+            entries = self._write(wanted, refuse)
+            if errors and not entries:
+                raise next(iter(errors.values()))
+            engine.run(steps.predict_frame if is_prediction else None)
+            buffers = engine.store.buffers.streams
+            summaries = {stream: buffers[stream].summary() for stream in entries}
+            faulty = ((stream, one) for stream, one in summaries.items() if one.faults)
+            faults = [Fault(stream, one, *entries[stream][0][:2]) for stream, one in faulty]
+            return (entries, summaries, buffers), faults
+
+        with self._all_or_nothing():
+            engine, slots, names = self._engine, self._slots, self._engine.names.names
+            cameras = {slots.stream(camera): camera for camera in by_camera}
+            errors: dict[Hashable, InputError] = {}
+            entries, summaries, buffers = engine.track(attempt, refuse=refuse)
+            no_boxes, most, alive = np.empty((0, engine.shape.columns), np.float32), 0, 0
+            found = {c: Result(NO_IDS, no_boxes, NO_IDS, 0, error=e) for c, e in errors.items()}
+            if entries:
+                engine.store.commit()
+            for stream, (frame, clock, dt) in entries.items():
+                camera, summary = cameras[stream], summaries[stream]
+                slots.set_clock(stream, clock)
+                if frame.frame_size:
+                    slots.frame_sizes[stream] = frame.frame_size
+                if is_prediction:
+                    found[camera] = buffers[stream].prediction()
+                    continue
+                found[camera] = buffers[stream].result(summary, summary.rows)
+                self._watches[camera].note(summary, dt)
+                most, alive = max(most, summary.rows), max(alive, summary.alive)
+            if not is_prediction:
+                engine.adapt(most, alive)
+            self._log_first(errors)
+            return {c: engine.for_caller(stream, found[c]) for stream, c in cameras.items()}
+
+    def _write(self, by_stream: Mapping[int, Any], refuse: Any) -> dict[int, tuple]:
+        """Writes the frames that are well formed, and gives each one's arrays, clock and step."""
+        engine, slots, entries, size = self._engine, self._slots, {}, 0
+        columns, rates = engine.shape.columns, slots.fps.tolist()
+        for stream, given in by_stream.items():
+            names = engine.names.names
+            try:
+                is_plain = isinstance(given, tuple) or not is_foreign(given)
+                frame = Frame(*given) if is_plain else foreign_frame(given)
+                frame = as_arrays(frame, columns, engine.names)
+                clock, dt = tick(slots.clock(stream), frame.timestamp, rates[stream])
+                own_size = 0 if frame.embeddings is None else frame.embeddings.shape[1]
+                if own_size and size not in (0, own_size):
+                    raise InputError(f"embeddings have size {own_size}; the others' have {size}")
+                engine.reserve(len(frame.scores), own_size)
+                entries[stream], size = (frame, clock, dt), size or own_size
+            except (TypeError, ValueError) as error:  # ours, or for None or a ragged list
+                engine.names.names = names
+                refuse(stream, error)
+        engine.store.buffers.inputs.length[:] = 0
+        for stream, (frame, _, dt) in entries.items():
+            engine.write(stream, frame, dt, frame.frame_size or slots.frame_sizes[stream].tolist())
+        return entries
+
+    def _log_first(self, errors: Mapping[Any, InputError]) -> None:
+        """Logs each camera's first refused frame, so that none fails unseen."""
         for camera in errors.keys() - self._refused:
             self._refused.add(camera)
             logger.warning("%s; its frame was passed over", errors[camera])

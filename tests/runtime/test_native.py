@@ -4,6 +4,7 @@ import copy
 import gc
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,16 +14,18 @@ import pytest
 import cuetrack_jax as ct
 from cuetrack_jax.core import rowwise
 from cuetrack_jax.core.barriers import natively
-from cuetrack_jax.runtime import compiler, engine, programs
-from cuetrack_jax.runtime.devices import own_cpu, sharding_of
+from cuetrack_jax.runtime import engine, programs
+from cuetrack_jax.runtime.devices import mesh_of, sharding_of
+from cuetrack_jax.runtime.xla import compiler
 from tests.scenes import BOX, frames_of, live_ids, padded, scan, scene_table, unpadded_ids
 
 TRACKER = ct.generalist()
 
 
 def compiled_text(function, *arrays):
-    arrays = jax.device_put(arrays, sharding_of(own_cpu()))
-    compiled = compiler.compile_streams(function, own_cpu(), *arrays)
+    mesh = mesh_of(jax.local_devices(backend="cpu")[:1])
+    arrays = jax.device_put(arrays, sharding_of(mesh))
+    compiled = compiler.compile_native(partial(programs._in_turn, function), mesh, *arrays)
     return compiled.as_text(), jax.device_get(compiled(*arrays))
 
 
@@ -30,7 +33,8 @@ def test_the_default_step_is_one_native_function_with_three_reducers():
     live = ct.LiveTracker(TRACKER)
     live.update([BOX], [0.9])
     store = live._engine.store
-    text, _ = compiled_text(live._engine.program.for_one_stream, store.packed(), store.port.vectors)
+    vectors = store.buffers.vectors, live._engine._settings, store.states()
+    text, _ = compiled_text(store.program.for_one_stream, *vectors)
     assert 'xla_cpu_small_call="true"' in text.split("\nENTRY ")[1]
     assert len(set(re.findall(r" reduce\(.*?to_apply=([^,\s]+)", text))) == 3
 
@@ -149,16 +153,10 @@ def test_an_interruption_while_growing_loses_no_track(monkeypatch):
 
     live = ct.LiveTracker(TRACKER)
     live.update([BOX + 300, BOX], [0.9, 0.9])
-    monkeypatch.setattr(engine, "store_for", interrupt)
+    monkeypatch.setattr(engine.Store, "set_states", interrupt)
     with pytest.raises(KeyboardInterrupt):
         live.update(np.tile(BOX, (40, 1)), np.ones(40))
     assert live.update([BOX], [0.9]).ids.tolist() == [2]
-
-
-def test_a_program_that_does_not_write_is_noticed(monkeypatch):
-    monkeypatch.setattr(programs, "compiled", lambda program: lambda arguments: None)
-    with pytest.raises(RuntimeError, match="program failed"):
-        ct.LiveTracker(TRACKER).update([BOX], [0.9])
 
 
 def test_the_heap_is_hidden_only_while_compiling_ahead(monkeypatch):

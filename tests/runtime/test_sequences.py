@@ -1,12 +1,13 @@
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.io.mot_arrays import from_mot, to_mot
 from cuetrack_jax.recording import guess_seen_frames
-from cuetrack_jax.runtime import compiler, programs
+from cuetrack_jax.runtime import devices, programs
 from tests import mot
 from tests.scenes import BOX, frames_of, live_ids, scene_table
 
@@ -49,9 +50,10 @@ def test_batches_equal_separate_runs(side_by_side, monkeypatch):
         for table, fps, warp in zip(tables, rates, warps, strict=True)
     ]
     if side_by_side:  # an accelerator's way, on the CPU
-        monkeypatch.setattr(compiler, "runs_streams_in_turn", lambda mesh: False)
+        monkeypatch.setattr(devices.Place, "is_accelerator", True)
         monkeypatch.setattr(programs, "_compiled", {})
-    together = ct.track_sequences(TRACKER, tables, rates, warps=warps)
+    chosen = jax.local_devices()[:1] if side_by_side else None
+    together = ct.track_sequences(TRACKER, tables, rates, warps=warps, devices=chosen)
     for rows, expected in zip(together, alone, strict=True):
         np.testing.assert_allclose(rows, expected, atol=1e-2)
 

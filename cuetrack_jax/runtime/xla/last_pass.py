@@ -17,7 +17,8 @@ from jaxlib.xla_client import hlo
 # caches of compiled programs notice.
 BODY_MARK = "cuetrack_body_1"
 WRITTEN_MARK = "cuetrack_written"  # a mock custom call on what is to replace an argument
-_NATIVE_MARK = "xla_cpu_small_call"  # XLA's own for small loops: emit this call as one function
+NATIVE_MARK = "xla_cpu_small_call"  # XLA's own for small loops: emit this call as one function
+SCHEDULED_MARK = "cuetrack_scheduled"  # in its place, on a body that cannot be one function
 
 _NAME = r"[\w.-]+"
 _COMPUTATION = re.compile(rf"^(?:ENTRY )?({_NAME}) \{{\n(.*?)^\}}\n", re.DOTALL | re.MULTILINE)
@@ -40,7 +41,7 @@ _INLINE_OPERATIONS = frozenset(
 
 @contextlib.contextmanager
 def last_pass() -> Iterator[None]:
-    """Only for as long as we compile, since XLA hands a pass every program of the process."""
+    """Registers the pass only while we compile, since XLA shows it all programs of the process."""
     name = f"cuetrack_{threading.get_ident()}"
     xla.register_hlo_module_transformation(_rewrite, name=name, platforms="cpu")
     try:
@@ -62,7 +63,7 @@ def _rewrite(serialised: bytes) -> bytes | None:
 
 
 def _write_in_place(text: str) -> str:
-    """XLA has copied the argument so as not to change it; the copy and the mark go."""
+    """Removes the copy that XLA makes of the marked argument, so that the argument changes."""
     inner, entry = text.split("\nENTRY ")
     if not (mark := re.search(rf".* custom-call\(({_NAME})\).*{WRITTEN_MARK}.*\n", entry)):
         return text
@@ -76,7 +77,7 @@ def _write_in_place(text: str) -> str:
 
 
 def _share_reducers(text: str) -> str:
-    """Each reduction has an `add` or a `max` of its own, which costs every call three buffers."""
+    """Lets equal reductions share one `add` or `max`, since each costs a call three buffers."""
     reducers = {name for _, name in _REDUCER.findall(text)}
     by_form: dict[str, str] = {}
     shared: dict[str, str] = {}
@@ -97,7 +98,7 @@ def _without_names(body: str) -> str:
 
 
 def _compute_constants(text: str) -> str:
-    """A constant costs every call a buffer, unless it stands inside a fusion."""
+    """Moves each constant into a fusion, since elsewhere it costs every call a buffer."""
     run_inside = set(re.findall(rf"calls=({_NAME})", text))
     run_inside |= set(re.findall(rf"^(?!.* call\().*to_apply=({_NAME})", text, re.MULTILINE))
 
@@ -125,16 +126,16 @@ def _mark_native(text: str) -> str:
     def marked(computation: re.Match) -> str:
         lines, name = computation[0], computation[1]
         if can_inline(lines):
-            return lines.replace(BODY_MARK, _NATIVE_MARK)
+            return lines.replace(BODY_MARK, NATIVE_MARK)
         scheduled.add(name)
         for own, shape, start, parts in _LOOP.findall(lines):
             if can_inline(parts):
-                call = f'to_apply={own}.alone, frontend_attributes={{{_NATIVE_MARK}="true"}}'
+                call = f'to_apply={own}.alone, frontend_attributes={{{NATIVE_MARK}="true"}}'
                 lines = lines.replace(f"while({start}), {parts}", f"call({start}), {call}")
                 lines = (
                     f"{own}.alone {{\n  {own}.start = {shape} parameter(0)\n"
                     f"  ROOT {own}.end = {shape} while({own}.start), {parts}\n}}\n{lines}"
                 )
-        return lines.replace(BODY_MARK, "cuetrack_scheduled")
+        return lines.replace(BODY_MARK, SCHEDULED_MARK)
 
     return _COMPUTATION.sub(marked, text)
