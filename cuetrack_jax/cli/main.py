@@ -21,6 +21,7 @@ _COMMANDS = {
     "ablate": ("ablate", "score the variants that the Cue-Tracker paper compares"),
     "train rgtrack": ("train_rgtrack", "train RGTrack's network"),
     "train reid": ("train_reid", "train the appearance network"),
+    "train refiner": ("train_refiner", "train hindsight's networks on generated scenes"),
 }
 
 

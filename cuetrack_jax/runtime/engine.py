@@ -159,8 +159,8 @@ class Engine:
     def set_states(self, states: Mapping[int, State | None]) -> None:
         """Replaces these streams' states, making room for them. None empties one."""
         check_process(self.lock)
-        for state in filter(None, states.values()):
-            self.reserve(0, state.embeddings.shape[1], len(state.ids))
+        for one in filter(None, states.values()):
+            self.reserve(0, one.embeddings.shape[1], len(one.ids))
         vectors, (slots, _, embedding, _) = self.store.states(), self.store.capacity
         for stream, state in states.items():
             if state is None:
@@ -210,7 +210,7 @@ class Engine:
         small = self.first_capacity.holding(self._most_tracks, self._most_detections)
         self._lull_calls = self._most_detections = self._most_tracks = 0
         if 2 * small.tracks < old.tracks:  # streams that had no frame must fit too
-            small = small.holding((self._all_states().status != FREE).sum(axis=1).max(), 0)
+            small = small.holding(int((self._all_states().status != FREE).sum(axis=1).max()), 0)
         if 2 * small.tracks < old.tracks:
             needed = self._programs_for(small := small._replace(embedding=old.embedding))
             if all(map(programs.is_compiled, needed)):
@@ -286,7 +286,7 @@ def _compacted(states: State, room: State) -> State:
     kept = np.argsort(states.status == FREE, axis=1, kind="stable")[:, :slots]
 
     def moved(held: np.ndarray, smaller: np.ndarray) -> np.ndarray:
-        for axis in np.flatnonzero(np.greater(held.shape, smaller.shape)):
+        for axis in np.flatnonzero(np.greater(held.shape, smaller.shape)).tolist():
             others = [other for other in range(1, held.ndim) if other != axis]
             held = np.take_along_axis(held, np.expand_dims(kept, others), axis)
         return held

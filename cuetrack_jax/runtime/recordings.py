@@ -78,7 +78,8 @@ def map_runs(
     # Longest first, so that the threads finish together.
     order = sorted(range(len(runs)), key=lambda index: -len(runs[index].recording.detections))
     groups = list(_groups(runs, order, prepared, place)) if place.devices else [[i] for i in order]
-    turn, device_turn, results = threading.Lock(), threading.Lock(), {}
+    turn, device_turn = threading.Lock(), threading.Lock()
+    results: dict[int, Value] = {}
     with ThreadPoolExecutor(cores()) as threads:
         for group, values in zip(groups, threads.map(run_group, groups), strict=True):
             results.update(zip(group, values, strict=True))
