@@ -51,6 +51,7 @@ class _SomeClasses(Detector):
     def __init__(self, detector: Detector, classes: Sequence[str]) -> None:
         self._detector, self.class_names = detector, detector.class_names
         self._wanted, self.oriented = class_indices(classes, self.class_names), detector.oriented
+        self.input_size, self.device = detector.input_size, detector.device
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
         return [one.select(np.isin(one.classes, self._wanted)) for one in self._detector(frames)]
@@ -70,12 +71,15 @@ def _load_weights(
         from cuetrack_jax.detectors.rgtrack import load_rgtrack_detector
 
         return load_rgtrack_detector(path, classes=classes, input_size=input_size)
-    from cuetrack_jax.models.yolox.onnx_convolutions import is_yolox_export
+    from cuetrack_jax.models.yolox.export import is_yolox_export
 
     if is_checkpoint(path) or is_yolox_export(path):
+        from cuetrack_jax.detectors.releases import is_yolox_release
         from cuetrack_jax.detectors.yolox import load_yolox_detector
 
-        return load_yolox_detector(path, classes=classes, input_size=input_size)
+        return load_yolox_detector(
+            path, classes=classes, input_size=input_size, is_release=is_yolox_release(path)
+        )
     from cuetrack_jax.detectors.onnx.detector import load_onnx_detector
 
     return load_onnx_detector(path, classes=classes, input_size=input_size)

@@ -22,6 +22,13 @@ class FrameDetections(NamedTuple):
         embeddings = None if self.embeddings is None else self.embeddings[rows]
         return FrameDetections(self.boxes[rows], self.scores[rows], self.classes[rows], embeddings)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["FrameDetections"]) -> "FrameDetections":
+        """The rows of one or more results of one detector."""
+        parts = [part for part in parts if len(part.scores)] or parts[:1]
+        columns = (column for column in zip(*parts, strict=True) if column[0] is not None)
+        return cls(*map(np.concatenate, columns))
+
 
 class Detector(abc.ABC):
     # A user's function may tell its classes only as it meets them, so read this after each call.
@@ -30,6 +37,7 @@ class Detector(abc.ABC):
     oriented = False  # whether its rows are those of `ct.OrientedBoxes`
     # The height and width that frames are scaled to fit. None for a user's own detector.
     input_size: tuple[int, int] | None = None
+    device: str | None = None  # where its network runs, in words; None for a user's own detector
 
     @abc.abstractmethod
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:

@@ -1,5 +1,8 @@
 """The detectors that have a short name. Each is pinned, by its checksum or by its commit."""
 
+import hashlib
+from pathlib import Path
+
 from cuetrack_jax.models.downloads import Release
 
 _YOLOX = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
@@ -19,3 +22,9 @@ RELEASES: dict[str, Release | str] = {
     },
     "dfine-nano": "hf://onnx-community/dfine_n_coco-ONNX@380d2839c327efaf65dd0fe0c2c10ab7fadd5473",
 }
+
+
+def is_yolox_release(path: Path) -> bool:
+    """Whether the file is one of the pinned ones, under whatever name."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() in _YOLOX_SHA256.values()

@@ -1,29 +1,27 @@
-"""YOLOX as a `Detector`: letterbox, network, decoding and suppression, all compiled."""
+"""YOLOX as a `Detector`."""
 
 import dataclasses
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
+import cv2
 import numpy as np
-from jaxtyping import Array, Float
+from scipy.special import expit, logit
 
-from cuetrack_jax.detectors.batching import run_in_batches
+from cuetrack_jax.detectors.batching import ACCELERATOR_BATCH_SIZES, CPU_BATCH_SIZES, run_in_batches
+from cuetrack_jax.detectors.canvas import Canvas, Size, float_planes
 from cuetrack_jax.detectors.coco import guessed_names
-from cuetrack_jax.detectors.letterbox import Size, fitted_size, frame_scale, letterbox, padded_size
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
-from cuetrack_jax.detectors.selection import DENSE_OVERLAP, select_boxes, without_padding
-from cuetrack_jax.models.imagenet import standardise
-from cuetrack_jax.models.inference import compile_with_weights
-from cuetrack_jax.models.yolox.network import Yolox, decode
-from cuetrack_jax.models.yolox.weights import load_yolox
+from cuetrack_jax.detectors.selection import DENSE_OVERLAP, select_boxes
+from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
+from cuetrack_jax.models.yolox.runners import STRIDES, YoloxRunner, open_yolox
 
 _NORMALISED_STEM_GAIN = 0.75
-_CLOSE_UP_SIDE = 256  # pixels of the network's input; a box is large from this square's area up
-
-_letterbox = jax.jit(letterbox, static_argnames="size")
+_WIDE_STEM = 48  # channels of YOLOX-m's first convolution
+_FAINT = 0.01  # the least objectness of a candidate
+# A box's side is the square root of its area, in pixels of the network's input.
+_CLOSE_UP_SIDE = 256
+_HINT_SIDE = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,95 +36,129 @@ class YoloxProfile:
     close_ups: bool = False  # whether a second pass at half the size looks for large objects
 
     @classmethod
-    def suiting(cls, model: Yolox, file_name: str) -> "YoloxProfile":
-        normalised = _takes_normalised_pixels(model)
-        if normalised and model.classes == 1:  # ByteTrack's
-            size = (800, 1440) if model.size in ("m", "l", "x") else (608, 1088)
+    def suiting(cls, network: YoloxRunner, file_name: str) -> "YoloxProfile":
+        normalised = _takes_normalised_pixels(network.stem_kernel)
+        if normalised and network.classes == 1:  # ByteTrack's
+            size = (800, 1440) if len(network.stem_kernel) >= _WIDE_STEM else (608, 1088)
             size = (896, 1600) if "mot20" in file_name.lower() else size
             return cls(("person",), size, normalised, max_overlap=0.7)
-        names = guessed_names(model.classes)
+        return cls.usual(network.classes, normalised)
+
+    @classmethod
+    def usual(cls, classes: int, normalised: bool = False) -> "YoloxProfile":
         # Objects in video are smaller than in photographs, hence more than the makers' 416 or 640.
+        names = guessed_names(classes)
         return cls(names, (832, 832), normalised, DENSE_OVERLAP, voting=True, close_ups=True)
 
 
-def _takes_normalised_pixels(model: Yolox) -> bool:
+def _takes_normalised_pixels(stem_kernel: np.ndarray) -> bool:
     """No file records its preprocessing, but the first batch norm has measured it.
 
     Folded in, it leaves filters of length near 0.1 for pixels in 0..255, and 57 times that for
     normalised ones.
     """
-    kernel = np.asarray(model.backbone.stem.conv.kernel[...])
-    return bool(np.sqrt(np.square(kernel).sum() / kernel.shape[-1]) > _NORMALISED_STEM_GAIN)
+    length = np.linalg.norm(stem_kernel.astype(np.float32)) / np.sqrt(len(stem_kernel))
+    return bool(length > _NORMALISED_STEM_GAIN)
 
 
 class YoloxDetector(Detector):
     """Finds the `classes` named, or all of them."""
 
-    def __init__(self, model: Yolox, profile: YoloxProfile, classes: Sequence[str] = ()) -> None:
-        self.profile, self.class_names = profile, profile.class_names
-        wanted = np.isin(np.arange(model.classes), class_indices(classes, self.class_names))
-        self._find = compile_with_weights(
-            model, lambda net, images: detect(net, jnp.concatenate(images), profile, wanted)
-        )
+    def __init__(
+        self, network: YoloxRunner, profile: YoloxProfile, classes: Sequence[str] = ()
+    ) -> None:
+        self._network, self.profile, self.class_names = network, profile, profile.class_names
+        self.input_size: Size = profile.input_size
+        self.device = network.device
+        self._wanted = np.isin(np.arange(network.classes), class_indices(classes, self.class_names))
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
-        sizes = [fitted_size(frame.shape[:2], self.profile.input_size) for frame in frames]
+        profile = self.profile
+        canvases = [Canvas.cornered(frame.shape[:2], self.input_size) for frame in frames]
+        images = [canvas.paint(frame) for canvas, frame in zip(canvases, frames, strict=True)]
+        candidates = self._candidates(images)
+        if profile.close_ups:
+            candidates = self._with_close_ups(images, candidates)
+        results = []
+        for own, canvas, frame in zip(candidates, canvases, frames, strict=True):
+            wanted = own.select(self._wanted[own.classes])
+            found = select_boxes(wanted, max_overlap=profile.max_overlap, voting=profile.voting)
+            results.append(found._replace(boxes=canvas.to_frame(found.boxes, frame.shape[:2])))
+        return results
 
-        def run(batch: list[int]) -> np.ndarray:
-            return np.asarray(self._find([_letterbox(frames[i][None], sizes[i]) for i in batch]))
+    def _candidates(self, images: Sequence[np.ndarray]) -> list[FrameDetections]:
+        def run(batch: list[int]) -> Iterator[FrameDetections]:
+            planes = [self._planes(images[index]) for index in batch]
+            maps = self._network.run(planes[0][None] if len(batch) == 1 else np.stack(planes))
+            return map(decode, zip(*maps, strict=True))
 
-        selected = run_in_batches([padded_size(size) for size in sizes], run)
-        return list(map(_in_frame_pixels, selected, frames, sizes))
+        sizes = CPU_BATCH_SIZES if self._network.on_cpu else ACCELERATOR_BATCH_SIZES
+        return run_in_batches([image.shape for image in images], run, sizes)
 
+    def _planes(self, image: np.ndarray) -> np.ndarray:
+        if self.profile.normalised:
+            return float_planes(image, PIXEL_MEAN, PIXEL_STD)
+        return float_planes(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
-def detect(
-    model: Yolox, images: Float[Array, "B H W 3"], profile: YoloxProfile, wanted: np.ndarray
-) -> Float[Array, "B MAX_BOXES 6"]:
-    """Letterboxed RGB in 0..255 to rows of x1, y1, x2, y2, score, class. Padding scores 0.
+    def _with_close_ups(
+        self, images: Sequence[np.ndarray], candidates: Sequence[FrameDetections]
+    ) -> list[FrameDetections]:
+        """Adds the large candidates of a second pass at half the size.
 
-    `wanted` is a mask over the classes.
-    """
+        The network is unsure of anything larger than it met in training, such as a person who fills
+        a web camera's picture. Small boxes are left to the full size, which places them better.
+        """
+        again = [index for index, own in enumerate(candidates) if self._hints_at_close_up(own)]
+        halves = []
+        for index in again:
+            height, width = images[index].shape[:2]
+            half = Canvas.cornered((height, width), (height // 2, width // 2))
+            halves.append(half.paint(images[index]))
+        results = list(candidates)
+        for index, found in zip(again, self._candidates(halves), strict=True):
+            found = found._replace(boxes=2 * found.boxes)
+            large = found.select(_sides(found.boxes) > _CLOSE_UP_SIDE)
+            results[index] = FrameDetections.concatenate([results[index], large])
+        return results
 
-    boxes, scores, classes = _candidates(model, images, profile.normalised)
-    if profile.close_ups:
-        parts = zip((boxes, scores, classes), _close_ups(model, images, profile), strict=True)
-        boxes, scores, classes = (jnp.concatenate(pair, axis=1) for pair in parts)
-    scores *= jnp.asarray(wanted)[classes]
-    select = partial(select_boxes, max_overlap=profile.max_overlap, voting=profile.voting)
-    return jax.vmap(select)(boxes, scores, classes)
-
-
-def _candidates(model: Yolox, images: Array, normalised: bool) -> tuple[Array, Array, Array]:
-    """Each anchor point's box [B, A, 4], best score [B, A] and best class [B, A]."""
-    pixels = standardise(images) if normalised else images[..., ::-1]
-    size = (images.shape[1], images.shape[2])
-    boxes, class_scores = jax.vmap(lambda outputs: decode(outputs, size))(model(pixels))
-    return boxes, class_scores.max(axis=-1), class_scores.argmax(axis=-1)
-
-
-def _close_ups(model: Yolox, images: Array, profile: YoloxProfile) -> tuple[Array, Array, Array]:
-    """The large candidates of a second look at half the size.
-
-    The network is unsure of anything larger than it met in training, such as a person who fills
-    a web camera's picture. Small boxes are left to the full size, which places them better.
-    """
-    half = letterbox(images, (images.shape[1] // 2, images.shape[2] // 2))
-    boxes, scores, classes = _candidates(model, half, profile.normalised)
-    boxes *= 2
-    large = (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) > _CLOSE_UP_SIDE**2
-    return boxes, jnp.where(large, scores, 0), classes
+    def _hints_at_close_up(self, candidates: FrameDetections) -> bool:
+        return bool((_sides(candidates.boxes) > _HINT_SIDE).any())
 
 
-def _in_frame_pixels(rows: np.ndarray, frame: np.ndarray, fitted: Size) -> FrameDetections:
-    found = without_padding(rows)
-    return found._replace(boxes=found.boxes * frame_scale(frame.shape[:2], fitted))
+def decode(maps: Sequence[np.ndarray]) -> FrameDetections:
+    """One image's nine maps [channels, h, w] to its candidates, in the network's pixels."""
+    levels = []
+    for level, stride in enumerate(STRIDES):
+        box, objectness, classes = maps[3 * level : 3 * level + 3]
+        rows, columns = np.nonzero(objectness[0] >= logit(_FAINT))
+        box, objectness, classes = (
+            one[:, rows, columns].T.astype(np.float32) for one in (box, objectness, classes)
+        )
+        centres = (box[:, :2] + np.stack([columns, rows], axis=1, dtype=np.float32)) * stride
+        halves = np.exp(box[:, 2:]) * stride / 2
+        boxes = np.hstack([centres - halves, centres + halves])
+        scores = expit(objectness[:, 0]) * expit(classes.max(axis=1))
+        levels.append(FrameDetections(boxes, scores, classes.argmax(axis=1)))
+    return FrameDetections.concatenate(levels)
+
+
+def _sides(boxes: np.ndarray) -> np.ndarray:
+    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
 
 
 def load_yolox_detector(
-    path: Path, *, classes: Sequence[str] = (), input_size: Size | None = None
+    path: Path,
+    *,
+    classes: Sequence[str] = (),
+    input_size: Size | None = None,
+    is_release: bool = False,
 ) -> YoloxDetector:
-    model = load_yolox(path)
-    profile = YoloxProfile.suiting(model, path.name)
+    """`is_release` tells that the file is one of the makers' own, which all take raw BGR."""
+    network = open_yolox(path)
+    if is_release:
+        profile = YoloxProfile.usual(network.classes)
+    else:
+        profile = YoloxProfile.suiting(network, path.name)
     if input_size:
         profile = dataclasses.replace(profile, input_size=input_size, close_ups=False)
-    return YoloxDetector(model, profile, classes)
+    return YoloxDetector(network, profile, classes)

@@ -97,15 +97,16 @@ class _FramePixels(Pixels):
         values = np.ndarray(shape, np.uint8, memoryview(stored), strides=strides)
         small = shrink(values, *((height, width) if self._turned else (width, height)))
         is_full = frame.color_range == ColorRange.JPEG or frame.format.name.startswith("yuvj")
-        return self._upright(small if plane or is_full else _to_full_range(small))
+        return self._upright(small if is_full else _to_full_range(small, plane))
 
     def _upright(self, stored: np.ndarray) -> np.ndarray:
         turned = stored.swapaxes(0, 1) if self._turned else stored
         return np.ascontiguousarray(turned[self._flips])
 
 
-def _to_full_range(luma: np.ndarray) -> np.ndarray:
-    """Video's black is 16 and its white 235."""
+def _to_full_range(values: np.ndarray, plane: int) -> np.ndarray:
+    """Video's brightness runs from 16 to 235, and its colour from 16 to 240."""
     import cv2
 
-    return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
+    gain = 255 / (224 if plane else 219)
+    return cv2.addWeighted(values, gain, values, 0, -16 * gain)

@@ -25,3 +25,9 @@ def compile_with_weights(
         return function(nnx.merge(graph, jax.tree.unflatten(structure, weights)), inputs)
 
     return partial(jax.jit(run, compiler_options=COMPILER_OPTIONS), weights)
+
+
+def jax_device() -> str:
+    """Where a compiled network runs, in words."""
+    device = jax.local_devices()[0]
+    return f"{'CPU' if device.platform == 'cpu' else device.device_kind} (JAX)"

@@ -43,29 +43,3 @@ def non_maximum_suppression(
     start = (jnp.where(usable, scores, -jnp.inf), jnp.zeros(max_boxes, int), jnp.zeros((), int))
     _, kept, count = jax.lax.while_loop(any_left, keep_best, start)
     return kept, jnp.arange(max_boxes) < count
-
-
-def vote(
-    kept: Float[Array, "K C"],
-    real: Bool[Array, " K"],
-    boxes: Float[Array, "N C"],
-    weights: Float[Array, " N"],
-    *,
-    overlap: Overlap,
-    min_overlap: float,
-) -> Float[Array, "K C"]:
-    """Box voting: each kept box becomes the weighted mean of the `boxes` that overlap it.
-
-    Which of several near-equal boxes scores best changes from frame to frame; their mean is
-    steadier. The real boxes come first in `kept`, and are among `boxes` with a weight above 0.
-    """
-    finite = jnp.isfinite(boxes).all(axis=-1)
-    boxes, weights = jnp.where(finite[:, None], boxes, 0), jnp.where(finite, weights, 0)
-
-    def average(index: Array, result: Array) -> Array:
-        shares = jnp.where(overlap(kept[index][None], boxes)[0] >= min_overlap, weights, 0)
-        total = shares.sum()  # 0 for a box without area, which overlaps not even itself
-        mean = (shares[None] * boxes.T).sum(axis=1) / total
-        return result.at[index].set(jnp.where(total > 0, mean, kept[index]))
-
-    return jax.lax.fori_loop(0, real.sum(), average, kept)

@@ -1,5 +1,6 @@
 """An ONNX file that takes images, run by ONNX Runtime."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,32 +9,34 @@ import numpy as np
 import onnxruntime
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.runtime.devices import cores
 
+logger = logging.getLogger(__name__)
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # In order of preference. Only ONNX Runtime's GPU builds have the first ones.
-_PROVIDERS = (
-    "CUDAExecutionProvider",
-    "MIGraphXExecutionProvider",
-    "ROCMExecutionProvider",
-    "DmlExecutionProvider",
-    "CPUExecutionProvider",
-)
+_DEVICES = {
+    _CUDA: "CUDA",
+    "MIGraphXExecutionProvider": "MIGraphX",
+    "ROCMExecutionProvider": "ROCm",
+    "DmlExecutionProvider": "DirectML",
+    _CPU: "CPU",
+}
 _FATAL_ONLY = 4  # Errors are raised, and need not be printed as well.
+_MOST_THREADS = 16
 
 Shape = tuple[int | None, ...]  # None where the file leaves a length open
 
 
 class OnnxModel:
-    def __init__(self, path: Path) -> None:
+    """The model in a file, or a serialised `graph` that was made from that file."""
+
+    def __init__(self, path: Path, graph: bytes | None = None) -> None:
         self.path = path
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
-        # Idle threads would spin on the cores that decoding and the tracker need next.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, providers)
-        except Exception as error:  # Its errors share no base class.
-            raise InputError(f"{path}: cannot be loaded as ONNX: {_one_line(error)}") from error
+        self._session = _open_session(path, graph)
+        provider = self._session.get_providers()[0]
+        self.on_cpu = provider == _CPU
+        self.device = f"{_DEVICES[provider]} (ONNX Runtime)"  # where it really runs
         inputs = self._session.get_inputs()
         self.inputs = {value.name: _shape(value) for value in inputs}
         self.outputs = {value.name: _shape(value) for value in self._session.get_outputs()}
@@ -56,6 +59,27 @@ class OnnxModel:
             return text.replace("None", "?")
 
         return f"it takes {listed(self.inputs)} and gives {listed(self.outputs)}"
+
+
+def _open_session(path: Path, graph: bytes | None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    # Left to itself, it starts a thread on each of the machine's cores, allowed to us or not.
+    options.intra_op_num_threads = min(cores(), _MOST_THREADS)
+    # Idle threads would spin on the cores that decoding and the tracker need next.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = [name for name in _DEVICES if name in onnxruntime.get_available_providers()]
+    if _CUDA in providers:
+        onnxruntime.preload_dlls()  # CUDA and cuDNN from pip lie where the loader does not look.
+    try:
+        session = onnxruntime.InferenceSession(graph or path, options, providers)
+    except Exception as error:  # Its errors share no base class.
+        raise InputError(f"{path}: cannot be loaded as ONNX: {_one_line(error)}") from error
+    session.disable_fallback()  # or a later failure would move it to the CPU
+    if session.get_providers()[0] == _CPU != providers[0]:
+        message = "%s: ONNX Runtime cannot start %s; check its driver and its libraries' versions"
+        logger.warning(message, path, _DEVICES[providers[0]])
+    return session
 
 
 def _shape(value: Any) -> Shape:

@@ -6,9 +6,8 @@ import pytest
 from flax import nnx
 
 import cuetrack_jax as ct
-from cuetrack_jax.detectors.letterbox import fitted_size, letterbox
 from cuetrack_jax.models import layers
-from cuetrack_jax.models.nms import non_maximum_suppression, vote
+from cuetrack_jax.models.nms import non_maximum_suppression
 
 
 @pytest.mark.parametrize(("channels", "stride"), [(8, 1), (8, 2), (32, 2)])
@@ -55,17 +54,6 @@ def test_folding_keeps_the_output_of_a_block_that_has_seen_data():
     np.testing.assert_allclose(run(block), before, atol=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(270, 480), (37, 21)])
-def test_letterbox_equals_opencv_with_grey_padding(shape):
-    image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
-    height, width = size = fitted_size(shape, (96, 96))
-    boxed = np.array(jax.jit(letterbox, static_argnums=1)(image[None], size))[0]
-    assert max(size) == 96 and sorted(boxed.shape[:2]) == [64, 96]
-    np.testing.assert_allclose(boxed[:height, :width], cv2.resize(image, (width, height)), atol=1)
-    boxed[:height, :width] = 114
-    assert (boxed == 114).all()
-
-
 def test_suppression_equals_opencv_on_random_boxes():
     settings = {"overlap": ct.iou, "max_overlap": 0.45, "min_score": 0.2, "max_boxes": 200}
     suppress = jax.jit(lambda *arrays: non_maximum_suppression(*arrays, **settings))
@@ -76,10 +64,3 @@ def test_suppression_equals_opencv_on_random_boxes():
         expected = cv2.dnn.NMSBoxesBatched(np.hstack([corner, size]), scores, classes, 0.2, 0.45)
         kept, real = map(np.asarray, suppress(np.hstack([corner, corner + size]), scores, classes))
         assert kept[real].tolist() == list(expected)
-
-
-def test_voting_averages_only_the_finite_boxes_that_overlap():
-    boxes = jnp.array([[0, 0, 10, 10], [1, 0, 11, 10], [50, 0, 60, 10], [0, 0, np.inf, 10]])
-    weights, real = jnp.array([0.9, 0.3, 0.8, 0.5]), jnp.array([True])
-    voted = vote(boxes[:1], real, boxes, weights, overlap=ct.iou, min_overlap=0.6)
-    np.testing.assert_allclose(voted, [[0.25, 0, 10.25, 10]], rtol=1e-6)

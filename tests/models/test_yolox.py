@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import jax
@@ -6,14 +7,15 @@ import onnx
 import onnxruntime
 import pytest
 from flax import nnx
+from scipy.special import expit
 
 import cuetrack_jax as ct
 from cuetrack_jax.detectors import load_detector
-from cuetrack_jax.detectors.letterbox import letterbox
+from cuetrack_jax.detectors.canvas import Canvas, float_planes
 from cuetrack_jax.detectors.yolox import YoloxProfile
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.models.inference import compile_with_weights
+from cuetrack_jax.models.yolox import runners
 from cuetrack_jax.models.yolox.network import Yolox
 from cuetrack_jax.models.yolox.weights import load_yolox
 from tests.models.torch_files import save_checkpoint, yolox_state_dict
@@ -55,13 +57,16 @@ def test_sizes_have_the_published_parameter_counts(size, millions):
     assert count / 1e6 == pytest.approx(millions, rel=3e-3)
 
 
-def test_raw_outputs_equal_onnx_runtime_on_real_frames(export, nano, frames):
-    session = onnxruntime.InferenceSession(export)
-    network = compile_with_weights(nano, lambda model, images: model(images))
+@pytest.mark.parametrize("runner", [runners.on_flax, runners.on_onnx_runtime])
+def test_raw_outputs_equal_those_of_the_untouched_export(export, frames, runner):
+    session, network = onnxruntime.InferenceSession(export), runner(export)
     for frame in frames:
-        pixels = np.asarray(letterbox(frame[None, ..., ::-1], (416, 416)))
-        (expected,) = session.run(None, {"images": pixels.transpose(0, 3, 1, 2)})
-        np.testing.assert_allclose(network(pixels), expected, rtol=0, atol=1e-3)
+        pixels = float_planes(Canvas((416, 416), (416, 416)).paint(frame))[None]
+        (expected,) = session.run(None, {"images": pixels})
+        maps = network.run(pixels)
+        levels = [np.concatenate(maps[n : n + 3], axis=1).reshape(85, -1) for n in (0, 3, 6)]
+        rows = np.hstack(levels).T
+        np.testing.assert_allclose(np.c_[rows[:, :4], expit(rows[:, 4:])], expected[0], atol=1e-3)
 
 
 def test_an_export_with_other_names_and_node_order_loads_the_same(export, nano, tmp_path):
@@ -123,9 +128,9 @@ def test_weights_for_normalised_rgb_find_the_same_people(export, frames, tmp_pat
 def test_settings_follow_the_weights(tmp_path):
     state = yolox_state_dict(c=24, classes=1, separable=False)
     save_checkpoint(tmp_path / "own.pth", {"model": state})
-    own = load_yolox(tmp_path / "own.pth")
-    assert own.size == "tiny" and not YoloxProfile.suiting(own, "own.pth").normalised
-    own.backbone.stem.conv.kernel[...] *= 57
+    own = runners.open_yolox(tmp_path / "own.pth")
+    assert not YoloxProfile.suiting(own, "own.pth").normalised
+    own = dataclasses.replace(own, stem_kernel=57 * own.stem_kernel)
     for name, size in (("bytetrack_tiny_mot17", (608, 1088)), ("bytetrack_mot20", (896, 1600))):
         assert YoloxProfile.suiting(own, name) == YoloxProfile(("person",), size, True, 0.7)
 

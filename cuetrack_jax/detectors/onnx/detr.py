@@ -10,16 +10,9 @@ import numpy as np
 import onnx
 from scipy.special import expit, softmax
 
+from cuetrack_jax.detectors.canvas import Canvas, Size, fitted_size
 from cuetrack_jax.detectors.coco import COCO_CATEGORIES, guessed_names
-from cuetrack_jax.detectors.letterbox import Size, fitted_size
-from cuetrack_jax.detectors.onnx.export import (
-    Canvas,
-    Export,
-    Tensors,
-    corners,
-    fixed_size,
-    run_image,
-)
+from cuetrack_jax.detectors.onnx.export import Export, Tensors, corners, fixed_size, run_blank
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
@@ -28,6 +21,7 @@ from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.onnx_model import OnnxModel
 
 _USUAL_SIZE = (640, 640)
+_USUAL_FRAME = (1080, 1920)
 _MOST_CLASSES = 1000  # assumed of a file that does not show how many it has
 _SOFTMAX_MODELS = ("detr", "yolos", "table-transformer")  # later ones score each class alone
 
@@ -50,6 +44,7 @@ def rtdetr_export(model: OnnxModel, input_size: Size | None) -> Export | None:
 
     return Export(
         guessed_names(biases[-1].dims[0] if biases else _MOST_CLASSES),
+        size,
         lambda frame: Canvas(size, size),
         decode,
         antialias=True,
@@ -63,7 +58,7 @@ def rfdetr_export(model: OnnxModel, input_size: Size | None) -> Export | None:
     if len(model.inputs) != 1 or not model.outputs.keys() >= {"dets", "labels"}:
         return None
     size = fixed_size(model, input_size) or input_size or _USUAL_SIZE
-    sample = run_image(model, np.zeros((3, *size), np.float32), {})
+    sample = run_blank(model, size)
     if sample["labels"].ndim != 3 or sample["dets"].shape[2:] != (4,):
         return None  # MMDeploy uses these names for something else.
     slots = sample["labels"].shape[2]
@@ -75,6 +70,7 @@ def rfdetr_export(model: OnnxModel, input_size: Size | None) -> Export | None:
     decode = partial(_decode_queries, "dets", "labels", [*map(int, names)], False)
     return Export(
         ClassNames(names).listed(),
+        size,
         lambda frame: Canvas(size, size),
         decode,
         mean=PIXEL_MEAN,
@@ -108,6 +104,7 @@ def transformers_export(model: OnnxModel, input_size: Size | None) -> Export | N
 
     return Export(
         ClassNames(names).listed(),
+        canvas(_USUAL_FRAME).size,
         canvas,
         partial(_decode_queries, "pred_boxes", "logits", [*map(int, names)], exclusive),
         antialias=True,

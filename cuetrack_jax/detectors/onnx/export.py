@@ -1,14 +1,13 @@
 """How one kind of export is fed and read."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cuetrack_jax.detectors.letterbox import PAD_VALUE, Size, fitted_size, frame_scale, padded_size
-from cuetrack_jax.detectors.protocol import FrameDetections
+from cuetrack_jax.detectors.canvas import Canvas, Size
+from cuetrack_jax.detectors.protocol import MIN_SCORE, FrameDetections
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.onnx_model import OnnxModel
 
@@ -16,41 +15,9 @@ Tensors = Mapping[str, np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
-class Canvas:
-    """The network's input, and where the frame lies on it."""
-
-    size: Size
-    picture: Size
-    corner: tuple[int, int] = (0, 0)  # top, left
-
-    @classmethod
-    def centred(cls, frame: Size, limit: Size, step: int | None) -> "Canvas":
-        """Padded to `limit`, or with a `step` only as far as its next multiple."""
-        picture = fitted_size(frame, limit)
-        size = padded_size(picture, step) if step else limit
-        return cls(size, picture, ((size[0] - picture[0]) // 2, (size[1] - picture[1]) // 2))
-
-    def paint(self, frame: np.ndarray, antialias: bool) -> np.ndarray:
-        shrinks = self.picture[0] < frame.shape[0] and self.picture[1] < frame.shape[1]
-        method = cv2.INTER_AREA if antialias and shrinks else cv2.INTER_LINEAR
-        (top, left), (height, width) = self.corner, self.picture
-        image = np.full((*self.size, 3), PAD_VALUE, np.uint8)
-        image[top : top + height, left : left + width] = cv2.resize(
-            frame, (width, height), interpolation=method
-        )
-        return image
-
-    def to_frame(self, boxes: np.ndarray, frame: Size) -> np.ndarray:
-        (top, left), scale = self.corner, frame_scale(frame, self.picture)
-        if boxes.shape[1] == 4:
-            return (boxes - np.array([left, top] * 2, np.float32)) * scale
-        # Oriented ones. The picture keeps its aspect, so an angle stays.
-        return np.c_[(boxes[:, :4] - np.array([left, top, 0, 0], np.float32)) * scale, boxes[:, 4]]
-
-
-@dataclasses.dataclass(frozen=True)
 class Export:
     class_names: tuple[str, ...]
+    input_size: Size  # frames are scaled to fit within it
     canvas: Callable[[Size], Canvas]  # for a frame of this size
     # The candidates in one image's outputs, in the pixels of a canvas of this size.
     decode: Callable[[Tensors, Size], FrameDetections]
@@ -81,12 +48,20 @@ def fixed_size(model: OnnxModel, asked: Size | None) -> Size | None:
     return height, width
 
 
-def run_image(model: OnnxModel, image: np.ndarray, others: Tensors) -> Tensors:
-    """The outputs for one [3, H, W] image, which keep their batch axis."""
+def run_images(model: OnnxModel, images: Sequence[np.ndarray], others: Tensors) -> list[Tensors]:
+    """The outputs for each [3, H, W] image, which keep their batch axis."""
     name = image_input(model) or ""
-    count = model.inputs[name][0] or 1  # A fixed batch is filled with copies.
-    feed = {name: image, **others}
-    return model.run({key: np.broadcast_to(one, (count, *one.shape)) for key, one in feed.items()})
+    count = model.inputs[name][0] or len(images)  # A fixed batch is filled with copies.
+    feed = {key: np.broadcast_to(one, (count, *one.shape)) for key, one in others.items()}
+    if count == 1:
+        return [model.run({name: images[0][None], **feed})]
+    outputs = model.run({name: np.resize(images, (count, *images[0].shape)), **feed})
+    return [{key: one[row, None] for key, one in outputs.items()} for row in range(len(images))]
+
+
+def run_blank(model: OnnxModel, size: Size) -> Tensors:
+    """Shows the lengths of outputs that the file leaves open."""
+    return run_images(model, [np.zeros((3, *size), np.float32)], {})[0]
 
 
 def corners(centred: np.ndarray, scale: Size = (1, 1)) -> np.ndarray:
@@ -96,4 +71,7 @@ def corners(centred: np.ndarray, scale: Size = (1, 1)) -> np.ndarray:
 
 
 def best_class(boxes: np.ndarray, class_scores: np.ndarray) -> FrameDetections:
-    return FrameDetections(boxes, class_scores.max(axis=1), class_scores.argmax(axis=1))
+    """The candidates that score enough, each with its best class."""
+    scores = class_scores.max(axis=1)
+    rows = np.flatnonzero(scores >= MIN_SCORE)
+    return FrameDetections(boxes[rows], scores[rows], class_scores[rows].argmax(axis=1))

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from cuetrack_jax.detectors.canvas import SIZE_STEP, Canvas, Size, padded_size
 from cuetrack_jax.detectors.coco import COCO_CLASSES
-from cuetrack_jax.detectors.letterbox import SIZE_STEP, Size, padded_size
 from cuetrack_jax.detectors.onnx.export import (
-    Canvas,
     Export,
     Tensors,
     best_class,
     corners,
     fixed_size,
-    run_image,
+    run_blank,
 )
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
@@ -40,19 +39,17 @@ def ultralytics_export(model: OnnxModel, input_size: Size | None) -> Export | No
     step = _literal(model, "stride", SIZE_STEP)
     height, width = fixed or input_size or _literal(model, "imgsz", _USUAL_SIZE)
     size = fixed or padded_size((height, width), step)
-    # Shapes that the file leaves open are known only from a run.
-    sample = run_image(model, np.zeros((3, *size), np.float32), {})
-    if not (read := _reader(model, [*sample.values()], len(names))):
+    if not (read := _reader(model, [*run_blank(model, size).values()], len(names))):
         return None
 
     def decode(outputs: Tensors, size: Size) -> FrameDetections:
         return read(next(iter(outputs.values()))[0], len(names), size)
 
     if read in (_queries, _selected_queries):  # RT-DETR is trained on stretched images.
-        return Export(names, lambda frame: Canvas(size, size), decode)
+        return Export(names, size, lambda frame: Canvas(size, size), decode)
     canvas = partial(Canvas.centred, limit=(height, width), step=None if fixed else step)
     dense = read not in (_selected, _selected_oriented)
-    return Export(names, canvas, decode, dense=dense, oriented=task == "obb")
+    return Export(names, size, canvas, decode, dense=dense, oriented=task == "obb")
 
 
 def _reader(model: OnnxModel, outputs: list[np.ndarray], classes: int) -> Reader | None:

@@ -1,16 +1,9 @@
-"""YOLOX (Ge et al., 2021), nano to x, and the decoding of its outputs.
-
-A is the number of anchor points: the cells of the maps at strides 8, 16 and 32, row by row.
-"""
+"""YOLOX (Ge et al., 2021), nano to x, in Flax."""
 
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
 
 from cuetrack_jax.models.layers import (
     C3,
@@ -22,8 +15,6 @@ from cuetrack_jax.models.layers import (
     Neck,
     SeparableConvBlock,
 )
-
-STRIDES = (8, 16, 32)
 
 
 class YoloxSize(NamedTuple):
@@ -84,18 +75,16 @@ class Head(nnx.Module):
         self.obj_preds = Conv(channels, 1, rngs=rngs)
         self.cls_preds = Conv(channels, classes, rngs=rngs)
 
-    def __call__(self, x: FeatureMap) -> Float[Array, "B cells 5+classes"]:
+    def __call__(self, x: FeatureMap) -> list[FeatureMap]:
         x = self.stems(x)
         box_features = self.reg_convs(x)
-        objectness = jax.nn.sigmoid(self.obj_preds(box_features))
-        classes = jax.nn.sigmoid(self.cls_preds(self.cls_convs(x)))
-        outputs = jnp.concatenate([self.reg_preds(box_features), objectness, classes], axis=-1)
-        return outputs.reshape(len(x), -1, outputs.shape[-1])
+        classes = self.cls_preds(self.cls_convs(x))
+        return [self.reg_preds(box_features), self.obj_preds(box_features), classes]
 
 
 class Yolox(nnx.Module):
-    """Maps images, whose sides are multiples of 32, to what the makers' ONNX exports return:
-    per anchor point, four undecoded box values, objectness and the class probabilities."""
+    """Maps images, whose sides are multiples of 32, to three maps for each of the strides 8, 16
+    and 32: four undecoded box values, the logit of the objectness and those of the classes."""
 
     def __init__(self, size: str = "nano", classes: int = 80, *, rngs: nnx.Rngs) -> None:
         shape = SIZES[size]
@@ -108,24 +97,6 @@ class Yolox(nnx.Module):
         )
         self.heads = nnx.List(Head(width, widths[0], classes, block, rngs=rngs) for width in widths)
 
-    def __call__(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B A 5+classes"]:
+    def __call__(self, images: FeatureMap) -> list[FeatureMap]:
         maps = self.neck(self.backbone(images))
-        return jnp.concatenate([head(x) for head, x in zip(self.heads, maps, strict=True)], axis=1)
-
-
-def decode(
-    outputs: Float[Array, "A 5+classes"], input_size: tuple[int, int]
-) -> tuple[Float[Array, "A 4"], Float[Array, "A classes"]]:
-    """One image's boxes (x1, y1, x2, y2 in the network's pixels) and scores per class."""
-    cells, strides = _anchor_points(*input_size)
-    centres = (outputs[:, :2] + cells) * strides
-    half_sizes = jnp.exp(outputs[:, 2:4]) * strides / 2
-    boxes = jnp.concatenate([centres - half_sizes, centres + half_sizes], axis=-1)
-    return boxes, outputs[:, 4:5] * outputs[:, 5:]
-
-
-def _anchor_points(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's column and row [A, 2], and its stride [A, 1]."""
-    grids = [np.indices((height // s, width // s))[::-1].reshape(2, -1).T for s in STRIDES]
-    strides = np.repeat(STRIDES, [len(grid) for grid in grids])
-    return np.concatenate(grids).astype(np.float32), strides[:, None].astype(np.float32)
+        return [one for head, x in zip(self.heads, maps, strict=True) for one in head(x)]

@@ -13,8 +13,8 @@ from cuetrack_jax.models.layers import C3, Conv, fold_batch_norms
 from cuetrack_jax.models.saved_weights import blank_network, named_variables
 from cuetrack_jax.models.torch_checkpoint import is_checkpoint, read_checkpoint
 from cuetrack_jax.models.torch_weights import assign_tensors, from_torch, torch_name
+from cuetrack_jax.models.yolox.export import read_convolutions
 from cuetrack_jax.models.yolox.network import SIZES, Yolox
-from cuetrack_jax.models.yolox.onnx_convolutions import read_convolutions
 
 _RENAMES = (
     (r"\.layers\.", "."),

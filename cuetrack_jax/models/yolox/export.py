@@ -1,4 +1,4 @@
-"""Reads the convolutions of an ONNX graph in an order that depends on its wiring alone.
+"""YOLOX's ONNX exports, read by their wiring alone.
 
 Exports of one network differ in their tensors' names and may list their nodes in another order.
 """
@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.onnx_graph import serialised
 
 # Anything else ahead of a convolution (another activation, a norm, quantisation) would change
 # what the weights mean.
@@ -48,6 +50,50 @@ def is_yolox_export(path: Path) -> bool:
 
 def read_convolutions(path: Path) -> list[Convolution]:
     """Depth first from the graph's outputs, each convolution after those that it reads."""
+    graph = _read_graph(path)
+    tensors = _stored_tensors(graph)
+    return [_convolution(path, node, tensors) for node in _network(path, graph) if _is_conv(node)]
+
+
+def open_sized_graph(path: Path) -> tuple[bytes, list[Convolution]]:
+    """The export's network for any number of images of any size, and its convolutions.
+
+    It takes `images` [B, 3, H, W], with sides that are multiples of 32. For strides 8, 16 and 32 in
+    turn it gives maps of the undecoded box [B, 4, h, w], the objectness [B, 1, h, w] and the
+    classes [B, C, h, w]. The last two are logits, so that the sigmoid is left for the few points
+    that hold an object.
+    """
+    graph = _read_graph(path)
+    nodes, tensors = _network(path, graph), _stored_tensors(graph)
+    convolutions = [_convolution(path, node, tensors) for node in nodes if _is_conv(node)]
+    read = {name for node in nodes for name in node.input}
+    predictions = [node.output[0] for node in nodes if node.output[0] not in read]
+
+    # Exports cut the 2x2 patches with slices that may hold the image's size, column by column.
+    stem, kernel = next(filter(_is_conv, nodes)), convolutions[0].kernel
+    row_by_row = kernel.reshape(-1, 2, 2, 3, 3, 3).swapaxes(1, 2).reshape(kernel.shape)
+    stem.input[:2] = "patches", "stem_kernel"
+    focus = helper.make_node("SpaceToDepth", ["images"], ["patches"], blocksize=2)
+    for node in nodes:
+        if node.op_type == "Resize":  # These may hold a size too.
+            inputs = [node.input[0], "", "doubling"]
+            modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            node.CopyFrom(helper.make_node("Resize", inputs, node.output, mode="nearest", **modes))
+    nodes = _ancestry(predictions, {node.output[0]: node for node in [*nodes, focus]})
+
+    needed = {name for node in nodes for name in node.input}
+    stored = [tensor for tensor in graph.initializer if tensor.name in needed]
+    stored.append(numpy_helper.from_array(row_by_row, "stem_kernel"))
+    stored.append(numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "doubling"))
+    element = helper.np_dtype_to_tensor_dtype(kernel.dtype)
+    return serialised(nodes, stored, ["B", 3, "H", "W"], predictions, element), convolutions
+
+
+def _is_conv(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Conv"
+
+
+def _read_graph(path: Path) -> onnx.GraphProto:
     model = _read_model(path)
     try:
         onnx.load_external_data_for_model(model, str(path.parent))
@@ -55,17 +101,20 @@ def read_convolutions(path: Path) -> list[Convolution]:
         raise InputError(
             f"{path}: its weights are in a file that cannot be read: {error}"
         ) from error
-    graph = model.graph
+    return model.graph
+
+
+def _network(path: Path, graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes up to the last convolutions, depth first from the graph's outputs."""
     producers = {output: node for node in graph.node for output in node.output}
-    nodes = _ancestry([output.name for output in graph.output], producers)
-    convolutions = [node for node in nodes if node.op_type == "Conv"]
-    if not convolutions:
+    everything = _ancestry([output.name for output in graph.output], producers)
+    nodes = _ancestry([node.output[0] for node in everything if _is_conv(node)], producers)
+    if not nodes:
         raise InputError(f"{path}: not an ONNX model with convolutions")
-    for node in _ancestry([node.output[0] for node in convolutions], producers):
+    for node in nodes:
         if node.op_type not in _KNOWN_OPERATORS:
             raise InputError(f"{path}: not a plain YOLOX export: it uses {node.op_type}")
-    tensors = _stored_tensors(graph)
-    return [_convolution(path, node, tensors) for node in convolutions]
+    return nodes
 
 
 def _read_model(path: Path) -> onnx.ModelProto:
@@ -106,6 +155,6 @@ def _convolution(
     stored = [tensors[value] for value in node.input[1:] if value in tensors]
     if len(stored) != 2:
         raise InputError(f"{path}: the kernel or bias of convolution {name} is missing")
-    kernel, bias = map(onnx.numpy_helper.to_array, stored)
+    kernel, bias = map(numpy_helper.to_array, stored)
     strides = [attribute.ints[0] for attribute in node.attribute if attribute.name == "strides"]
     return Convolution(name, kernel, bias, strides[0] if strides else 1)
