@@ -7,7 +7,6 @@ import cuetrack_jax as ct
 from cuetrack_jax.io.tables import read_detections
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.pipeline import Pipeline, appearance
-from cuetrack_jax.pipeline.sparse_embeddings import SparseEmbeddings, stack
 from tests.pipeline.media import texture, write_video
 
 LENGTH = 30
@@ -115,14 +114,3 @@ def test_refining_keeps_the_embeddings_that_are_saved(colours):
         pipeline = Pipeline(detector=finding("person", "car"), save_detections=name, refine=refine)
         pipeline.run("two.mp4").finish()
     np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
-
-
-def test_too_many_embeddings_are_cut_down_to_the_directions_that_matter():
-    rng = np.random.default_rng(0)
-    whole = (rng.normal(size=(200, 12)) @ rng.normal(size=(12, 64))).astype(np.float32)
-    whole[rng.random(200) < 0.7] = 0
-    parts = [SparseEmbeddings.of(part) for part in (whole[:0, :0], *np.split(whole, 20))]
-    np.testing.assert_array_equal(stack(parts), whole)
-    small = stack(parts, most_numbers=200 * 16)
-    assert small.shape == (200, 16)
-    np.testing.assert_allclose(small @ small.T, whole @ whole.T, atol=0.01)

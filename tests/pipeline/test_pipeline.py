@@ -124,7 +124,7 @@ def test_a_sink_fails_alone_and_is_raised_at_the_end(folder, caplog):
 
 
 def test_a_refiner_that_fails_leaves_the_online_tracks(folder, monkeypatch):
-    monkeypatch.setattr(refining, "refine_tracks", lambda *_: 1 / 0)
+    monkeypatch.setattr(refining, "refine_parts", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         Pipeline(detector=find_squares, out="a.txt", refine=True).run("walk.mp4").finish()
     assert len(read_tracks(folder / "a.txt")) == LENGTH
