@@ -10,8 +10,7 @@ from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame, chain_warps
 from cuetrack_jax.runtime.live import LiveTracker
-from cuetrack_jax.runtime.results import Result
-from cuetrack_jax.runtime.watch import why_no_tracks
+from cuetrack_jax.runtime.results import Result, why_no_tracks
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
