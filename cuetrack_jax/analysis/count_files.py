@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cuetrack_jax.analysis.counts import Counts, Event
+from cuetrack_jax.analysis.edges import guess_edges
 from cuetrack_jax.analysis.ground import Ground
 from cuetrack_jax.analysis.paths import Paths, PointName
 from cuetrack_jax.analysis.places import Zone
@@ -56,9 +57,15 @@ def write_occupancy(path: Path, counts: Counts) -> None:
         write(sorted(rows, key=lambda row: row[0]))
 
 
-def write_positions(path: Path, tracks: Table, ground: Ground, point: PointName) -> None:
+def write_positions(
+    path: Path,
+    tracks: Table,
+    ground: Ground,
+    point: PointName,
+    frame_size: tuple[int, int] | None = None,
+) -> None:
     """The tracks need times."""
-    paths = Paths.of(tracks, point)
+    paths = Paths.of(tracks, point, edges=frame_size or guess_edges(tracks))
     order = paths.frames.argsort(kind="stable")
     measures, paths = ground.measure(paths)[order], paths[order]
     names = map(tracks.class_name, paths.classes.tolist())

@@ -6,6 +6,7 @@ back and forth cancel. What is left when it gets clear, or when its track ends, 
 
 import collections
 import dataclasses
+import logging
 import math
 from collections.abc import Iterable, Sequence
 
@@ -13,14 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cuetrack_jax.analysis.counts import Counts, Event
+from cuetrack_jax.analysis.edges import UNKNOWN_EDGES, guess_edges
 from cuetrack_jax.analysis.ground import SPEED_SECONDS, Ground
-from cuetrack_jax.analysis.paths import Paths, PointName, is_too_long
-from cuetrack_jax.analysis.places import Place, check_in_picture, check_places
+from cuetrack_jax.analysis.paths import Paths, PointName, is_too_long, points_of
+from cuetrack_jax.analysis.places import Line, Place, check_in_picture, check_places
 from cuetrack_jax.analysis.timing import first_frame, frame_rate, with_times
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.shapes import check_point_size, shape_name
+from cuetrack_jax.io.times import with_all_times
 from cuetrack_jax.recording import check_fps
 from cuetrack_jax.refinement.pairing import spans
 from cuetrack_jax.table import Table
+
+logger = logging.getLogger(__name__)
 
 MARGIN = 0.25  # of a box's size: more than a box shakes, and less than a step
 
@@ -44,7 +50,9 @@ class Counter:
         point: What counts: "foot", the middle of a box's lower edge, or "centre".
         margin: How far past a place a point must get, as a share of its box's size.
         ground: Gives events their position and speed in metres.
-        frame_size: The picture's width and height, to check the places against.
+        frame_size: The picture's width and height, to check the places against, and to know the
+            boxes that its edge cuts.
+        point_size: For tracks of points, the size of an object, of which the margin is a share.
     """
 
     def __init__(
@@ -56,6 +64,7 @@ class Counter:
         margin: float = MARGIN,
         ground: Ground | None = None,
         frame_size: tuple[int, int] | None = None,
+        point_size: float | None = None,
     ) -> None:
         self.places, self.point = tuple(places), point
         check_fps(fps)
@@ -65,6 +74,9 @@ class Counter:
         if not 0 <= margin < math.inf:
             raise InputError(f"`margin` is {margin}; it must be a finite number from 0")
         self._fps, self._margin, self._ground = fps, margin, ground
+        self._point_size = point_size
+        self._edges = frame_size or UNKNOWN_EDGES
+        self._near_misses = collections.Counter[tuple[Line, str]]()  # by line, and how
         self.totals = collections.Counter[tuple[str, str]]()  # so far, by place and event
         self._recent = Paths.of(Table(), point)  # the ends of the paths that may go on
         self._passages: dict[tuple[int, int], dict[Place, _Passage]] = {}  # by ID and origin
@@ -82,15 +94,27 @@ class Counter:
         """
         self._first = min(self._first, first_frame(tracks))
         tracks = with_times(tracks[tracks.ids >= 0], self._fps, self._first)
+        self.preview(tracks)
         if len(tracks):
             if (first := tracks.frames.min()) <= self._frame:
                 raise InputError(f"frame {first} comes after {self._frame}; frames must count up")
             self._frame, self._time = int(tracks.frames.max()), float(tracks.times.max())
             self._named = Table(class_names=tracks.class_names)
         self._frame, self._time = now or (self._frame, self._time)
-        paths = Paths.of(tracks, self.point, self._recent).without_gaps()
+        paths = Paths.of(tracks, self.point, self._recent, self._edges, self._point_size or 0)
+        paths = paths.without_gaps()
         self._follow(paths)
         return self._end_paths(paths, ended)
+
+    def preview(self, table: Table) -> None:
+        """Checks that such rows can be counted, and looks for the picture's edges among them."""
+        if not len(table):
+            return
+        points_of(table[:1], self.point)
+        if shape_name(table) == "points" and self._margin:
+            check_point_size(self._point_size, "counting")
+        if self._ground and self._edges == UNKNOWN_EDGES:
+            self._edges = guess_edges(table)
 
     def end_tracks(self) -> list[Event]:
         """Whoever is inside a zone in the latest frame has not left it."""
@@ -98,6 +122,14 @@ class Counter:
 
     def finish(self) -> Counts:
         self.end_tracks()
+        for (line, how), tracks in self._near_misses.items():
+            if tracks > (crossings := sum(self.totals[line.name, way] for way in line.events)):
+                logger.warning(
+                    "line %r: %d of the tracks %s it and so are not counted, and %d cross it; "
+                    "move it further into where objects are tracked",
+                    *(line.name, tracks, how, crossings),
+                )
+        self._near_misses.clear()
         order = {place.name: at for at, place in enumerate(self.places)}
         events = sorted(self._events, key=lambda one: (one.frame, one.id, order[one.place]))
         return Counts(self.places, events, self._time + 1 / self._fps)
@@ -135,12 +167,25 @@ class Counter:
         over |= np.isin(paths.ids[last], ended)
         measures = self._ground.measure(paths) if self._ground and over.any() else None
         events = [event for row in last[over] for event in self._close(paths, row, measures)]
+        if over.any():
+            self._note_near_misses(paths[last[over]])
         last = last[~over]
         first = paths.rows_before(SPEED_SECONDS)[last] if self._ground else last
         recent = paths[spans(first, last + 1)[1]]
         self._recent = dataclasses.replace(recent, counted=np.ones(len(recent), bool))
         self._events += events
         return events
+
+    def _note_near_misses(self, ends: Paths) -> None:
+        """Tallies the paths that came from a line, or went towards it, without being seen on it."""
+        ends = ends[np.linalg.norm(ends.points - ends.beginnings, axis=1) > ends.sizes]
+        lost = ends[ends.frames < self._frame]  # the others were stopped by the recording's end
+        for line in (place for place in self.places if isinstance(place, Line)):
+            for how, ahead in (
+                ("begin beyond", line.lies_ahead(ends.points, ends.beginnings)),
+                ("end before", line.lies_ahead(lost.beginnings, lost.points)),
+            ):
+                self._near_misses[line, how] += int(ahead.sum())
 
     def _close(self, paths: Paths, row: int, measures: np.ndarray | None) -> list[Event]:
         events = []
@@ -181,10 +226,19 @@ def count(
     margin: float = MARGIN,
     ground: Ground | None = None,
     frame_size: tuple[int, int] | None = None,
+    point_size: float | None = None,
 ) -> Counts:
     """Counts a recording. `fps` replaces its own times; for the rest see `Counter`."""
-    tracks = tracks.replace(times=np.nan) if fps is not None else tracks
+    tracks = tracks.replace(times=np.nan) if fps is not None else with_all_times(tracks)
     fps = frame_rate(tracks) if fps is None else fps
-    counter = Counter(places, fps, point=point, margin=margin, ground=ground, frame_size=frame_size)
+    counter = Counter(
+        places,
+        fps,
+        point=point,
+        margin=margin,
+        ground=ground,
+        frame_size=frame_size,
+        point_size=point_size,
+    )
     counter.update(tracks)
     return counter.finish()

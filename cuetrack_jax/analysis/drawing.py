@@ -8,11 +8,12 @@ from cuetrack_jax.analysis.paths import points_of
 from cuetrack_jax.analysis.places import Line, Zone
 from cuetrack_jax.errors import printable
 from cuetrack_jax.pipeline.drawing import draw_label
+from cuetrack_jax.table import Table
 
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
-def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None:
+def draw_counts(canvas: np.ndarray, counter: Counter, tracks: Table) -> None:
     """In white, which no track has. A line's arrow points forward."""
     thickness = max(round(max(canvas.shape[:2]) / 480), 1)
     totals = []
@@ -20,7 +21,7 @@ def draw_counts(canvas: np.ndarray, counter: Counter, boxes: np.ndarray) -> None
         corners = place.points.round().astype(np.int32)
         figures = [f"{counter.totals[place.name, event]} {event}" for event in place.events]
         if isinstance(place, Zone):
-            inside = place.contains(points_of(boxes, counter.point)).sum()
+            inside = place.contains(points_of(tracks, counter.point)).sum()
             figures = [f"{counter.totals[place.name, 'enter']} entered", f"{inside} inside"]
         for colour, width in ((_BLACK, thickness + 2), (_WHITE, thickness)):
             cv2.polylines(canvas, [corners], isinstance(place, Zone), colour, width, cv2.LINE_AA)

@@ -13,6 +13,7 @@ from cuetrack_jax.errors import InputError
 logger = logging.getLogger(__name__)
 
 SPEED_SECONDS = 1.0  # about a stride of each leg, so that a box's sway cancels
+_LEAST_SECONDS = 0.3  # of whole boxes, after one that was cut
 _FORM = "x,y=X,Y: a pixel, then its place on the ground in metres"
 _DEGENERATE = 1e-3  # a ratio of singular values, for points of unit spread
 _LARGEST_MISFIT = 0.05  # of the points' extent on the ground
@@ -51,9 +52,16 @@ class Ground:
         return mapped[:, :2] / np.where(mapped[:, 2:] > 0, mapped[:, 2:], np.nan)
 
     def measure(self, paths: Paths) -> np.ndarray:
-        """[N, 3]: x and y, and metres a second over the second before; NaN at a path's start."""
-        positions, before = self.positions(paths.points), paths.rows_before(SPEED_SECONDS)
+        """[N, 3]: x and y, and metres a second over the second before; NaN at a path's start.
+
+        Boxes that the picture's edge cuts are left out of that second, and have no speed.
+        """
+        positions, rows = self.positions(paths.points), np.arange(len(paths))
+        earliest = paths.rows_before(SPEED_SECONDS)
+        after_cut = np.maximum.accumulate(np.where(paths.cut, rows + 1, 0))
+        before = np.maximum(earliest, np.minimum(after_cut, rows))
         seconds = paths.times - paths.times[before]
+        seconds[(after_cut > earliest) & (seconds < _LEAST_SECONDS - 1e-4)] = 0
         metres = np.linalg.norm(positions - positions[before], axis=1)
         return np.column_stack([positions, metres / np.where(seconds > 0, seconds, np.nan)])
 

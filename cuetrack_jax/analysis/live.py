@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from cuetrack_jax.analysis.ground import Ground
 from cuetrack_jax.analysis.paths import PointName
 from cuetrack_jax.analysis.places import Place
 from cuetrack_jax.analysis.recording import picture_size
-from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.pipeline import Source, TrackedFrame
 from cuetrack_jax.pipeline.output_paths import paths_for
 from cuetrack_jax.pipeline.sinks import WriteFrame
@@ -35,9 +35,15 @@ class LiveCounter:
         point: PointName = "foot",
         margin: float = MARGIN,
         ground: Ground | None = None,
+        point_size: float | None = None,
     ) -> None:
         self._places, self._events = tuple(places), Path(events) if events else None
-        self._point, self._margin, self._ground = point, margin, ground
+        self._options: dict[str, Any] = {
+            "point": point,
+            "margin": margin,
+            "ground": ground,
+            "point_size": point_size,
+        }
         self._paths: dict[Source, Path] = {}
         self.counters: dict[Source, Counter] = {}
         self.counts: dict[Source, Counts] = {}
@@ -45,7 +51,8 @@ class LiveCounter:
     def prepare(self, sources: Sequence[Source]) -> list[Path]:
         for source in sources:  # so that a mistake shows before any work is done
             readable = source.pictures if source.repeatable else None
-            self._counter(source, picture_size(readable) if readable else source.frame_size)
+            size = picture_size(readable) if readable else source.frame_size
+            self._counter(source, size)
         self.counts, names = {}, [source.name for source in sources]
         paths = paths_for(names, self._events, (".csv",)) if self._events else []
         self._paths = dict(zip(sources, paths, strict=False))
@@ -61,10 +68,7 @@ class LiveCounter:
             if source not in self.counters:
                 size = source.frame_size if frame.image is None else frame.image.shape[1::-1]
                 self.counters[source] = self._counter(source, size)
-            tracks, now = (
-                upright(frame.tracks).replace(times=frame.time),
-                (frame.number, frame.time),
-            )
+            tracks, now = frame.tracks.replace(times=frame.time), (frame.number, frame.time)
             over = self.counters[source].update(tracks, frame.ended, now)
             write(over if live else [])
 
@@ -79,10 +83,10 @@ class LiveCounter:
         from cuetrack_jax.analysis.drawing import draw_counts  # needs OpenCV
 
         if counter := self.counters.get(frame.source):
-            draw_counts(canvas, counter, upright(frame.tracks).boxes)
+            draw_counts(canvas, counter, frame.tracks)
 
     def _counter(self, source: Source, size: tuple[int, int] | None) -> Counter:
-        point, margin, ground = self._point, self._margin, self._ground
-        return Counter(
-            self._places, source.fps, point=point, margin=margin, ground=ground, frame_size=size
-        )
+        counter = Counter(self._places, source.fps, frame_size=size, **self._options)
+        if source.detections is not None:
+            counter.preview(source.detections)
+        return counter

@@ -3,16 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
+from cuetrack_jax.evaluation.many_ids import clear_matches
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules
 from cuetrack_jax.evaluation.scoring import scored_parts
 from cuetrack_jax.evaluation.trackeval_data import preprocess
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.table import Table
 
 UNMATCHED, IGNORED = -1, -2
-_LEAST_OVERLAP = 0.5 - np.finfo(float).eps
-_KEEPING_BONUS = 1000  # a pair from the frame before goes before any better overlap
 
 
 class Matching(NamedTuple):
@@ -26,7 +25,7 @@ class Matching(NamedTuple):
 
 
 def match(case: Case, protocol: ScoringRules) -> Matching:
-    truth, results = (table[np.lexsort((table.frames, table.ids))] for table in case)
+    truth, results = (upright(one)[np.lexsort((one.frames, one.ids))] for one in case)
     found_by, found = (np.full(len(table), IGNORED) for table in (truth, results))
     matching = Matching(truth, results, found_by, found, np.full(len(truth), -1))
     numbered = Case(*(one.replace(detection_rows=np.arange(len(one))) for one in (truth, results)))
@@ -38,20 +37,10 @@ def match(case: Case, protocol: ScoringRules) -> Matching:
 
 
 def _match_frames(data: dict[str, Any], matching: Matching) -> None:
-    holders, latest_rows = np.full((2, data["num_gt_ids"]), -1)  # by true ID
-    held = np.empty(0, int)
-    for at, overlaps in enumerate(data["similarity_scores"]):
-        objects, tracks = data["gt_ids"][at], data["tracker_ids"][at]
+    latest_rows = np.full(data["num_gt_ids"], -1)  # by true ID
+    for at, (first, second) in enumerate(clear_matches(data)):
         true_rows, rows = (data[side][at][:, 4].astype(int) for side in ("gt_dets", "tracker_dets"))
         matching.found_by[true_rows] = matching.found[rows] = UNMATCHED
-        if not overlaps.size:  # such a frame leaves the pairs as they were
-            continue
-        worth = overlaps + _KEEPING_BONUS * (holders[objects, None] == tracks)
-        worth[overlaps < _LEAST_OVERLAP] = 0
-        first, second = linear_sum_assignment(-worth)
-        first, second = (side[worth[first, second] > 0] for side in (first, second))
-        holders[held] = -1
-        held, true_rows, rows = objects[first], true_rows[first], rows[second]
-        holders[held] = tracks[second]
+        held, true_rows, rows = data["gt_ids"][at][first], true_rows[first], rows[second]
         matching.found_by[true_rows], matching.found[rows] = rows, true_rows
         matching.earlier[true_rows], latest_rows[held] = latest_rows[held], true_rows

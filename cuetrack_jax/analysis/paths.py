@@ -5,7 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from cuetrack_jax.analysis.edges import UNKNOWN_EDGES, Edges, cut_sides
 from cuetrack_jax.errors import InputError, reject_unknown
+from cuetrack_jax.io.shapes import as_boxes, shape_name
 from cuetrack_jax.table import Table
 
 PointName = Literal["foot", "centre"]
@@ -15,13 +17,18 @@ LONGEST_GAP_SECONDS, LONGEST_GAP_FRAMES = 10.0, 30
 _MOST_FILLED = 300  # points in one gap
 
 
-def points_of(boxes: np.ndarray, point: PointName) -> np.ndarray:
-    """[N, 2]: the middle of each box's lower edge, or its centre."""
+def points_of(tracks: Table, point: PointName) -> np.ndarray:
+    """[N, 2]: the middle of each box's lower edge, or its centre. A point stands for itself."""
     reject_unknown([point], get_args(PointName), "`point`")
-    if boxes.shape[1] != 4:
-        raise InputError(f"counting needs boxes of 4 numbers; these have {boxes.shape[1]}")
-    x1, y1, x2, y2 = boxes.astype(np.float64, copy=False).T
+    if shape_name(tracks) == "points":
+        return tracks.boxes.astype(np.float64)
+    x1, y1, x2, y2 = as_boxes(tracks, purpose="counting").boxes.astype(np.float64, copy=False).T
     return np.column_stack([(x1 + x2) / 2, y2 if point == "foot" else (y1 + y2) / 2])
+
+
+def far_corners(tracks: Table) -> np.ndarray:
+    """[N, 2]: how far each row reaches to the right and down."""
+    return tracks.boxes if tracks.shape == "points" else as_boxes(tracks).boxes[:, 2:]
 
 
 def is_too_long(frames: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -38,20 +45,33 @@ class Paths:
     classes: np.ndarray
     points: np.ndarray  # [N, 2]
     sizes: np.ndarray  # the side of a square with the box's area
+    cut: np.ndarray  # the picture's edge cuts the box, so that the point is not its object's
     origins: np.ndarray  # the frame in which the point's path began
+    beginnings: np.ndarray  # [N, 2] where it began
     hidden: np.ndarray  # the point was filled in
     counted: np.ndarray  # it was counted earlier, and is here only for the points after it
 
     @staticmethod
-    def of(tracks: Table, point: PointName, earlier: "Paths | None" = None) -> "Paths":
+    def of(
+        tracks: Table,
+        point: PointName,
+        earlier: "Paths | None" = None,
+        edges: Edges = UNKNOWN_EDGES,
+        point_size: float = 0,
+    ) -> "Paths":
         """The tracks need times. They continue the `earlier` paths."""
-        boxes, count = tracks.boxes, len(tracks)
-        points = points_of(boxes, point)
+        points, count = points_of(tracks, point), len(tracks)
         if not np.isfinite(points).all():
             raise InputError("a track's box is not finite")
-        sizes = np.sqrt(np.abs((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])))
-        own = (tracks.ids, tracks.frames, tracks.times, tracks.classes, points, sizes)
-        paths = Paths(*own, tracks.frames, *np.zeros((2, count), bool))
+        if tracks.shape == "points":
+            sizes, cut = np.full(count, point_size), np.zeros(count, bool)
+        else:
+            boxes = as_boxes(tracks).boxes
+            sizes = np.sqrt(np.abs((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])))
+            sides = [0, 2, 3] if point == "foot" else [0, 1, 2, 3]  # a foot needs no head
+            cut = cut_sides(boxes, edges)[:, sides].any(axis=1)
+        own = (tracks.ids, tracks.frames, tracks.times, tracks.classes, points, sizes, cut)
+        paths = Paths(*own, tracks.frames, points, *np.zeros((2, count), bool))
         if earlier is not None:
             pairs = zip(vars(earlier).values(), vars(paths).values(), strict=True)
             paths = Paths(*map(np.concatenate, pairs))
@@ -59,7 +79,10 @@ class Paths:
         starts = np.ones(len(paths), bool)
         starts[1:] = np.diff(paths.ids) != 0
         starts[1:] |= is_too_long(np.diff(paths.frames), np.diff(paths.times))
-        return dataclasses.replace(paths, origins=paths.origins[starts][starts.cumsum() - 1])
+        first = np.flatnonzero(starts)[starts.cumsum() - 1]
+        return dataclasses.replace(
+            paths, origins=paths.origins[first], beginnings=paths.beginnings[first]
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,6 +108,7 @@ class Paths:
         filled.frames[gaps] -= np.rint(share * np.diff(self.frames)[after - 1]).astype(int)
         filled.times[gaps] -= share * np.diff(self.times)[after - 1]
         filled.points[gaps] -= share[:, None] * np.diff(self.points, axis=0)[after - 1]
+        filled.cut[gaps] |= self.cut[after - 1]
         filled.hidden[gaps] = True
         return filled
 

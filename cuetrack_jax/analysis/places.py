@@ -89,6 +89,12 @@ class Line(Place):
     def are_clear(self, points: np.ndarray, margins: np.ndarray) -> np.ndarray:
         return ~self._are_near(points, margins, np.abs(self._distances(points)) < margins)
 
+    def lies_ahead(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Whether each straight way, which stays on one side, would cross if it went on as far."""
+        one_side = (self._distances(starts) > 0) == (self._distances(ends) > 0)
+        onward = shapely.linestrings(np.stack([ends, 2 * ends - starts], axis=1))
+        return one_side & shapely.intersects(self._geometry, onward)
+
     def _distances(self, points: np.ndarray) -> np.ndarray:
         """From the line without its ends; positive to its right."""
         return ((points - self.points[0]) * self.forward).sum(axis=1)

@@ -6,17 +6,19 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cuetrack_jax.analysis.paths import far_corners
 from cuetrack_jax.analysis.places import Place, check_places
 from cuetrack_jax.analysis.timing import frame_rate, with_times
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.pictures import PictureReader
 from cuetrack_jax.io.reading import BoxFormat, Hints, are_shares, make_hints
 from cuetrack_jax.io.sequences import open_sequence
-from cuetrack_jax.io.tables import read_tracks
+from cuetrack_jax.io.shapes import shape_name
+from cuetrack_jax.io.tables import open_tracks
 from cuetrack_jax.pipeline.sources import no_pictures_error, open_source
 from cuetrack_jax.recording import check_fps
 from cuetrack_jax.table import Table
@@ -36,7 +38,7 @@ class TrackedRecording:
     def check(self, places: Sequence[Place]) -> None:
         """Where the picture's size is unknown, the tracks' reach gives a hint of it."""
         check_places(places, self.frame_size)
-        reach = self.tracks.boxes[:, 2:].max(axis=0, initial=0)
+        reach = far_corners(self.tracks).max(axis=0, initial=0)
         for place in places if len(self.tracks) and not self.frame_size else ():
             if (place.points.min(axis=0) > reach).any():
                 message = "%s %r lies beyond all boxes, which end at %.0f,%.0f; see `frame_size`"
@@ -50,6 +52,8 @@ def open_recording(
     fps: float | None = None,
     box_format: BoxFormat | None = None,
     frame_size: tuple[int, int] | str | None = None,
+    shape: Any = None,
+    first_frame: int | None = None,
     truth_path: Path | None = None,
 ) -> TrackedRecording:
     """The rate is `fps`, or else that of the file's own times, its sequence or the video.
@@ -57,7 +61,7 @@ def open_recording(
     `video` is a video file, a folder of images or a sequence folder. The sequence is the one whose
     `gt/` holds the file, or the file at `truth_path`.
     """
-    path, hints = Path(path), make_hints(box_format, frame_size)
+    path, hints = Path(path), make_hints(box_format, frame_size, shape, first_frame)
     if fps is not None:
         check_fps(fps)
     folder = (truth_path or path).absolute().parent
@@ -66,20 +70,28 @@ def open_recording(
     pictures = _open_pictures(Path(video), fps) if video else None
     size = hints.frame_size or (picture_size(pictures) if pictures else None)
     size = size or (sequence.frame_size if sequence else None)
-    tracks = read_shown(path, hints._replace(frame_size=size))
+    length = pictures.length if pictures else sequence.frames if sequence else None
+    tracks = read_shown(path, hints._replace(frame_size=size), length)
     if fps is None:
         footage = sequence or pictures
         rate = frame_rate(tracks, footage.fps if footage else None, path)
     else:
         rate, tracks = fps, tracks.replace(times=np.nan)
     name = path.resolve().name if path.is_dir() else path.name
-    length = pictures.length if pictures else sequence.frames if sequence else None
     return TrackedRecording(name, with_times(tracks, rate), rate, size, pictures, length)
 
 
-def read_shown(path: Path, hints: Hints) -> Table:
-    """The tracks to be counted or shown, in pixels."""
-    tracks = without_ignored(upright(read_tracks(path, hints)))
+def read_shown(path: Path, hints: Hints, length: int | None = None) -> Table:
+    """The tracks to be counted or shown, in pixels. `length` is the footage's, if there is any.
+
+    A row in frame 0 shows how they count. Without one, they are made to count from 1.
+    """
+    file = open_tracks(path, hints)
+    if file.table.frames.min(initial=1) > 0 and (length or file.first_frame == 0):
+        file = file.from_frame_1(length)
+    tracks = without_ignored(file.table)
+    if (shape := shape_name(tracks)) in ("points_3d", "boxes_3d"):
+        raise InputError(f"{path}: holds {shape}; only what lies in a picture is counted or shown")
     if are_shares(tracks.boxes):
         raise InputError(f"{path}: its boxes are shares of the picture; give its `frame_size`")
     return tracks

@@ -5,6 +5,7 @@ import logging
 import numpy as np
 
 from cuetrack_jax.io.sequences import DEFAULT_FPS
+from cuetrack_jax.io.times import with_all_times
 from cuetrack_jax.table import Table
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ def first_frame(*tables: Table) -> int:
 
 
 def with_times(tracks: Table, fps: float, first: int | None = None) -> Table:
-    if np.isfinite(tracks.times).all():
+    if np.isfinite((tracks := with_all_times(tracks)).times).all():
         return tracks
     first = first_frame(tracks) if first is None else first
     return tracks.replace(times=(tracks.frames - first) / fps)

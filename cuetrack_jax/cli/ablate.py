@@ -2,10 +2,10 @@
 
 import dataclasses
 
-import tyro
 from rich.console import Console
 from rich.progress import track
 
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.benchmark_options import BenchmarkOptions
 from cuetrack_jax.evaluation.ablation import appearance_variants, geometry_variants
 from cuetrack_jax.evaluation.protocol import Case
@@ -21,7 +21,7 @@ class Options(BenchmarkOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
+    options = parse(Options, argv, prog)
     with options.open_sequences() as sequences:
         truths = {sequence.name: sequence.ground_truth() for sequence in sequences}
         inputs = options.load_recordings(sequences, CueTrack())

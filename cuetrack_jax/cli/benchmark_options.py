@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from cuetrack_jax.cli.file_options import FileOptions
+from cuetrack_jax.cli.file_options import TableOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation.inputs import camera_motion_for, load_recording
@@ -23,7 +23,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 
 
 @dataclasses.dataclass(frozen=True)
-class BenchmarkOptions(FileOptions):
+class BenchmarkOptions(TableOptions):
     split: Split = "val_half"
     """Which frames to use. The halves are cut from the training sequences."""
     data: Path | None = None
@@ -63,7 +63,11 @@ class BenchmarkOptions(FileOptions):
             own_detections = self.split == "test" and self.detections == PUBLIC_DETECTIONS
             own_detections &= not self.detector
             found = find_sequences(
-                root, self.split, self.sequences, all_copies=self.all_copies or own_detections
+                root,
+                self.split,
+                self.sequences,
+                all_copies=self.all_copies or own_detections,
+                shape=self.shape,
             )
             yield [sequence.with_hints(self.hints) for sequence in found]
 

@@ -8,14 +8,15 @@ import tyro
 from cuetrack_jax.analysis import count_files
 from cuetrack_jax.analysis.counter import Counter
 from cuetrack_jax.analysis.recording import open_recording
-from cuetrack_jax.cli.file_options import FileOptions
+from cuetrack_jax.cli.arguments import parse
+from cuetrack_jax.cli.file_options import TableOptions
 from cuetrack_jax.cli.place_options import PlaceOptions, print_counts
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.files import prepare_outputs
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(FileOptions, PlaceOptions):
+class Options(TableOptions, PlaceOptions):
     """Count who crosses lines and visits zones, in the tracks of any tracker."""
 
     tracks: tyro.conf.Positional[Path]
@@ -31,7 +32,7 @@ class Options(FileOptions, PlaceOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog)
+    options = parse(Options, argv, prog)
     places, counting = options.places, options.counting
     if not (places or options.positions):
         raise InputError("name a --line or a --zone; cuetrack report lets you draw them")
@@ -48,10 +49,15 @@ def main(argv: list[str], prog: str) -> None:
         fps=options.fps,
         box_format=options.box_format,
         frame_size=options.frame_size,
+        shape=options.shape,
+        first_frame=options.first_frame,
     )
     recording.check(places)
-    counter = Counter(places, recording.fps, frame_size=recording.frame_size, **counting)
-    counter.update(recording.tracks)
+    tracks, size = recording.tracks, recording.frame_size
+    counter = Counter(
+        places, recording.fps, frame_size=size, point_size=options.point_size, **counting
+    )
+    counter.update(tracks if places else tracks[:0])
     counts = counter.finish()
     if options.out:
         count_files.write_events(options.out, counts)
@@ -59,7 +65,7 @@ def main(argv: list[str], prog: str) -> None:
         count_files.write_occupancy(options.occupancy, counts)
     if options.positions:
         ground = counting["ground"]
-        count_files.write_positions(options.positions, recording.tracks, ground, options.point)
+        count_files.write_positions(options.positions, tracks, ground, options.point, size)
     print_counts(counts)
     if outputs:
         print(printable(f"Saved {', '.join(map(str, outputs))}"))

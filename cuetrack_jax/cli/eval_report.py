@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuetrack_jax.analysis.recording import TrackedRecording
+from cuetrack_jax.analysis.report.folder import check_folder, remove_reports_in
 from cuetrack_jax.analysis.report.writing import write_overview, write_report
 from cuetrack_jax.analysis.timing import frame_rate
 from cuetrack_jax.cli.frame_progress import frame_progress
@@ -25,6 +26,8 @@ def write_reports(
     """The last version of the results is shown first, with the other beside it."""
     known = {sequence.name: sequence for sequence in sequences}
     *_, cases = versions.values()
+    check_folder(folder)
+    remove_reports_in(folder, keep=list(cases))
     for name, (truth, _) in cases.items():
         first, *others = (
             _recording(

@@ -6,22 +6,23 @@ import time
 from pathlib import Path
 
 import jax
-import tyro
 
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.eval_report import write_reports
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.cli.scoring_options import ScoringOptions
 from cuetrack_jax.cli.tracker_options import TrackerName
 from cuetrack_jax.errors import InputError, printable, reject_unknown
 from cuetrack_jax.evaluation import outputs
-from cuetrack_jax.evaluation.protocol import Case, check_ranges, choose_protocol
+from cuetrack_jax.evaluation.protocol import Case, check_ranges, common_shape
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.result_files import read_case, result_files, truth_files
 from cuetrack_jax.evaluation.scoring import COMBINED, score
+from cuetrack_jax.evaluation.shape_rules import ShapeRules
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.io.sequences import PUBLIC_DETECTIONS, SequenceFolder
-from cuetrack_jax.io.tables import read_truth
+from cuetrack_jax.io.tables import read_truth, table_name
 from cuetrack_jax.io.track_files import write_table
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.recording import Recording
@@ -33,6 +34,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 logger = logging.getLogger(__name__)
 
 _NOT_TRACKED = dict.fromkeys(["tracker", "detections", "camera_motion"])
+_NO_REPORT = "--report shows the mistakes of upright boxes, scored by their overlap; leave it out"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +59,11 @@ class Options(ScoringOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
+    options = parse(Options, argv, prog)
     if options.results and (options.refine or options.set):
         raise InputError("--refine and --set work on tracks that eval makes; leave out --results")
+    if options.report and (options.reach is not None or options.shape not in (None, "boxes")):
+        raise InputError(_NO_REPORT)
     if options.ground_truth:
         if options.data or not options.results:
             raise InputError("--ground-truth goes with --results and without --data")
@@ -76,19 +80,23 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
     truths = [sequence.ground_truth() for sequence in sequences if labelled]
     paths = _prepare_outputs(options, sequences)
     inputs = options.load_recordings(sequences, tracker)
+    tracker = options.tracker_for(tracker, inputs)
+    pairs = zip(inputs, truths, strict=False)
+    scored_as = common_shape({item.name: Case(truth, item.detections) for item, truth in pairs})
     if labelled and not (options.detector or options.ignore_ranges):
         for sequence, item, truth in zip(sequences, inputs, truths, strict=True):
             where = str(sequence.detections_path(options.detections))
             check_ranges(Case(truth, item.detections), where, sequence.frames, "detections")
     if options.save_detections:
         for sequence, item in zip(sequences, inputs, strict=True):
-            outputs.write_detections(options.save_detections, sequence, item.detections)
+            saved = outputs.detections_path(options.save_detections, sequence, tracker.shape.name)
+            outputs.write_detections(saved, sequence, item)
     versions = {"online": track_recordings(tracker, inputs)}
     if options.refine:
         versions["refined"] = refine_recordings(tracker, inputs)
     *_, final = versions.values()
     for path, rows in zip(paths, final, strict=True):
-        write_table(path, rows)
+        write_table(path, rows, keep_angles=scored_as != "boxes" or not labelled)
     motions = options.camera_motions(sequences)
     heading = f"{tracker.name} on {options.describe(motions)}"
     settings = {
@@ -113,7 +121,8 @@ def _track_and_score(options: Options, sequences: list[SequenceFolder]) -> None:
         }
         for kind, results in versions.items()
     }
-    _report(options, heading, cases, settings, _frame_rates(tracker, inputs, sequences), sequences)
+    rates = _frame_rates(tracker, inputs, sequences)
+    _report(options, heading, cases, settings, rates, sequences, tracker)
 
 
 def _training_results(
@@ -145,7 +154,8 @@ def _training_results(
 def _paths_to_save(options: Options, sequences: list[SequenceFolder]) -> list[Path]:
     if (folder := options.save_detections) is None:
         return []
-    paths = [outputs.detections_path(folder, sequence) for sequence in sequences]
+    shapes = ("boxes", "points")  # which of the two formats it will be is known only later
+    paths = [outputs.detections_path(folder, one, shape) for one in sequences for shape in shapes]
     if any(path.with_suffix(".txt").exists() for path in paths):
         raise InputError(f"{folder}: --detections would read <sequence>.txt here; choose another")
     return paths
@@ -197,7 +207,7 @@ def _score_files(options: Options, sequences: list[SequenceFolder], results: Pat
 
 
 def _score_against(options: Options, ground_truth: Path, results: Path) -> None:
-    truths = truth_files(ground_truth, results.stem)
+    truths = truth_files(ground_truth, table_name(results))
     reject_unknown(options.sequences, truths, f"{ground_truth}: sequence")
     truths = {name: truths[name] for name in options.sequences or truths}
     paths = result_files(results, list(truths))
@@ -219,7 +229,7 @@ def _score_against(options: Options, ground_truth: Path, results: Path) -> None:
 def _read_case(
     options: Options, truth: Table, results: Path, hints: Hints, frames: int | None
 ) -> Case:
-    case = read_case(truth, results, hints)
+    case = read_case(truth, results, hints, frames)
     if not options.ignore_ranges:
         check_ranges(case, str(results), frames)
     return Case(truth, options.in_classes_of(truth, case.results))
@@ -232,11 +242,12 @@ def _report(
     settings: dict,
     rates: dict[str, int],
     sequences: list[SequenceFolder],
+    tracker: Tracker | None = None,
 ) -> None:
     """A table for each version of the results. The last one is that of the result files."""
     scores = {}
     for kind, cases in versions.items():
-        protocol = options.protocol or choose_protocol(cases)
+        protocol = options.rules(cases, tracker)
         lines = score(cases, protocol)
         for name in rates if kind == "online" else ():
             lines[name]["FPS"] = rates[name]
@@ -245,10 +256,13 @@ def _report(
             "sequences": {name: lines[name] for name in cases},
             "classes": {name: lines[name] for name in lines if name not in (*cases, COMBINED)},
         }
-        print_scores(f"{heading}, {kind}", lines, "Sequence")
+        measure = f", {protocol}" if isinstance(protocol, ShapeRules) else ""
+        print_scores(f"{heading}{measure}, {kind}", lines, "Sequence")
     settings = dataclasses.asdict(options) | settings
-    settings |= {"protocol": protocol, "synthetic": not (options.data or options.ground_truth)}
+    settings |= {"protocol": str(protocol), "synthetic": not (options.data or options.ground_truth)}
     outputs.write_metrics(options.out, settings, {"kind": kind, **scores.pop(kind), **scores})
     print(printable(f"Saved in {options.out}"))
     if options.report:
+        if isinstance(protocol, ShapeRules):
+            raise InputError(_NO_REPORT)
         write_reports(options.out / "report", versions, lines, protocol, sequences)

@@ -9,7 +9,8 @@ import tyro
 from cuetrack_jax.analysis.recording import TrackedRecording, open_recording, read_shown
 from cuetrack_jax.analysis.report import write_report
 from cuetrack_jax.analysis.report.folder import INDEX, check_folder
-from cuetrack_jax.cli.file_options import FileOptions
+from cuetrack_jax.cli.arguments import parse
+from cuetrack_jax.cli.file_options import TableOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.cli.place_options import PlaceOptions
 from cuetrack_jax.cli.tracker_options import flatten
@@ -23,7 +24,7 @@ from cuetrack_jax.table import Table
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(FileOptions, PlaceOptions):
+class Options(TableOptions, PlaceOptions):
     """Write a folder that shows tracks, counts and mistakes in a browser, with no server."""
 
     tracks: tyro.conf.Positional[Path]
@@ -49,7 +50,7 @@ class Options(FileOptions, PlaceOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
+    options = parse(Options, argv, prog)
     places, counting = options.places, options.counting
     paths = [path for path in (options.tracks, options.compare) if path]
     check_folder(options.out, filter(None, [*paths, options.video, options.ground_truth]))
@@ -59,6 +60,8 @@ def main(argv: list[str], prog: str) -> None:
         fps=options.fps,
         box_format=options.box_format,
         frame_size=options.frame_size,
+        shape=options.shape,
+        first_frame=options.first_frame,
         truth_path=options.ground_truth,
     )
     recording.check(places)
@@ -75,6 +78,7 @@ def main(argv: list[str], prog: str) -> None:
             protocol=options.protocol,
             compare=others[0] if others else None,
             advance=advance,
+            point_size=options.point_size,
             **counting,
         )
     if scores:
@@ -89,10 +93,14 @@ def _result(
     """With ground truth, a file is read as `eval` reads it, so that the scores are the same."""
     hints = options.hints._replace(frame_size=recording.frame_size)
     if truth is None:
-        tracks = recording.tracks if path == options.tracks else read_shown(path, hints)
+        tracks = (
+            recording.tracks
+            if path == options.tracks
+            else read_shown(path, hints, recording.length)
+        )
         tracks = only_classes(tracks, options.only_classes)
     else:
-        case = read_case(truth, path, hints)
+        case = read_case(truth, path, hints, recording.length)
         if not options.ignore_ranges:
             check_ranges(case, str(path), recording.length)
         tracks = only_classes(case.results, options.only_classes)

@@ -7,11 +7,14 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cuetrack_jax.errors import printable
 from cuetrack_jax.io.files import replacing, write_text
 from cuetrack_jax.io.mot import format_rows
 from cuetrack_jax.io.sequences import SequenceFolder
-from cuetrack_jax.io.track_files import writing_detections
+from cuetrack_jax.io.track_files import write_recording
+from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
 
 METRICS_FILE = "metrics.json"
@@ -23,14 +26,20 @@ def result_path(folder: Path, sequence: SequenceFolder) -> Path:
     return folder / f"{sequence.name}.txt"
 
 
-def detections_path(folder: Path, sequence: SequenceFolder) -> Path:
-    return folder / f"{sequence.name}.npy"
+def detections_path(folder: Path, sequence: SequenceFolder, shape: str = "boxes") -> Path:
+    """In a format that keeps embeddings, and this shape."""
+    return folder / f"{sequence.name}{'.npy' if shape == 'boxes' else '.parquet'}"
 
 
-def write_detections(folder: Path, sequence: SequenceFolder, table: Table) -> None:
+def write_detections(path: Path, sequence: SequenceFolder, recording: Recording) -> None:
     """Numbered within the whole sequence, as detection files are, whatever the split."""
-    with writing_detections(detections_path(folder, sequence)) as write:
-        write(table.replace(frames=table.frames + sequence.first - 1))
+    table, seen, before = recording.detections, recording.seen, sequence.first - 1
+    whole = Recording(
+        table.replace(frames=table.frames + before),
+        seen=None if seen is None else np.add(seen, before),
+        cuts=tuple(cut + before for cut in recording.cuts),
+    )
+    write_recording(path, whole)
 
 
 def write_metrics(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, Any]) -> None:

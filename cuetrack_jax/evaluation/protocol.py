@@ -7,12 +7,16 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.evaluation.classes import check_same_numbering, in_classes_of
+from cuetrack_jax.evaluation.shape_rules import ShapeRules
 from cuetrack_jax.io.kitti import has_kitti_classes
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.reading import are_shares
+from cuetrack_jax.io.shapes import shape_name
 from cuetrack_jax.table import Table
 
 # MOT17 (also MOT16 and DanceTrack) and MOT20 forgive boxes on distractors; MOT15 has none.
 ScoringRules = Literal["MOT15", "MOT17", "MOT20", "KITTI", "classes"]
+Rules = ScoringRules | ShapeRules
 
 PEDESTRIAN, _LAST_MOT_CLASS = 1, 13
 DISTRACTORS = {"MOT17": (2, 7, 8, 12), "MOT20": (2, 6, 7, 8, 12)}
@@ -30,8 +34,22 @@ class Case(NamedTuple):
     results: Table
 
 
+def common_shape(cases: Mapping[str, Case]) -> str:
+    """The shape that all rows can be scored as. Beside upright boxes, oriented ones are upright."""
+    owners = {
+        shape_name(table): f"the {side} of {name}"
+        for name, case in cases.items()
+        for side, table in zip(("ground truth", "results"), case, strict=True)
+        if len(table)
+    }
+    if len(owners) > 1 and owners.keys() != {"boxes", "oriented_boxes"}:
+        found = " and ".join(f"{shape} in {owner}" for shape, owner in owners.items())
+        raise InputError(f"{found} cannot be compared; see `shape`")
+    return next(iter(owners)) if len(owners) == 1 else "boxes"
+
+
 def in_common_classes(cases: Mapping[str, Case]) -> dict[str, Case]:
-    """With one number for each class name, over all sequences and on both sides."""
+    """Upright boxes, with one number for each class name over all sequences and on both sides."""
     common = Table()
     for side in range(2):  # the ground truth's names come first
         for case in cases.values():
@@ -39,7 +57,7 @@ def in_common_classes(cases: Mapping[str, Case]) -> dict[str, Case]:
             names = in_classes_of(Table(class_names=names), case[side]).class_names or names
             common = Table(class_names=names)
     return {
-        name: Case(*(in_classes_of(common, table) for table in case))
+        name: Case(*(in_classes_of(common, upright(table)) for table in case))
         for name, case in cases.items()
     }
 
@@ -124,7 +142,8 @@ def check_ranges(case: Case, where: str, frames: int | None = None, what: str = 
     """
     if not (len(case.truth) and len(case.results)):
         return
-    if are_shares(case.results.boxes) != are_shares(case.truth.boxes):
+    are_boxes = case.truth.shape == case.results.shape == "boxes"
+    if are_boxes and are_shares(case.results.boxes) != are_shares(case.truth.boxes):
         raise InputError(
             f"{where}: of the {what} and the ground truth, one is in pixels and the other in "
             "shares of the picture; give its `frame_size`"

@@ -8,22 +8,23 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from cuetrack_jax.evaluation.classes import in_classes_of
+from cuetrack_jax.evaluation.many_ids import hits_by_threshold, most_shared
 from cuetrack_jax.evaluation.protocol import (
     DISTRACTORS,
     KITTI_DISTRACTORS,
     KITTI_LEAST_HEIGHT,
     PEDESTRIAN,
-    ScoringRules,
+    Rules,
 )
 from cuetrack_jax.evaluation.regions import are_regions, inside_regions
+from cuetrack_jax.evaluation.shape_rules import ShapeRules
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, spans
 from cuetrack_jax.table import Table
 
-_THRESHOLDS = np.arange(1, 20) / 20 - np.finfo(float).eps  # HOTA's localisation thresholds
-_HALF = _THRESHOLDS[9]
+_HALF = 0.5 - np.finfo(float).eps
 
 
 class Tally(NamedTuple):
@@ -54,15 +55,15 @@ class _Overlaps(NamedTuple):
 class QuickScorer:
     """One sequence's ground truth, indexed to score many results."""
 
-    def __init__(self, truth: Table, protocol: ScoringRules) -> None:
+    def __init__(self, truth: Table, rules: Rules) -> None:
+        self._shape_rules = rules if isinstance(rules, ShapeRules) else None
+        truth = truth[truth.scored] if self._shape_rules else upright(truth)
+        protocol = "MOT15" if isinstance(rules, ShapeRules) else rules  # every scored row counts
         self._protocol, self._regions = protocol, truth[are_regions(truth)]
         truth = truth[~are_regions(truth)]
         truth = self._truth = truth[np.lexsort((truth.boxes[:, 0], truth.frames))]
-        self._boxes = np.ascontiguousarray(truth.boxes, np.float64)
-        # Frames are laid side by side on one line, so that one search finds a box's neighbours.
-        self._reach = np.abs(self._boxes).max(initial=1)
-        self._lefts = self._on_line(truth.frames, self._boxes[:, 0])
-        self._rights = np.maximum.accumulate(self._on_line(truth.frames, self._boxes[:, 2]))
+        if not self._shape_rules:
+            self._index_boxes()
         self._ids = np.unique(truth.ids, return_inverse=True)[1]
         self._labels = truth.classes if protocol == "classes" else None
         self._distractor = np.isin(truth.classes, DISTRACTORS.get(protocol, ()))
@@ -77,7 +78,7 @@ class QuickScorer:
             self._distractor = ~self._scored
 
     def tally(self, results: Table) -> Tally:
-        results = in_classes_of(self._truth, results)
+        results = results if self._shape_rules else in_classes_of(self._truth, upright(results))
         if self._protocol == "KITTI":
             results = results[np.isin(results.classes, list(KITTI_DISTRACTORS))]
         pairs = self._overlaps(results)
@@ -86,25 +87,23 @@ class QuickScorer:
         close = pairs.where(pairs.iou >= _HALF)
         kept = ~self._forgiven_if_false(results)
         if self._distractor.any() or not kept.all():
-            matched = _greedy(close, close.iou)
+            matched = close.where(best_first(close.truth, close.result, close.iou))
             kept[matched.result] = ~self._distractor[matched.truth]
         pairs = pairs.where(kept[pairs.result] & self._scored[pairs.truth])
 
         result_ids = np.unique(results.ids, return_inverse=True)[1]
-        lengths = np.bincount(self._ids, self._scored), np.bincount(result_ids, kept)
-        both = np.add.outer(*lengths)  # [true IDs, reported IDs]
+        true_lengths, lengths = np.bincount(self._ids, self._scored), np.bincount(result_ids, kept)
+        objects, tracks = self._ids[pairs.truth], result_ids[pairs.result]
+        identity_hits = most_shared(objects[pairs.iou >= _HALF], tracks[pairs.iou >= _HALF])
 
-        def id_pairs(some: _Overlaps) -> np.ndarray:
-            return self._ids[some.truth] * both.shape[1] + result_ids[some.result]
-
-        cells = id_pairs(pairs)
-        shared = np.bincount(cells, pairs.iou >= _HALF, both.size).reshape(both.shape)
-        identity_hits = shared[linear_sum_assignment(shared, maximize=True)].sum()
-
+        # Only the pairs of IDs that overlap somewhere are kept.
+        keys, id_pairs = np.unique(objects * len(lengths) + tracks, return_inverse=True)
+        both = true_lengths[keys // max(len(lengths), 1)] + lengths[keys % max(len(lengths), 1)]
         crowding = sum(np.bincount(side, pairs.iou)[side] for side in pairs[:2]) - pairs.iou
-        together = np.bincount(cells, pairs.iou / crowding, both.size)[cells]
-        matched = _greedy(pairs, together / (both.ravel()[cells] - together) * pairs.iou)
-        hits, association = _by_threshold(id_pairs(matched), matched.iou, both.ravel())
+        together = np.bincount(id_pairs, pairs.iou / crowding)
+        worth = (together / (both - together))[id_pairs] * pairs.iou
+        chosen = best_first(pairs.truth, pairs.result, worth)
+        hits, association = hits_by_threshold(id_pairs[chosen], pairs.iou[chosen], both)
         return Tally(int(self._scored.sum() + kept.sum()), identity_hits, hits, association)
 
     def _forgiven_if_false(self, results: Table) -> np.ndarray:
@@ -115,28 +114,25 @@ class QuickScorer:
             forgiven |= results.boxes[:, 3] - results.boxes[:, 1] <= KITTI_LEAST_HEIGHT
         return forgiven
 
+    def _index_boxes(self) -> None:
+        """Frames are laid side by side on one line, so that one search finds a box's neighbours."""
+        frames, self._boxes = (
+            self._truth.frames,
+            np.ascontiguousarray(self._truth.boxes, np.float64),
+        )
+        self._reach = np.abs(self._boxes).max(initial=1)
+        self._lefts = self._on_line(frames, self._boxes[:, 0])
+        self._rights = np.maximum.accumulate(self._on_line(frames, self._boxes[:, 2]))
+
     def _on_line(self, frames: np.ndarray, x: np.ndarray) -> np.ndarray:
         return frames * 4 * self._reach + x.clip(-self._reach, self._reach)
 
     def _overlaps(self, results: Table) -> _Overlaps:
+        if self._shape_rules:
+            return _Overlaps(*self._shape_rules.similar_pairs(self._truth, results))
         boxes, frames = np.ascontiguousarray(results.boxes, np.float64), results.frames
         starts = np.searchsorted(self._rights, self._on_line(frames, boxes[:, 0]))
         ends = np.searchsorted(self._lefts, self._on_line(frames, boxes[:, 2]))
         result, truth = spans(starts, ends)
         iou = paired_iou(self._boxes.take(truth, axis=0), boxes.take(result, axis=0))
         return _Overlaps(truth, result, iou).where(iou > 0)
-
-
-def _greedy(pairs: _Overlaps, worth: np.ndarray) -> _Overlaps:
-    return pairs.where(best_first(pairs.truth, pairs.result, worth))
-
-
-def _by_threshold(
-    id_pairs: np.ndarray, iou: np.ndarray, both: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    cells, cell = np.unique(id_pairs, return_inverse=True)
-    levels = len(_THRESHOLDS) + 1
-    passed = np.searchsorted(_THRESHOLDS, iou, side="right")
-    counts = np.bincount(cell * levels + passed, minlength=len(cells) * levels).reshape(-1, levels)
-    hits = counts[:, :0:-1].cumsum(axis=1)[:, ::-1]  # [ID pairs, thresholds]
-    return hits.sum(axis=0), (hits**2 / (both[cells, None] - hits)).sum(axis=0)

@@ -1,5 +1,6 @@
 """TrackEval's preprocessing for MOTChallenge and KITTI, without its folders and sequence maps."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import trackeval
 
 from cuetrack_jax.evaluation.protocol import DISTRACTORS, KITTI_LEAST_HEIGHT, Case, ScoringRules
 from cuetrack_jax.evaluation.regions import are_regions
+from cuetrack_jax.evaluation.shape_rules import ShapeRules
 from cuetrack_jax.io import kitti
 from cuetrack_jax.table import Table
 
@@ -46,6 +48,26 @@ def preprocess(case: Case, protocol: ScoringRules, label: int | None = None) -> 
         ],
     }
     return dataset.get_preprocessed_seq_data(raw, name)
+
+
+def compare_shapes(case: Case, rules: ShapeRules) -> dict[str, Any]:
+    """The same for another shape, which has no distractors."""
+    truth, results = case.truth[case.truth.scored].in_frame_order(), case.results.in_frame_order()
+    frames = np.union1d(truth.frames, results.frames)
+    true_rows, rows, values = rules.similar_pairs(truth, results)
+    true_starts, starts = (np.r_[t.frames.searchsorted(frames), len(t)] for t in (truth, results))
+    similarities = []
+    for at, (first, end) in enumerate(itertools.pairwise(rows.searchsorted(starts))):
+        matrix = np.zeros((true_starts[at + 1] - true_starts[at], starts[at + 1] - starts[at]))
+        own = slice(first, end)
+        matrix[true_rows[own] - true_starts[at], rows[own] - starts[at]] = values[own]
+        similarities.append(matrix)
+    data: dict[str, Any] = {"num_timesteps": len(frames), "similarity_scores": similarities}
+    for side, table, edges in (("gt", truth, true_starts), ("tracker", results, starts)):
+        distinct, ids = np.unique(table.ids, return_inverse=True)
+        data[f"{side}_ids"] = np.split(ids, edges[1:])[:-1]
+        data |= {f"num_{side}_ids": len(distinct), f"num_{side}_dets": len(table)}
+    return data
 
 
 def _by_frame(table: Table, frames: np.ndarray) -> list[Table]:

@@ -25,6 +25,8 @@ def upright(table: Table) -> Table:
     """With each oriented box replaced by the upright one around it."""
     if table.boxes.shape[1] == 4:
         return table
+    if not len(table):
+        return table.replace(boxes=np.empty((0, 4)))
     if not is_oriented(table):
         raise InputError(
             f"rows of {table.boxes.shape[1]} numbers are neither upright nor oriented boxes"

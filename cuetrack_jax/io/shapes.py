@@ -46,10 +46,8 @@ def check_point_size(size: float | None, purpose: str) -> float:
 def as_boxes(table: Table, point_size: float | None = None, purpose: str = "drawing") -> Table:
     """With upright boxes: the one around an oriented box, or a square around a point."""
     name = shape_name(table)
-    if name in ("boxes", "oriented_boxes"):
+    if name in ("boxes", "oriented_boxes") or not len(table):
         return upright(table)
-    if not len(table):
-        return table.replace(boxes=np.empty((0, 4)))
     if name != "points":
         raise InputError(f"{purpose} is for what lies in a picture, and these rows are {name}")
     half = check_point_size(point_size, purpose) / 2

@@ -168,3 +168,54 @@ def test_positions_and_speeds_are_in_metres():
 def test_mistakes_are_named(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+def driving_across(direction, noise=0.0):
+    """A 200x100 car at 12 m/s over a 1280x720 picture of 40 pixels a metre, cut by its edges."""
+    travelled = np.arange(-180, 1260, 16.0)
+    x = travelled if direction == "right" else 1080 - travelled
+    boxes = np.c_[x, x * 0 + 300, x + 200, x * 0 + 400].clip(0, 1280)
+    if direction == "up":
+        boxes = np.c_[x * 0 + 300, x, x * 0 + 400, x + 200].clip(0, 720)
+        boxes = boxes[(boxes[:, 3] > boxes[:, 1])]
+    boxes += np.random.default_rng(0).normal(0, noise, boxes.shape)
+    return Table(boxes, frames=np.arange(len(boxes)) + 1, ids=1)
+
+
+@pytest.mark.parametrize("frame_size", [(1280, 720), None])
+@pytest.mark.parametrize("point", ["foot", "centre"])
+@pytest.mark.parametrize("direction", ["right", "left", "up"])
+def test_a_box_cut_by_the_edge_gives_the_right_speed_or_none(direction, point, frame_size):
+    ground = Ground([(0, 0), (400, 0), (400, 400), (0, 400)], [(0, 0), (10, 0), (10, 10), (0, 10)])
+    if direction == "up":
+        lines = [Line(str(y), [0, y, 1280, y]) for y in range(120, 700, 40)]
+    else:
+        lines = [Line(str(x), [x, 0, x, 720]) for x in range(40, 1280, 40)]
+    options = {"ground": ground, "point": point, "frame_size": frame_size}
+    events = count(driving_across(direction, noise=0.5), lines, fps=30, **options).events
+    speeds = np.array([event.speed for event in events])
+    assert speeds[~np.isnan(speeds)] == pytest.approx(12, rel=0.03)
+    assert np.isnan(speeds).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("xs", "ys", "note"),
+    [
+        (range(320, 600, 10), 300, "3 of the tracks begin beyond it"),
+        (range(600, 320, -10), 300, "2 of the tracks end before it"),
+        (range(250, 600, 10), 300, None),  # they cross
+        (range(320, 600, 10), 450, None),  # they come from past its end
+        (320, range(150, 400, 10), None),  # they walk along it
+    ],
+)
+def test_a_line_that_tracks_never_reach_gets_a_note(xs, ys, note, caplog):
+    one = walker(xs, ys)
+    tracks = Table.concatenate(one.replace(ids=at, frames=one.frames + 9 * at) for at in range(3))
+    count(tracks, [GATE], fps=10)
+    assert note in caplog.text if note else not caplog.text
+
+
+def test_one_missing_time_costs_no_other():
+    times = np.array([0, 2, np.nan, 6])
+    (event,) = count(walker([250, 280, 310, 340], times=times), [GATE]).events
+    assert event.time == 4

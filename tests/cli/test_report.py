@@ -1,10 +1,13 @@
+import errno
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cuetrack_jax as ct
+from cuetrack_jax.analysis.report import pictures
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.synthetic.benchmark import write_sequence
@@ -83,3 +86,58 @@ def test_eval_reports_each_sequence_with_its_own_scores():
     assert len(result["mistakes"]) == result["scores"]["IDSW"] > 0
     link = '<a href="./a%26b%20%231/index.html">a&amp;b #1</a>'
     assert link in Path("runs/eval/report/index.html").read_text()
+
+
+def files_in(folder):
+    return [path for path in Path(folder).rglob("*") if path.is_file()]
+
+
+def test_a_later_report_takes_away_what_a_killed_one_left(monkeypatch):
+    def killed(folder, *_):
+        shutil.copytree("out", "as it was")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(pictures, "write_heat_map", killed)
+        main([*REPORT, "--video", grey_video(8)])
+    shutil.copytree("as it was", "out", dirs_exist_ok=True)
+    (video,) = Path("out").rglob("*.mp4")
+    assert not any(part.startswith(".") for part in video.parts)
+    shutil.copytree(video.parent, "out/.report-files.x1y2/report-files")  # the first release's
+    main(REPORT)
+    assert not list(Path("out").rglob("*.mp4"))
+
+
+def test_a_second_eval_or_a_report_in_its_place_keeps_no_other_sequence():
+    truth = ct.read_table("tracks.txt", tracks=True)
+    for name in "abc":
+        Path("truth").mkdir(exist_ok=True)
+        ct.write_table(f"truth/{name}.txt", truth)
+    scoring = ["eval", "--ground-truth", "truth", "--results", "truth", "--out", ".", "--report"]
+    main(scoring)
+    Path("report/b/notes.txt").write_text("mine")
+    main([*scoring, "--sequences", "a"])
+    assert files_in("report/b") == [Path("report/b/notes.txt")] and not Path("report/c").exists()
+    assert content_of("report/a")["last"] == 8
+    main([*REPORT[:-1], "report"])
+    assert not Path("report/a").exists() and Path("report/b/notes.txt").exists()
+
+
+@pytest.mark.parametrize("method", ["write_bytes", "write_text"])
+def test_a_full_disk_names_the_report_and_leaves_the_earlier_one(method, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    main(REPORT)
+    before = files_in("out")
+    monkeypatch.setattr(Path, method, full)
+    with pytest.raises(SystemExit, match="out: cannot be written: No space"):
+        main(REPORT)
+    assert files_in("out") == before
+
+
+def test_frame_indices_meet_their_pictures_though_frame_0_is_empty():
+    Path("tracks.csv").write_text("frame_index,id,x1,y1,x2,y2\n2,1,5,5,30,30\n3,1,5,5,30,30\n")
+    main(["report", "tracks.csv", "--video", grey_video(8), "--out", "out"])
+    content = content_of("out")
+    assert content["results"][0]["tracks"][0]["first"] - content["first"] == 2

@@ -54,7 +54,7 @@ def write_boxes(folder: Path, layers: Sequence[Layer]) -> list[int]:
 def describe_tracks(tracks: Table, fps: float, point: PointName) -> list[dict[str, Any]]:
     """In the order in which they begin."""
     tracks = tracks[np.lexsort((tracks.frames, tracks.ids))]
-    points = points_of(tracks.boxes, point).clip(-_FAR, _FAR)
+    points = points_of(tracks, point).clip(-_FAR, _FAR)
     step = max(round(_PATH_STEP * fps), len(tracks) // _PATH_POINTS, 1)
     edges = [*np.unique(tracks.ids, return_index=True)[1].tolist(), len(tracks)]
     described = []

@@ -1,5 +1,6 @@
 """Putting a report together."""
 
+import dataclasses
 import html
 import math
 import os
@@ -25,6 +26,7 @@ from cuetrack_jax.analysis.timing import first_frame, with_times
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
+from cuetrack_jax.io.shapes import as_boxes
 from cuetrack_jax.table import Table
 
 VERSION = 1
@@ -41,20 +43,36 @@ def write_report(
     point: PointName = "foot",
     margin: float = MARGIN,
     ground: Ground | None = None,
+    point_size: float | None = None,
     advance: Callable[[int], None] = lambda frames: None,
 ) -> list[Scores]:
     """Writes `folder/index.html`, and returns each result's scores if there is a `truth`.
 
     `compare` is a second result to lay beside the first. `advance` is told of the video's frames
-    as they are written. For the other options see `Counter`.
+    as they are written. For the other options see `Counter`. Every row is drawn and judged as an
+    upright box: the one around an oriented box, or a square of `point_size` around a point.
     """
     folder, footage, fps = Path(folder), recording.pictures, recording.fps
     check_folder(folder, footage.files if footage else ())
-    results = [recording, *filter(None, [compare])]
+    given = [recording, *filter(None, [compare])]
+    if recording.tracks.shape == "points":
+        point = "centre"
+    if truth is not None and "points" in (truth.shape, recording.tracks.shape):
+        raise InputError(f"{recording.name}: mistakes are listed for boxes; score points with eval")
+    truth = None if truth is None else as_boxes(truth)
+    results = [dataclasses.replace(one, tracks=as_boxes(one.tracks, point_size)) for one in given]
     tables = [*(one.tracks for one in results), *([] if truth is None else [truth])]
     first, last = first_frame(*tables), max(int(table.frames.max(initial=1)) for table in tables)
     size = recording.frame_size or (picture_size(footage) if footage else None)
-    counter = Counter(places, fps, point=point, margin=margin, ground=ground, frame_size=size)
+    counter = Counter(
+        places,
+        fps,
+        point=point,
+        margin=margin,
+        ground=ground,
+        frame_size=size,
+        point_size=point_size,
+    )
     size = size or _extent(tables, places)
     if footage and footage.length and last - first > footage.length:  # a length may be one short
         raise _too_short_error(recording, last, footage.length)
@@ -69,7 +87,7 @@ def write_report(
             last = max(last, first + length - 1)
         frames = range(first, last + 1)
         counts = _count(counter, recording, frames)
-        pictures.write_heat_map(files, points_of(recording.tracks.boxes, point), size)
+        pictures.write_heat_map(files, points_of(recording.tracks, point), size)
         content = {
             "version": VERSION,
             "first": first,
