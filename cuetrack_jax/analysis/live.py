@@ -66,8 +66,7 @@ class LiveCounter:
 
         def count(frame: TrackedFrame) -> None:
             if source not in self.counters:
-                size = source.frame_size if frame.image is None else frame.image.shape[1::-1]
-                self.counters[source] = self._counter(source, size)
+                self.counters[source] = self._counter(source, frame.size or source.frame_size)
             tracks, now = frame.tracks.replace(times=frame.time), (frame.number, frame.time)
             over = self.counters[source].update(tracks, frame.ended, now)
             write(over if live else [])

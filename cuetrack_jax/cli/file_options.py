@@ -1,4 +1,4 @@
-"""The options that say what a file of boxes leaves open."""
+"""The options that say what a file of detections or tracks leaves open."""
 
 import dataclasses
 from typing import Literal
@@ -8,19 +8,11 @@ from cuetrack_jax.io.shapes import ShapeName
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FileOptions:
+class TableOptions:
     box_format: BoxFormat | None = None
     """What a box's four numbers are in a file whose headings do not say. Default: xywh."""
     frame_size: str | None = None
     """WIDTHxHEIGHT in pixels, for files without frames whose boxes are shares of the picture."""
-
-    @property
-    def hints(self) -> Hints:
-        return make_hints(self.box_format, self.frame_size)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class TableOptions(FileOptions):
     shape: ShapeName | None = None
     """What a row is in a file whose headings do not say: frame, id, this shape's numbers, score."""
     point_size: float | None = None

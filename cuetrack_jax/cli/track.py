@@ -80,7 +80,9 @@ def main(argv: list[str], prog: str) -> None:
         del keywords[name]
     if (options.events or options.ground) and not options.places:
         raise InputError("--events and --ground need a --line or a --zone")
-    counter = LiveCounter(options.places, options.events, **options.counting)
+    counter = LiveCounter(
+        options.places, options.events, point_size=options.point_size, **options.counting
+    )
     run = Pipeline(**keywords, sinks=[counter] if options.places else []).run(*sources)
     if opencv := sys.modules.get("cv2"):  # Its threads spin, which costs more than they save.
         opencv.setNumThreads(1)

@@ -57,6 +57,20 @@ def test_eval_tracks_points_and_saves_what_reads_back_unnamed():
     np.testing.assert_allclose(open_detections("saved/tank.parquet").table.boxes, truth.boxes)
 
 
+def test_track_follows_and_counts_points_in_plain_rows_or_under_headings():
+    truth = tank("points")
+    ct.write_table("det.csv", ct.read_table("tank/det.txt", shape="points").with_extras(tag="07"))
+    online = ["--fps", "10", "--no-refine", "--line", "gate=102,90,102,110", "--events", "e.csv"]
+    main(["track", "tank/det.txt", *POINTS, *online, "--out", "plain.txt"])
+    main(["track", "det.csv", "--point-size", "40", *online, "--out", "headed.csv"])
+    plain, headed = (ct.read_table(name, tracks=True) for name in ("plain.txt", "headed.csv"))
+    for tracks in (plain, headed):
+        assert tracks.ids.tolist() == truth.ids.tolist()
+        np.testing.assert_allclose(tracks.boxes, truth.boxes, atol=2)
+    assert set(headed.extras["tag"]) == {"07"}
+    assert pd.read_csv("e.csv")["frame"].tolist() == [11]
+
+
 @pytest.mark.parametrize("shape", AFTER_X_AND_Y)
 def test_eval_scores_results_by_distance_or_overlap(shape):
     truth = tank(shape)
