@@ -38,8 +38,8 @@ def main(data: Path | None = None, tracker: str = DEFAULT_TRACKER) -> None:
         theirs = _roboflow_tracks(item.detections, sequence)
         truth = without_ignored(sequence.ground_truth())
         counters = {
-            f"{tracker}, count": _our_totals(ours, sequence),
-            "Roboflow's ByteTrack, count": _our_totals(theirs, sequence),
+            f"{tracker}, count": grid_totals(ours, sequence),
+            "Roboflow's ByteTrack, count": grid_totals(theirs, sequence),
             "Roboflow's ByteTrack, LineZone on the foot": _their_totals(
                 theirs, sequence, foot=True
             ),
@@ -48,7 +48,7 @@ def main(data: Path | None = None, tracker: str = DEFAULT_TRACKER) -> None:
             ),
         }
         # Each side's rule gives a reference, so that neither wins by its definition of a crossing.
-        references = [_our_totals(truth, sequence)]
+        references = [grid_totals(truth, sequence)]
         references += [_their_totals(truth, sequence, foot=foot) for foot in (True, False)]
         print(f"{sequence.name}, {detections}")
         print(f"  {'ground truth counted by':<44}{'count':>9}{'foot':>9}{'defaults':>9}")
@@ -66,7 +66,8 @@ def grid(width: int, height: int) -> list[Line]:
     return upright + level
 
 
-def _our_totals(tracks: Table, sequence: SequenceFolder) -> np.ndarray:
+def grid_totals(tracks: Table, sequence: SequenceFolder) -> np.ndarray:
+    """[18, 2] the crossings of each line of the grid, in each direction."""
     assert sequence.frame_size
     counts = count(tracks, grid(*sequence.frame_size), fps=sequence.fps)
     return np.array([[counts.total(at.name, way) for way in at.events] for at in counts.places])
