@@ -11,6 +11,7 @@ from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames, are_names
 from cuetrack_jax.io.foreign import Columns, foreign_columns, is_foreign
 
+_ULTRALYTICS_SIZE = (640, 640)
 _MAX_CLASS_NUMBER = 99_999  # `class_names` has an entry for every number below the highest
 
 
@@ -25,6 +26,7 @@ class FunctionDetector(Detector):
     def __init__(self, function: Callable[[np.ndarray], Any], classes: Sequence[str] = ()) -> None:
         self._function, self._classes = function, tuple(classes)
         self.oriented = getattr(function, "task", None) == "obb"  # as Ultralytics' models tell
+        self.input_size = _ULTRALYTICS_SIZE if _is_ultralytics(function) else None
         declared = getattr(function, "class_names", getattr(function, "names", None))
         self._names = ClassNames(() if declared is None else declared)
         self.class_names = self._names.listed()
@@ -60,8 +62,12 @@ class FunctionDetector(Detector):
         return numbers
 
 
+def _is_ultralytics(function: object) -> bool:
+    return any(kind.__module__.startswith("ultralytics.") for kind in type(function).__mro__)
+
+
 def _call(function: Callable[..., Any], frame: np.ndarray) -> Any:
-    if any(kind.__module__.startswith("ultralytics.") for kind in type(function).__mro__):
+    if _is_ultralytics(function):
         # Its models read an array as BGR, and print a line for each.
         return function(np.ascontiguousarray(frame[..., ::-1]), verbose=False)
     return function(frame)

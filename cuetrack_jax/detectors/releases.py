@@ -1,9 +1,8 @@
 """The detectors that have a short name. Each is pinned, by its checksum or by its commit."""
 
-import hashlib
 from pathlib import Path
 
-from cuetrack_jax.models.downloads import Release
+from cuetrack_jax.models.downloads import Release, sha256_of
 
 _YOLOX = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
 _YOLOX_SHA256 = {
@@ -26,5 +25,4 @@ RELEASES: dict[str, Release | str] = {
 
 def is_yolox_release(path: Path) -> bool:
     """Whether the file is one of the pinned ones, under whatever name."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() in _YOLOX_SHA256.values()
+    return sha256_of(path) in _YOLOX_SHA256.values()

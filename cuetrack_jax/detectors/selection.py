@@ -54,8 +54,26 @@ def select_boxes(
     return FrameDetections(voted[kept], scores[kept], classes[kept])
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """SciPy's takes as long to import as twenty frames take to detect."""
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def pairwise_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[N, 4] and [M, 4] corners to [N, M]."""
+    return iou(first[:, None], second[None])
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of corners [..., 4] that broadcast together."""
+    low = np.maximum(first[..., :2], second[..., :2])
+    shared = (np.minimum(first[..., 2:], second[..., 2:]) - low).clip(0).prod(axis=-1)
+    areas = sum((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (first, second))
+    return shared / (areas - shared + 1e-9)
+
+
 def _upright_overlaps(boxes: np.ndarray) -> Callable[[int], np.ndarray]:
-    """A function from a row to its IoU with every row."""
+    """A function from a row to its IoU with every row. It is several times as fast as `iou`."""
     low, high = boxes.T.copy().reshape(2, 2, -1)
     areas = (high - low).prod(axis=0) + 1e-9
 

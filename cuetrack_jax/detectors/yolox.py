@@ -6,22 +6,20 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.special import expit, logit
 
 from cuetrack_jax.detectors.batching import ACCELERATOR_BATCH_SIZES, CPU_BATCH_SIZES, run_in_batches
 from cuetrack_jax.detectors.canvas import Canvas, Size, float_planes
 from cuetrack_jax.detectors.coco import guessed_names
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
-from cuetrack_jax.detectors.selection import DENSE_OVERLAP, select_boxes
+from cuetrack_jax.detectors.selection import DENSE_OVERLAP, pairwise_iou, select_boxes, sigmoid
 from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.yolox.runners import STRIDES, YoloxRunner, open_yolox
 
 _NORMALISED_STEM_GAIN = 0.75
 _WIDE_STEM = 48  # channels of YOLOX-m's first convolution
-_FAINT = 0.01  # the least objectness of a candidate
 # A box's side is the square root of its area, in pixels of the network's input.
 _CLOSE_UP_SIDE = 256
-_HINT_SIDE = 200
+_HINT_SIDE, _HINT_SCORE, _SURE_SCORE = 200, 0.05, 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +120,11 @@ class YoloxDetector(Detector):
         return results
 
     def _hints_at_close_up(self, candidates: FrameDetections) -> bool:
-        return bool((_sides(candidates.boxes) > _HINT_SIDE).any())
+        """Whether a fairly large candidate belongs to no object that the network is sure of."""
+        boxes, scores, classes, _ = candidates
+        hints = (_sides(boxes) > _HINT_SIDE) & (scores > _HINT_SCORE) & self._wanted[classes]
+        overlaps = pairwise_iou(boxes[hints], boxes[scores > _SURE_SCORE])
+        return bool((overlaps.max(axis=1, initial=0) < DENSE_OVERLAP).any())
 
 
 def decode(maps: Sequence[np.ndarray]) -> FrameDetections:
@@ -130,14 +132,14 @@ def decode(maps: Sequence[np.ndarray]) -> FrameDetections:
     levels = []
     for level, stride in enumerate(STRIDES):
         box, objectness, classes = maps[3 * level : 3 * level + 3]
-        rows, columns = np.nonzero(objectness[0] >= logit(_FAINT))
+        rows, columns = np.nonzero(sigmoid(objectness[0]) >= _HINT_SCORE)
         box, objectness, classes = (
             one[:, rows, columns].T.astype(np.float32) for one in (box, objectness, classes)
         )
         centres = (box[:, :2] + np.stack([columns, rows], axis=1, dtype=np.float32)) * stride
         halves = np.exp(box[:, 2:]) * stride / 2
         boxes = np.hstack([centres - halves, centres + halves])
-        scores = expit(objectness[:, 0]) * expit(classes.max(axis=1))
+        scores = sigmoid(objectness[:, 0]) * sigmoid(classes.max(axis=1))
         levels.append(FrameDetections(boxes, scores, classes.argmax(axis=1)))
     return FrameDetections.concatenate(levels)
 

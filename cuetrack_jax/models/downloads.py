@@ -1,14 +1,12 @@
 """Published weights, fetched once into the user's cache."""
 
+import hashlib
 import re
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import huggingface_hub
 import platformdirs
-import pooch
-import requests
-import tqdm
 from huggingface_hub import constants as hub_settings
 
 from cuetrack_jax.errors import InputError
@@ -37,6 +35,22 @@ class Release(NamedTuple):
 def fetch(release: Release) -> Path:
     """The cached file. It is downloaded if it is missing or fails its checksum."""
     path = _cache_folder() / release.url.rpartition("/")[2]
+    if not (path.is_file() and sha256_of(path) == release.sha256):
+        _download(release, path)
+    return path
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _download(release: Release, path: Path) -> None:
+    # Imported late: they take longer to load than a cached file takes to check.
+    import pooch
+    import requests
+    import tqdm
+
     on_hub = release.url.startswith(hub_settings.ENDPOINT)
     if on_hub and hub_settings.HF_HUB_OFFLINE and not path.exists():
         raise DownloadError(f"{release.url}: is not downloaded while HF_HUB_OFFLINE is set")
@@ -58,7 +72,6 @@ def fetch(release: Release) -> Path:
         raise DownloadError(f"{release.url}: the file has the wrong SHA-256; {_REMEDY}") from error
     finally:
         bar.close()
-    return path
 
 
 def is_hub_name(name: str | Path) -> bool:

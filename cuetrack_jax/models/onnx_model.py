@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import onnxruntime
 
@@ -42,6 +43,11 @@ class OnnxModel:
         self.outputs = {value.name: _shape(value) for value in self._session.get_outputs()}
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.input_types = {value.name: _type_name(value) for value in inputs}
+
+    @property
+    def is_fastest(self) -> bool:
+        """Whether it beats the same network in Flax: always, unless only JAX has an accelerator."""
+        return not self.on_cpu or jax.default_backend() == "cpu"
 
     def run(self, feed: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The outputs by name. Inputs are cast to the file's types."""

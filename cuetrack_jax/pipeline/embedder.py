@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import jax
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.downloads import fetch_onnx, is_hub_name
-from cuetrack_jax.models.inference import compile_with_weights
-from cuetrack_jax.models.reid.network import ReIDNetwork
+from cuetrack_jax.models.reid.files import is_ours, locate, read_published
 from cuetrack_jax.models.reid.onnx_network import OnnxReID
-from cuetrack_jax.models.reid.osnet import STEM_WIDTHS
-from cuetrack_jax.models.reid.weights import open_reid
+from cuetrack_jax.models.reid.osnet_graph import osnet_graph
+
+if TYPE_CHECKING:
+    from cuetrack_jax.models.reid.network import ReIDNetwork
 
 # Each size compiles once. A tracker mostly asks for a few crops: a CPU pays for every row of
 # padding, an accelerator for every call.
@@ -30,17 +32,25 @@ class Embedder:
     crop_size: tuple[int, int]  # h, w
     size: int
     batch_sizes: tuple[int, ...]  # each B that the network is given
+    device: str  # where the network runs, in words
 
     @classmethod
-    def of(cls, network: ReIDNetwork) -> "Embedder":
+    def of(cls, network: "ReIDNetwork") -> "Embedder":
+        from cuetrack_jax.models.inference import compile_with_weights, jax_device
+        from cuetrack_jax.models.reid.osnet import STEM_WIDTHS
+
         layout, on_cpu = network.layout, jax.default_backend() == "cpu"
         sizes: tuple[int, ...] = CPU_BATCH_SIZES if on_cpu else ACCELERATOR_BATCH_SIZES
         if on_cpu and layout.backbone in STEM_WIDTHS:
             sizes = (1,)  # OSNet has so few weights that a batch saves nothing.
-        forward = compile_with_weights(network, ReIDNetwork.__call__)
-        return cls(
-            forward, (layout.input_height, layout.input_width), network.embedding_size, sizes
-        )
+        forward = compile_with_weights(network, type(network).__call__)
+        crop_size = layout.input_height, layout.input_width
+        return cls(forward, crop_size, network.embedding_size, sizes, jax_device())
+
+    @classmethod
+    def of_onnx(cls, network: OnnxReID) -> "Embedder":
+        sizes, device = network.batch_sizes, network.model.device
+        return cls(network, network.crop_size, network.embedding_size, sizes, device)
 
     def __call__(self, frame: np.ndarray, boxes: ArrayLike) -> np.ndarray:
         """[H, W, 3] RGB bytes and [N, 4] x1, y1, x2, y2 in pixels -> [N, size].
@@ -79,11 +89,17 @@ def load_embedder(weights: str | Path) -> Embedder:
 
     Raises `DownloadError`, an `InputError`, where the weights of a name cannot be had.
     """
-    path = fetch_onnx(weights) if is_hub_name(weights) else Path(weights)
+    path = fetch_onnx(weights) if is_hub_name(weights) else locate(str(weights))
     if path.suffix.lower() == ".onnx" and path.is_file():
-        network = OnnxReID(path)
-        return Embedder(network, network.crop_size, network.embedding_size, network.batch_sizes)
-    return Embedder.of(open_reid(weights))
+        return Embedder.of_onnx(OnnxReID(path))
+    if not is_ours(path) and (graph := osnet_graph(read_published(path))):
+        network = OnnxReID(path, graph)
+        if network.model.is_fastest:
+            return Embedder.of_onnx(network)
+    # Imported late, because Flax takes half a second to load.
+    from cuetrack_jax.models.reid.weights import open_reid
+
+    return Embedder.of(open_reid(path))
 
 
 def _whole_pixels(frame: np.ndarray, boxes: ArrayLike) -> np.ndarray:

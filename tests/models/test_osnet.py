@@ -13,9 +13,9 @@ from onnx import numpy_helper
 
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.models.downloads import DownloadError, Release
-from cuetrack_jax.models.reid import weights
+from cuetrack_jax.models.reid import files, weights
 from cuetrack_jax.models.torch_checkpoint import read_checkpoint
-from cuetrack_jax.pipeline.embedder import load_embedder
+from cuetrack_jax.pipeline.embedder import Embedder, load_embedder
 from cuetrack_jax.training.reid.recipe import ReIDRecipe
 from tests.models.torch_files import save_checkpoint
 from tests.pipeline.media import serving
@@ -62,6 +62,7 @@ def test_the_checkpoint_equals_the_onnx_graph_with_its_weights(checkpoint, scene
     onnx.save(model, tmp_path / "same.onnx")
     ours, theirs = (load_embedder(path)(*scene) for path in (checkpoint, tmp_path / "same.onnx"))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    np.testing.assert_allclose(Embedder.of(weights.open_reid(checkpoint))(*scene), ours, atol=1e-5)
     assert (ours @ ours.T)[np.triu_indices(len(ours), 1)].mean() < 0.7
 
 
@@ -83,7 +84,7 @@ def test_the_name_is_fetched_once_and_suits_a_recipe(checkpoint, tmp_path, monke
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda name: tmp_path)
     digest = hashlib.sha256(checkpoint.read_bytes()).hexdigest()
     with serving(checkpoint.parent) as url:
-        monkeypatch.setattr(weights, "OSNET_RELEASE", Release(f"{url}/{checkpoint.name}", digest))
+        monkeypatch.setattr(files, "OSNET_RELEASE", Release(f"{url}/{checkpoint.name}", digest))
         assert load_embedder("osnet").size == 512
     recipe = ReIDRecipe().suiting(weights.open_reid("osnet").layout)
     assert (recipe.network.backbone, recipe.network.input_height) == ("osnet_x0_25", 256)

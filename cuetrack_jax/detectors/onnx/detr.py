@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import onnx
-from scipy.special import expit, softmax
 
 from cuetrack_jax.detectors.canvas import Canvas, Size, fitted_size
 from cuetrack_jax.detectors.coco import COCO_CATEGORIES, guessed_names
 from cuetrack_jax.detectors.onnx.export import Export, Tensors, corners, fixed_size, run_blank
 from cuetrack_jax.detectors.protocol import FrameDetections
+from cuetrack_jax.detectors.selection import sigmoid
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.models.downloads import COMPANION_FILES
@@ -120,7 +120,10 @@ def _decode_queries(
     """`boxes` and `logits` name outputs. The slots that are not among `classes` mean no object."""
     slots = outputs[logits][0].astype(np.float32)
     numbers = np.array([number for number in classes if number < slots.shape[1]])
-    scores = (softmax(slots, axis=1) if exclusive else expit(slots))[:, numbers]
+    if exclusive:
+        scores = np.exp(slots - np.logaddexp.reduce(slots, axis=1, keepdims=True))[:, numbers]
+    else:
+        scores = sigmoid(slots[:, numbers])
     best = numbers[scores.argmax(axis=1)]
     return FrameDetections(corners(outputs[boxes][0], size), scores.max(axis=1), best)
 

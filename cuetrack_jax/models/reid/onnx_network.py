@@ -1,24 +1,26 @@
 """Any ONNX model that turns a crop into one vector."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.models.imagenet import standardise
+from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.onnx_model import OnnxModel
 
 _USUAL_SIZE = (256, 128)
 _OPEN_BATCH_SIZES = (1, 2, 4, 8, 16)
 
-Scaling = Callable[[np.ndarray], np.ndarray]  # from [B, H, W, 3] RGB bytes
+Scaling = tuple[ArrayLike, ArrayLike]  # the network takes (RGB bytes - first) / second
 
 
 class OnnxReID:
-    def __init__(self, path: Path) -> None:
-        self._model = model = OnnxModel(path)
+    """The model in a file, or a `graph` made from that file, which takes ImageNet's scale."""
+
+    def __init__(self, path: Path, graph: bytes | None = None) -> None:
+        self.model = model = OnnxModel(path, graph)
         refusal = InputError(f"{path}: does not turn a crop into one vector: {model.interface()}")
         if [len(shape) for shape in model.inputs.values()] != [4]:
             raise refusal
@@ -26,8 +28,10 @@ class OnnxReID:
         self._channels_last = lengths[2] == 3
         height, width = lengths[:2] if self._channels_last else lengths[1:]
         self.crop_size = height or _USUAL_SIZE[0], width or _USUAL_SIZE[1]
-        self.batch_sizes = (batch,) if batch else _OPEN_BATCH_SIZES
-        self._scale = _scaling(model, self._input)
+        # On a CPU, the maps of a batch only overflow the caches.
+        self.batch_sizes = (batch or 1,) if batch or model.on_cpu else _OPEN_BATCH_SIZES
+        scaling = (PIXEL_MEAN, PIXEL_STD) if graph else _scaling(model, self._input)
+        self._mean, self._deviation = (np.reshape(one, (-1, 1, 1)) for one in scaling)
         count = self.batch_sizes[0]
         sample = self._run(np.zeros((count, *self.crop_size, 3), np.uint8))
         vectors = [
@@ -43,9 +47,11 @@ class OnnxReID:
         return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
 
     def _run(self, crops: np.ndarray) -> dict[str, np.ndarray]:
-        pixels = self._scale(crops)
-        pixels = pixels if self._channels_last else pixels.transpose(0, 3, 1, 2)
-        return self._model.run({self._input: pixels})
+        pixels = crops.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        pixels -= self._mean
+        pixels /= self._deviation
+        pixels = pixels.transpose(0, 2, 3, 1) if self._channels_last else pixels
+        return self.model.run({self._input: pixels})
 
 
 def _scaling(model: OnnxModel, name: str) -> Scaling:
@@ -55,10 +61,10 @@ def _scaling(model: OnnxModel, name: str) -> Scaling:
         operator == "Mul" and 0 < constant < 0.1
     )
     if takes_bytes or model.input_types[name] == "uint8":
-        return lambda crops: crops
+        return 0, 1
     if operator == "Sub" or model.metadata.get("author") == "Ultralytics":
-        return lambda crops: crops / np.float32(255)
-    return standardise
+        return 0, 255
+    return PIXEL_MEAN, PIXEL_STD
 
 
 def _first_operation(path: Path, name: str) -> tuple[str, float]:

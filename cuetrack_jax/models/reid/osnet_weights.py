@@ -2,25 +2,12 @@
 
 from collections.abc import Mapping
 
-import huggingface_hub
 import numpy as np
 
-from cuetrack_jax.models.downloads import Release
+from cuetrack_jax.models.reid.files import OSNET_STEM
 from cuetrack_jax.models.reid.network import ReIDLayout
 from cuetrack_jax.models.reid.osnet import STEM_WIDTHS
 from cuetrack_jax.models.torch_weights import Renames
-
-# The narrowest OSNet, trained on all of MSMT17.
-OSNET_RELEASE = Release(
-    huggingface_hub.hf_hub_url(
-        "kaiyangzhou/osnet",
-        "osnet_x0_25_msmt17_combineall_256x128_amsgrad_ep150_stp60_lr0.0015_b64_fb10_softmax_"
-        "labelsmooth_flip_jitter.pth",
-        revision="a5c5cc037c24235cda3b21085b93ad77c9616224",
-    ),
-    "cf55163d78fc44c62c82f85ab62d39f10438679b5abe8c698ae08cfa84aa6e18",
-)
-OSNET_STEM = "conv1.conv.weight"
 
 _RENAMES = (
     (r"^backbone\.stages\.0\.0", "conv1"),

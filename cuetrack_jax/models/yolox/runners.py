@@ -31,19 +31,20 @@ class YoloxRunner:
 
 
 def open_yolox(path: Path) -> YoloxRunner:
-    if is_checkpoint(path):
-        return on_flax(path)
-    runner = on_onnx_runtime(path)
-    return on_flax(path) if runner.on_cpu and jax.default_backend() != "cpu" else runner
+    runner = None if is_checkpoint(path) else on_onnx_runtime(path)
+    return runner or on_flax(path)
 
 
-def on_onnx_runtime(path: Path) -> YoloxRunner:
+def on_onnx_runtime(path: Path) -> YoloxRunner | None:
+    """None where Flax is faster."""
     graph, convolutions = open_sized_graph(path)
     if not all(np.isfinite(one.kernel).all() & np.isfinite(one.bias).all() for one in convolutions):
         raise InputError(f"{path}: some weights are not finite; the file or its training is broken")
     model, classes = OnnxModel(path, graph), len(convolutions[-1].bias)
     if [shape[1] for shape in model.outputs.values()] != [*_PREDICTED, classes] * len(STRIDES):
         raise InputError(f"{path}: not a plain YOLOX export: {model.interface()}")
+    if not model.is_fastest:
+        return None
 
     def run(images: np.ndarray) -> list[np.ndarray]:
         return list(model.run({"images": images}).values())

@@ -1,0 +1,110 @@
+"""Cutting a picture into overlapping tiles, and joining what is found in them.
+
+A window is x1, y1, x2, y2 in whole pixels of the picture.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cuetrack_jax.detectors import FrameDetections
+from cuetrack_jax.detectors.selection import DENSE_OVERLAP, ONE_OBJECT_OVERLAP, iou, pairwise_iou
+from cuetrack_jax.io.oriented import outlines
+
+_EDGE_SHARE = 0.01  # of a window's longer side; a box that comes this near to its edge is cut
+_SAME_CUT_OBJECT = 0.3  # IoU; a detector places the part of an object less well than the whole
+
+
+def grid(size: tuple[int, int], counts: Sequence[int], overlap: float) -> np.ndarray:
+    """[columns * rows, 4] equal windows that cover a picture of this width and height.
+
+    Neighbours share `overlap` of a window's side.
+    """
+    sides = [
+        int(np.ceil(length / (count - (count - 1) * overlap)))
+        for length, count in zip(size, counts, strict=True)
+    ]
+    starts = [
+        np.linspace(0, length - side, count).astype(int)
+        for length, side, count in zip(size, sides, counts, strict=True)
+    ]
+    corners = np.stack(np.meshgrid(*starts), axis=-1).reshape(-1, 2)
+    return np.hstack([corners, corners + sides])
+
+
+def in_picture(found: FrameDetections, window: np.ndarray) -> FrameDetections:
+    """Moves boxes from a window's pixels to the picture's."""
+    left, top = window[:2]
+    shift = [left, top, left, top] if found.boxes.shape[1] == 4 else [left, top, 0, 0, 0]
+    return found._replace(boxes=found.boxes + np.array(shift, found.boxes.dtype))
+
+
+def hulls(found: FrameDetections) -> np.ndarray:
+    """[N, 4] upright boxes, which for oriented ones lie around them."""
+    if found.boxes.shape[1] == 4:
+        return found.boxes
+    corners = outlines(found.boxes)
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+
+def join(
+    parts: Sequence[FrameDetections], windows: np.ndarray, size: tuple[int, int]
+) -> FrameDetections:
+    """One box for each object, from what each of the `windows` found, in the picture's pixels.
+
+    Boxes from two windows are one object if they agree where the windows overlap. The best box
+    that no seam cuts stands for the object. Where all are cut, it is the box around them.
+    """
+    found = FrameDetections.concatenate(parts)
+    view = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
+    boxes = hulls(found)
+    cut = _is_cut(boxes, windows[view], size)
+    rows = np.flatnonzero(~_is_sliver(boxes, cut, windows, size))
+    rows = rows[np.lexsort((-found.scores[rows], cut[rows]))]
+    found, view, boxes, cut = found.select(rows), view[rows], boxes[rows], cut[rows]
+
+    # Each group is named by its first row, and holds at most one box of each window.
+    group = np.arange(len(rows))
+    views = [{one} for one in view.tolist()]
+    for pair in _pairs(boxes, found.classes, cut, windows[view]):
+        first, second = sorted(group[pair])
+        if views[first].isdisjoint(views[second]):
+            group[group == second] = first
+            views[first] |= views[second]
+    leaders, joined = np.unique(group), found.boxes.copy()
+    if joined.shape[1] == 4:
+        for leader in leaders[cut[leaders]]:
+            pieces = boxes[group == leader]
+            joined[leader] = [*pieces[:, :2].min(axis=0), *pieces[:, 2:].max(axis=0)]
+    return found._replace(boxes=joined).select(leaders)
+
+
+def _is_cut(boxes: np.ndarray, windows: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Whether each box reaches an edge of its window that is not the picture's. They broadcast."""
+    margin = _EDGE_SHARE * (windows[..., 2:] - windows[..., :2]).max(axis=-1, keepdims=True)
+    room = (boxes - windows) * [1, 1, -1, -1]
+    return ((room < margin) & (windows != [0, 0, *size])).any(axis=-1)
+
+
+def _is_sliver(
+    boxes: np.ndarray, cut: np.ndarray, windows: np.ndarray, size: tuple[int, int]
+) -> np.ndarray:
+    """Whether a box is cut although it lies inside another tile, which sees more of the object."""
+    tiles = windows[(windows != [0, 0, *size]).any(axis=1)]
+    slivers = cut.copy()
+    slivers[cut] = ~_is_cut(boxes[cut, None], tiles[None], size).all(axis=1)
+    return slivers
+
+
+def _pairs(
+    boxes: np.ndarray, classes: np.ndarray, cut: np.ndarray, windows: np.ndarray
+) -> np.ndarray:
+    """[P, 2] rows that may be one object, the likeliest first. `windows` has each row's own."""
+    pairs = np.argwhere(np.triu(pairwise_iou(boxes, boxes) > 0, 1))
+    low, high = windows[pairs, :2].max(axis=1), windows[pairs, 2:].min(axis=1)
+    shared = boxes[pairs].clip(np.tile(low, 2)[:, None], np.tile(high, 2)[:, None])
+    overlaps = iou(shared[:, 0], shared[:, 1])
+    same_class = classes[pairs[:, 0]] == classes[pairs[:, 1]]
+    limit = np.where(cut[pairs].any(axis=1), _SAME_CUT_OBJECT, DENSE_OVERLAP)
+    same = overlaps > np.where(same_class, limit, ONE_OBJECT_OVERLAP)
+    return pairs[same][np.argsort(-overlaps[same], kind="stable")]
