@@ -9,7 +9,6 @@ from scipy.linalg import block_diag
 from scipy.optimize import linear_sum_assignment
 
 import cuetrack_jax as ct
-from cuetrack_jax.core.assignment.soft import soft_assignment
 
 SIZE = 12  # above the size up to which the result is always exact
 
@@ -63,7 +62,7 @@ def random_gains(rng, shape, mean, spread):
 def test_small_problems_are_exact(shape, mean, spread):
     batch = random_gains(np.random.default_rng(0), (8, *shape), mean, spread)
     expected = [by_listing(gains) for gains in batch]
-    np.testing.assert_allclose(jax.vmap(soft_assignment)(batch), expected, atol=1e-4)
+    np.testing.assert_allclose(jax.vmap(ct.soft_assignment)(batch), expected, atol=1e-4)
 
 
 def test_masked_padding_changes_nothing_whatever_it_holds():
@@ -76,21 +75,21 @@ def test_masked_padding_changes_nothing_whatever_it_holds():
         )
         gains[np.ix_(rows, columns)] = real = random_gains(rng, (5, 4), 30, 1)
         expected[np.ix_(rows, columns)] = by_listing(real)
-        found = soft_assignment(gains, row_mask=rows, column_mask=columns)
+        found = ct.soft_assignment(gains, row_mask=rows, column_mask=columns)
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_near_ties_in_a_large_matrix_stay_in_doubt():
     blocks = np.random.default_rng(2).normal(30, 0.5, (SIZE // 3, 3, 3))
     gains = np.float32(block_diag(*blocks))
-    found = soft_assignment(np.where(gains == 0, -np.inf, gains))
+    found = ct.soft_assignment(np.where(gains == 0, -np.inf, gains))
     np.testing.assert_allclose(found, block_diag(*map(by_listing, blocks)), atol=1e-4)
 
 
 @pytest.mark.parametrize(("mean", "spread", "error"), [(0, 1, 0.01), (0, 3, 0.05), (30, 1, 0.03)])
 def test_large_dense_problems_are_close(mean, spread, error):
     for gains in random_gains(np.random.default_rng(3), (4, SIZE, SIZE), mean, spread):
-        found = np.asarray(soft_assignment(gains))
+        found = np.asarray(ct.soft_assignment(gains))
         np.testing.assert_allclose(found, by_recursion(gains), atol=error)
         assert max(found.sum(axis=0).max(), found.sum(axis=1).max()) < 1 + 1e-5
 
@@ -98,7 +97,7 @@ def test_large_dense_problems_are_close(mean, spread, error):
 def test_large_gains_give_the_best_matching():
     gains = np.float32(np.random.default_rng(4).uniform(1, 3000, (SIZE, SIZE)))
     best = linear_sum_assignment(gains, maximize=True)
-    assert soft_assignment(gains)[best].min() > 0.99
+    assert ct.soft_assignment(gains)[best].min() > 0.99
     assert ct.auction(-gains, 0).columns.tolist() == best[1].tolist()
 
 
@@ -109,11 +108,11 @@ def test_the_gradient_is_the_slope_and_zero_where_forbidden(size):
     real[2] = -np.inf
     nudges = 1e-4 * np.eye(16).reshape(16, 4, 4)
     slopes = [((by_listing(real + n) - by_listing(real - n)) * costs).sum() / 2e-4 for n in nudges]
-    gradient = jax.jit(jax.grad(lambda gains: (soft_assignment(gains)[:4, :4] * costs).sum()))
+    gradient = jax.jit(jax.grad(lambda gains: (ct.soft_assignment(gains)[:4, :4] * costs).sum()))
     found = gradient(np.pad(real, (0, size - 4), constant_values=-np.inf))
     np.testing.assert_allclose(found, np.pad(np.reshape(slopes, (4, 4)), (0, size - 4)), atol=1e-4)
     assert not gradient(np.full((size, size), -np.inf, np.float32)).any()
 
 
 def test_an_empty_matrix_has_no_pairs():
-    assert soft_assignment(np.zeros((0, 3))).shape == (0, 3)
+    assert ct.soft_assignment(np.zeros((0, 3))).shape == (0, 3)
