@@ -45,7 +45,6 @@ def track_sequences(
         refine: Whether to track with hindsight, as `ct.refine` describes.
         devices: To share the tables among, such as `jax.local_devices()`. By default the CPU's
             cores track them, unless there is so much work that JAX's accelerator is faster.
-            With `refine`, that default holds in any case.
 
     Returns:
         For each table, the rows that belong to a confirmed track, with filtered boxes, ordered by
@@ -79,7 +78,7 @@ def track_sequences(
     ]
     found: list[Any]
     if refine:
-        found = refine_recordings(tracker, recordings)
+        found = refine_recordings(tracker, recordings, devices=devices)
         if shape == BOXES:
             pairs = zip(tables, found, strict=True)
             return [

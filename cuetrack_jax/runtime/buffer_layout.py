@@ -52,10 +52,26 @@ class Layout:
 
 def pack(tree: Any) -> Any:
     """The leaves' bits as one int32 vector. Outside `jit` it is NumPy's, so nothing compiles."""
-    leaves = [leaf.astype(_widened(leaf.dtype), copy=False) for leaf in jax.tree.leaves(tree)]
+    leaves = jax.tree.leaves(tree)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         return jnp.concatenate([leaf.ravel().view(np.int32) for leaf in leaves])
     return np.frombuffer(b"".join(leaf.tobytes() for leaf in leaves), np.int32)
+
+
+def pack_settings(tracker: Any) -> tuple[Layout, np.ndarray]:
+    """A tracker's layout and vector. Plain numbers become float32, so 2 and 2.5 compile alike."""
+
+    def as_array(leaf: Any) -> Any:
+        if isinstance(leaf, int | float | np.generic):
+            return np.float32(leaf)
+        is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        leaf = np.asarray(jax.device_get(jax.random.key_data(leaf) if is_key else leaf))
+        return leaf.astype(f"{leaf.dtype.kind}4") if leaf.itemsize > 4 else leaf
+
+    leaves, structure = jax.tree.flatten(tracker)
+    arrays = list(map(as_array, leaves))
+    bits = b"".join(np.asarray(one, _widened(one.dtype)).tobytes() for one in arrays)
+    return Layout(structure, Layout.of(arrays).leaves), np.frombuffer(bits, np.int32)
 
 
 def pack_in_pieces(*trees: Any) -> list[Array]:

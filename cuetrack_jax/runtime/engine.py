@@ -15,7 +15,7 @@ from cuetrack_jax.frame_index import above_low_score
 from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.io.live_frames import Frame
 from cuetrack_jax.runtime import programs, steps
-from cuetrack_jax.runtime.buffer_layout import Layout, Summary, pack
+from cuetrack_jax.runtime.buffer_layout import Layout, Summary, pack, pack_settings
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.devices import Place, check_process, new_lock
 from cuetrack_jax.runtime.origins import Origins
@@ -55,10 +55,9 @@ class Engine:
         idle = -len(trackers) % (len(place.devices) or place.threads)  # so that shares are equal
         self._trackers, self.shape = [*trackers, *[trackers[0]] * idle], trackers[0].shape
         distinct = {id(tracker): tracker for tracker in trackers}
-        distinct = {key: in_arrays(tracker) for key, tracker in distinct.items()}
-        packed = {key: pack(tracker) for key, tracker in distinct.items()}
-        self._settings = np.array([packed[id(tracker)] for tracker in self._trackers])
-        self._layout, self._place = Layout.of(distinct[id(trackers[0])]), place
+        packed = {key: pack_settings(tracker) for key, tracker in distinct.items()}
+        self._settings = np.array([packed[id(tracker)][1] for tracker in self._trackers])
+        self._layout, self._place = packed[id(trackers[0])][0], place
         recorded = steps.track_frames_in_step if place.is_accelerator else steps.track_frames
         self.step: Callable = steps.track_frame if capacity.frames == 1 else recorded
         self._functions = {self.step}  # all that earlier stores have called
@@ -116,7 +115,7 @@ class Engine:
         self._resize(self._larger(tracks, detections)._replace(embedding=embedding))
 
     def write(self, stream: int, frame: Frame, dt: float, frame_size: Any) -> StreamBuffers:
-        """Fills a live stream's inputs with a frame that fits."""
+        """Fills a live stream's inputs with a frame for which room has been reserved."""
         store = self.store
         buffers = store.buffers.streams[stream]
         buffers.write(frame, dt, frame_size)
@@ -140,7 +139,7 @@ class Engine:
         store = self.store
         slots, rows, _, _ = store.capacity
         if slots > 2 * self.first_capacity.tracks:
-            self._note_use(detections if detections > padding else padding, tracks)
+            self._note_use(max(detections, padding), tracks)
         if store.is_next_ordered or (detections < _FILLING * rows and tracks < _FILLING * slots):
             return
         before, self._last_filling = self._last_filling, time.monotonic()
@@ -150,11 +149,8 @@ class Engine:
             for program in self._programs_for(store.capacity.doubled()):
                 programs.compile_ahead(program)
 
-    def states(self) -> list[State]:
-        return list(map(self.store.program.state.unpack, self.store.states()))
-
     def state(self, stream: int) -> State:
-        return self.store.program.state.unpack(self.store.states()[stream])
+        return self.store.program.state.unpack(self.store.states(stream))
 
     def set_states(self, states: Mapping[int, State | None]) -> None:
         """Replaces these streams' states, making room for them. None empties one."""
@@ -200,10 +196,8 @@ class Engine:
     def _note_use(self, detections: int, tracks: int) -> None:
         """Shrinks the arrays once `_LULL` calls would have fitted into less than half of them."""
         self._lull_calls += 1
-        if detections > self._most_detections:
-            self._most_detections = detections
-        if tracks > self._most_tracks:
-            self._most_tracks = tracks
+        self._most_detections = max(self._most_detections, detections)
+        self._most_tracks = max(self._most_tracks, tracks)
         if self._lull_calls < _LULL:
             return
         old = self.store.capacity
@@ -263,20 +257,6 @@ class Engine:
     def _all_states(self) -> State:
         """With a leading axis of streams."""
         return self.store.program.state.unpack(self.store.states())
-
-
-def in_arrays(tracker: Tracker) -> Tracker:
-    """With NumPy leaves. Plain numbers become float32, so 2 and 2.5 compile alike."""
-
-    def as_array(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray | jax.Array):
-            return np.float32(leaf)
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            leaf = jax.random.key_data(leaf)
-        leaf = np.asarray(jax.device_get(leaf))
-        return leaf.astype(f"{leaf.dtype.kind}4") if leaf.itemsize > 4 else leaf
-
-    return jax.tree.map(as_array, tracker)
 
 
 def _compacted(states: State, room: State) -> State:

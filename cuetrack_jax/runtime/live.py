@@ -132,7 +132,8 @@ class LiveTracker:
             self._clock, self._frame_size = clock, frame.frame_size or self._frame_size
             self._watch.note(summary, dt)
             engine.adapt(summary.rows, summary.alive)
-            return engine.for_caller(0, result)
+            is_plain = not (engine.store.origins.in_use or engine.names.names)
+            return result if is_plain else engine.for_caller(0, result)
 
     def predict(
         self, timestamp: float | None = None, warp: Any = None, frame_size: Any = None

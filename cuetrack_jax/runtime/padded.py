@@ -77,7 +77,7 @@ def track_padded(
     allowed = dts >= 0
     errors: dict[int, InputError] = {}
     found, summary, counts, ran = engine.track(attempt, refuse=refuse)
-    if ran.any():
+    if np.count_nonzero(ran):
         engine.store.commit()
     else:  # a program for one stream runs even if that stream waits
         found = found._replace(ended=found.ended.clip(-1, -1))
@@ -97,7 +97,7 @@ def _call_on_host(
     """Tracks the `allowed` cameras. Gives the results, and each camera's summary and count."""
     cameras, counts = len(allowed), _counts(given, np)
     active = allowed & (counts >= 0)
-    engine.reserve(int(counts.max(where=active, initial=0)), _embedding_size(given))
+    engine.reserve(int((counts * active).max()), _embedding_size(given))
     store = engine.store
     inputs, origins = store.buffers.inputs, store.origins
     rows = min(given.scores.shape[1], store.capacity.detections)  # the others are padding
@@ -222,7 +222,7 @@ def _summaries(outputs: Any) -> Summary:
 
 
 def _summary_of(summaries: Summary, camera: int) -> Summary:
-    return Summary(*(int(field[camera]) for field in summaries))
+    return Summary(*(field.item(camera) for field in summaries))
 
 
 def _embedding_size(given: PaddedFrames) -> int:

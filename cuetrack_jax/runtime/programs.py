@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ class Program(NamedTuple):
         """Where the inputs, settings, state and outputs end, side by side in a stream's row."""
         rows, slots = self.capacity.rows, self.capacity.tracks
         outputs = buffer_layout.output_starts(max(rows, slots), self.columns)[-1] + slots
-        return np.cumsum([self.inputs.size, self.settings.size, self.state.size, outputs]).tolist()
+        return list(accumulate([self.inputs.size, self.settings.size, self.state.size, outputs]))
 
     def blank_rows(self) -> np.ndarray:
         """[2, streams, N] zeros. Each row starts on a cache line, so that JAX can share it."""

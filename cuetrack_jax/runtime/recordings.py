@@ -17,10 +17,10 @@ from cuetrack_jax.frame_index import above_low_score, index_frames
 from cuetrack_jax.io.live_frames import as_frame_size
 from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
 from cuetrack_jax.recording import Recording
-from cuetrack_jax.runtime.buffer_layout import NO_WARP, Layout, Summary
+from cuetrack_jax.runtime.buffer_layout import NO_WARP, Summary, pack_settings
 from cuetrack_jax.runtime.capacity import Capacity, starting_capacity
 from cuetrack_jax.runtime.devices import MOST_SIDE_BY_SIDE, Place, cores, place_for_recordings
-from cuetrack_jax.runtime.engine import Engine, Fault, in_arrays
+from cuetrack_jax.runtime.engine import Engine, Fault
 from cuetrack_jax.runtime.origins import is_near
 from cuetrack_jax.runtime.results import why_no_tracks
 from cuetrack_jax.runtime.steps import lowest_score
@@ -91,7 +91,7 @@ def _groups(runs: Sequence[Run], order: list[int], prepared: Any, place: Place) 
     alike = collections.defaultdict(list)
     for index in order:
         tracker, recording, *_ = runs[index]
-        alike[Layout.of(in_arrays(tracker)), recording.detections.embedding_size].append(index)
+        alike[pack_settings(tracker)[0], recording.detections.embedding_size].append(index)
     for same in alike.values():
         tracker = runs[same[0]].tracker
         capacity = _capacity([prepared(runs[index].recording, tracker.shape) for index in same])
@@ -112,8 +112,6 @@ def _track_group(runs: list[Run], prepared: Any, place: Place, turn: Any) -> lis
         with turn:
             for reader in readers:
                 reader.write_chunk(engine)
-        for reader in readers:  # NumPy lets other threads run meanwhile
-            reader.touch_results()
         engine.run()
         summaries = [one.summary() for one in engine.store.buffers.streams[: len(readers)]]
         dropped = max(summary.dropped for summary in summaries)
@@ -123,6 +121,8 @@ def _track_group(runs: list[Run], prepared: Any, place: Place, turn: Any) -> lis
         sources = [prepared(run.recording, run.tracker.shape) for run in runs]
         readers = [_Reader(at, runs[at], source) for at, source in enumerate(sources)]
         engine = Engine([run.tracker for run in runs], _capacity(sources), place)
+    for reader in readers:  # the first touch of new memory is slow, and needs no turn
+        reader.mot_rows.fill(-1)
     while not all(reader.position == reader.source.length for reader in readers):
         engine.track(attempt)
         with turn:
@@ -199,16 +199,11 @@ class _Reader:
     def __init__(self, stream: int, run: Run, source: _Prepared) -> None:
         self._stream, self._run, self.source = stream, run, source
         most = source.kept_before[-1] if source.kept is None else 0
-        self._mot_rows = empty_rows(most) if run.room is None else run.room[:most]
+        self.mot_rows = empty_rows(most) if run.room is None else run.room[:most]
         self._chunks: list[tuple] = []  # for a table: places in `kept`, IDs, classes and boxes
         self._cuts = source.cuts[::-1]
         self.position = self._written = self._invalid = 0
         self._far_chunks = 0  # chunks in a row that began with a far frame
-
-    def touch_results(self) -> None:
-        """Before the first chunk, since the first touch of new memory can take milliseconds."""
-        if self.position == 0:
-            self._mot_rows.fill(-1)
 
     def write_chunk(self, engine: Engine) -> None:
         """Writes as many frames from `position` on as fit."""
@@ -244,7 +239,7 @@ class _Reader:
         ids, classes, boxes = (field.take(tracked, axis=0) for field in buffers.outputs[:3])
         boxes = engine.store.origins.restored(self._stream, boxes)
         if self.source.kept is None:
-            room = self._mot_rows[self._written :][: len(tracked)]
+            room = self.mot_rows[self._written :][: len(tracked)]
             fill_rows(room, rows.frames[tracked], ids, boxes, rows.scores[tracked], classes)
         else:
             places = tracked + self.source.kept_before[self.position]
@@ -258,7 +253,7 @@ class _Reader:
         if not self._run.quiet:
             self._warn()
         if kept is None:
-            return self._mot_rows[: self._written]
+            return self.mot_rows[: self._written]
         chunks = self._chunks or [(*np.empty((3, 0), int), kept.boxes[:0])]
         places, ids, classes, boxes = map(np.concatenate, zip(*chunks, strict=True))
         numbers = kept.detection_rows[places]

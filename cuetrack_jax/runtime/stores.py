@@ -31,6 +31,7 @@ class StreamBuffers:
         self._embeddings = self.inputs.embeddings if program.capacity.embedding else None
         self._columns, self._slots = program.columns, program.capacity.tracks
         self.outputs = split_outputs(outputs, program.capacity.rows, self._columns, self._slots)
+        self._slices: dict[int, list[np.ndarray]] = {}  # of the outputs, by the number of rows
 
     def write(self, frame: Frame, dt: float, frame_size: tuple[float, float]) -> None:
         boxes, scores, classes, embeddings, _, warp, _ = frame
@@ -50,18 +51,19 @@ class StreamBuffers:
 
     def result(self, summary: Summary, count: int) -> Result:
         """A copy of the outputs for a frame of `count` rows."""
-        ids, classes, boxes, ended = self.outputs
+        if count not in self._slices:
+            self._slices[count] = [field[:count] for field in self.outputs[:3]]
+        ids, classes, boxes = self._slices[count]
         first, after = summary.first_new_id, summary.next_id
         began = np.arange(first, after, dtype=np.int32) if after > first else NO_IDS
-        ended = np.sort(ended)[-summary.ended :] if summary.ended else NO_IDS
-        ids, boxes, classes = ids[:count].copy(), boxes[:count].copy(), classes[:count].copy()
-        return tuple.__new__(Result, (ids, boxes, classes, summary.invalid, began, ended, None))
+        ended = np.sort(self.outputs.ended_ids)[-summary.ended :] if summary.ended else NO_IDS
+        fields = ids.copy(), boxes.copy(), classes.copy(), summary.invalid, began, ended, None
+        return tuple.__new__(Result, fields)
 
     def prediction(self) -> Result:
         """A copy of the outputs of `predict_frame`, with one row for each track in sight."""
-        ids, classes, boxes, ended = split_outputs(
-            self._vector, self._slots, self._columns, self._slots
-        )
+        slots = self._slots
+        ids, classes, boxes, ended = split_outputs(self._vector, slots, self._columns, slots)
         seen = ids > 0
         return Result(ids[seen], boxes[seen], classes[seen], 0, ended=np.sort(ended[ended > 0]))
 
@@ -120,9 +122,9 @@ class Store:
     def commit(self) -> None:
         self._turn, self.buffers, self._first_output = self._turns[1 - self._turn]
 
-    def states(self) -> np.ndarray:
-        """A copy of the packed states, [streams, N]."""
-        return self._states[self._turn].copy()
+    def states(self, streams: int | slice = slice(None)) -> np.ndarray:
+        """A copy of these streams' packed states."""
+        return self._states[self._turn, streams].copy()
 
     def set_states(self, states: np.ndarray, settings: np.ndarray | None = None) -> None:
         """The packed trackers, `settings`, must be given the first time."""
@@ -161,8 +163,8 @@ class DeviceStore(Store):
     def commit(self) -> None:
         self._states = self._pending
 
-    def states(self) -> np.ndarray:
-        return np.array(jax.device_get(self._states))
+    def states(self, streams: int | slice = slice(None)) -> np.ndarray:
+        return jax.device_get(self._states)[streams].copy()
 
     def set_states(self, states: np.ndarray, settings: np.ndarray | None = None) -> None:
         self._states = jax.device_put(states, self.sharding)

@@ -201,11 +201,11 @@ class StreamBatch:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            engine, slots, states = self._engine, self._slots, self._engine.states()
+            engine, slots = self._engine, self._slots
             streams = [
                 SavedStream(
                     camera,
-                    states[stream],
+                    engine.state(stream),
                     float(slots.fps[stream]),
                     slots.clock(stream),
                     tuple(slots.frame_sizes[stream].tolist()),
