@@ -67,7 +67,7 @@ def compile_in_place(
     def write(source: Array, target: Array) -> None:
         column = start
         # What JAX has loaded from its cache cannot be saved again, so a new tag makes it compile.
-        for piece in _marked(function, uuid.uuid4().hex if path else "true")(source):
+        for piece in _marked(function, uuid.uuid4().hex if path else "none")(source):
             target = lax.dynamic_update_slice(target, piece, (0, column))
             column += piece.shape[1]
         jax.ffi.ffi_call(last_pass.WRITTEN_MARK, (), has_side_effect=True)(target)
@@ -119,13 +119,14 @@ def _views(halves: np.ndarray, mesh: Mesh) -> list[Array]:
         return [view(half.__getitem__) for half in halves]
 
 
-def _marked(function: Callable, tag: str = "true") -> Callable:
+def _marked(function: Callable, tag: str = "none") -> Callable:
     """`function` in a call of its own, which the last pass finds by its mark."""
 
     def marked(*arrays: Array) -> Any:
         with natively(True):
             first, *rest = jax.jit(function)(*arrays)  # XLA aborts if an argument goes unused
-        return set_xla_metadata(first, inlineable="false", **{last_pass.BODY_MARK: tag}), *rest
+        marks = {"inlineable": "false", last_pass.BODY_MARK: "true", "cuetrack_tag": tag}
+        return set_xla_metadata(first, **marks), *rest
 
     return marked
 
