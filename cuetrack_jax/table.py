@@ -121,9 +121,9 @@ class Table:
         >>> len(tracks.as_detections()), tracks.as_detections().extras
         (1, {})
         """
-        filled = self.extras.get("filled")
-        is_mask = filled is not None and filled.dtype == bool and filled.ndim == 1
-        table = self[~self.extras["filled"]] if is_mask else self
+        filled = self.extras.get("filled", np.empty((0, 0)))
+        is_mask = filled.ndim == 1 and filled.dtype.kind in "biu"
+        table = self[filled == 0] if is_mask else self
         extras = {name: own for name, own in table.extras.items() if name not in HINDSIGHT_COLUMNS}
         return table.replace(ids=-1, detection_rows=-1, scored=True, extras=extras)
 

@@ -94,5 +94,5 @@ def read_delimited(text: str, header: Header, path: Path, shape: str | None) -> 
         sheet.iloc[:, width].isna().to_numpy(), f"has more than the header's {width} cells"
     )
     for at in unknown:
-        sheet.isetitem(at, from_csv_column(sheet.iloc[:, at]))
+        sheet.isetitem(at, from_csv_column(sheet.iloc[:, at], header.delimiter != ","))
     return sheet.iloc[:, :width].set_axis(names, axis=1), origin

@@ -39,13 +39,14 @@ def to_csv_cell(cell: Any) -> Any:
     return json.dumps(cell) if isinstance(cell, list) else cell
 
 
-def from_csv_column(column: Any) -> Any:
+def from_csv_column(column: Any, decimal_comma: bool) -> Any:
     """A pandas column of text as the type that all of its cells have."""
     cells = column.dropna().str.strip()
     if cells.str.fullmatch(_WHOLE).all():
         return cells.astype("Int64").reindex(column.index)
-    if cells.str.fullmatch(_NUMBER).all():
-        return cells.astype(object).astype(np.float64).reindex(column.index)
+    numbers = cells.str.replace(",", ".") if decimal_comma else cells
+    if numbers.str.fullmatch(_NUMBER).all():
+        return numbers.astype(object).astype(np.float64).reindex(column.index)
     if cells.str.fullmatch(_TRUTH).all():
         return (cells.str.lower() == "true").astype("boolean").reindex(column.index)
     if cells.str.startswith("[").all():

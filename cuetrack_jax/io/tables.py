@@ -190,8 +190,13 @@ def _repeats(table: Table, among: np.ndarray) -> np.ndarray:
 def _has_tracks(table: Table) -> bool:
     """Some detectors fill the column of IDs with a constant, or number their rows in it."""
     tracked = table.ids >= 0
-    recurs = len(np.unique(table.ids[tracked])) < np.count_nonzero(tracked)
-    return recurs and not _repeats(table, tracked).any()
+    if len(np.unique(table.ids[tracked])) == tracked.sum() or _repeats(table, tracked).any():
+        return False
+    ids = table.ids[np.argsort(table.frames, kind="stable")]
+    counts = np.unique(table.frames, return_counts=True)[1]
+    places = np.arange(len(ids)) - np.repeat(counts.cumsum() - counts, counts)
+    # A few tracks can count up in every frame too, but not while objects keep leaving.
+    return bool((ids != ids[0] + places).any() or np.count_nonzero(np.diff(counts) < 0) < 3)
 
 
 def is_table(path: Path) -> bool:

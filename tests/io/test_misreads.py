@@ -134,6 +134,12 @@ def test_ids_that_are_dropped_get_a_note(ids, noted, tmp_path, caplog):
     assert ("its IDs are not kept" in caplog.text) == noted
 
 
+def test_numbering_the_rows_of_each_frame_makes_no_ids(tmp_path, caplog):
+    counts = enumerate([3, 2, 3, 1, 2, 1], start=1)
+    read(tmp_path, "".join(f"{at},{row},1,1,5,5,1\n" for at, n in counts for row in range(n)))
+    assert not caplog.text
+
+
 OBJECTS = [
     [{"bbox": BOX, "score": 0.5}, {"bbox": OTHER, "score": 0.75}],
     [],

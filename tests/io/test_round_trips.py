@@ -139,6 +139,14 @@ def test_refined_tracks_as_detections_lose_what_hindsight_added(suffix, tmp_path
     assert "its IDs are not kept, nor its 1 filled rows" in caplog.text
 
 
+def test_extras_read_the_same_after_a_european_spreadsheet(tmp_path):
+    table = table_of("points", extras={name: EXTRAS[name] for name in ("doubt", "filled")})
+    ct.write_table(path := tmp_path / "a.csv", table)
+    saved = path.read_text().replace(",", ";").replace(".", ",").replace("True", "TRUE")
+    path.write_text(saved)
+    assert_same(ct.read_table(path, tracks=True), table)
+
+
 def test_a_strangers_unknown_columns_are_extras_that_we_can_write(tmp_path):
     (tmp_path / "a.csv").write_text(
         ",frame,time,xmin,ymin,xmax,ymax,width,length,plate,filled,moving\n"
