@@ -27,19 +27,29 @@ class Sighting(NamedTuple):
 
     rows: Int[Array, " T"]
     born: Bool[Array, " T"]  # the detection starts a track here
+    missed: Bool[Array, " T"]  # the track has no detection; this one holds for every slot
     was_missing: Bool[Array, " T"]  # the track had no detection in the frame before
     recovered: Bool[Array, " T"]  # found by its appearance alone, which may be anywhere
     confident: Bool[Array, " T"]
     embedded: Bool[Array, " T"]
     geometry: Any
-    overlaps: Float[Array, " T"]  # with the prediction
     scores: Float[Array, " T"]
     strengths: Float[Array, " T"]  # the scores as the life cycle weighs them
     classes: Int[Array, " T"]
+    groups: Int[Array, " T"]  # equal for classes that count as one
 
     @property
     def seen(self) -> Bool[Array, " T"]:
         return self.rows != NONE
+
+    def only_births(self, where: Any) -> "Sighting":
+        """If `where` is true, it tells nothing about the older tracks: no hit, and no miss."""
+        if where is False:
+            return self
+        rows = jnp.where(where & ~self.born, NONE, self.rows)
+        return self._replace(
+            rows=rows, missed=self.missed & ~where, recovered=self.recovered & ~where
+        )
 
     def is_confirmed(self, state: State) -> Bool[Array, " T"]:
         """Seen, and with an ID."""

@@ -4,11 +4,12 @@ Axes: T track slots, D detection rows, E embedding size, K numbers in a shape's 
 of its filter.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jax import Array
+from jax import Array, export
 from jaxtyping import Float, Int
 
 from cuetrack_jax.core.indexing import NONE
@@ -18,8 +19,27 @@ from cuetrack_jax.core.kalman import Motion
 FREE, TENTATIVE, TRACKED, LOST = 0, 1, 2, 4
 DORMANT = 8  # lost for longer than `memory`, and kept only for a stage that asks for it
 
+Record = TypeVar("Record")
+
+
+def record(kind: type[Record]) -> type[Record]:
+    """Marks a named tuple of arrays that a part keeps in the state, so that it can be exported."""
+    name = f"{kind.__module__}.{kind.__name__}"
+    return export.register_namedtuple_serialization(kind, serialized_name=name)
+
 
 class State(NamedTuple):
+    """A stream's tracks, in T slots, and what it has learnt.
+
+    A tracker's parts keep named tuples of their own in it: see `adding`, `get` and `put`.
+
+    >>> class Laps(NamedTuple):
+    ...     count: np.ndarray
+    >>> state = State.empty(2, 0).adding(per_track=[Laps(np.zeros(2))])
+    >>> state.put(Laps(np.ones(2))).grown(3).get(Laps).count.tolist()
+    [1.0, 1.0, 0.0]
+    """
+
     motion: Motion  # [C, T] each
     status: Int[Array, " T"]
     ids: Int[Array, " T"]  # given on confirmation, so that blips use none up
@@ -31,9 +51,8 @@ class State(NamedTuple):
     embeddings: Float[Array, "T E"]  # unit length, or zero for none
     next_id: Int[Array, ""]
     last_dt: Float[Array, ""]  # the last time step; -1 before the first frame
-    # What the tracker's parts keep besides, under names of their own.
-    per_track: dict[str, Array]  # the last axis is T
-    per_stream: dict[str, Array]
+    per_track: dict[str, Any]  # the parts' records by name; the last axis of each array is T
+    per_stream: dict[str, Any]  # their other records
 
     @staticmethod
     def empty(max_tracks: int, embedding_size: int, components: int = 4) -> "State":
@@ -58,6 +77,21 @@ class State(NamedTuple):
             per_stream={},
         )
 
+    def adding(self, per_track: Sequence[Any] = (), per_stream: Sequence[Any] = ()) -> "State":
+        """With these new records."""
+        return self._replace(
+            per_track=self.per_track | _by_name(per_track),
+            per_stream=self.per_stream | _by_name(per_stream),
+        )
+
+    def get(self, kind: type[Record]) -> Record:
+        """The record of this class."""
+        return (self.per_track | self.per_stream)[kind.__name__]
+
+    def put(self, *records: Any) -> "State":
+        """With these records in place of the old ones of their classes."""
+        return self.with_arrays(**_by_name(records))
+
     def with_arrays(self, **arrays: Any) -> "State":
         """With these entries of `per_track` and `per_stream` replaced."""
 
@@ -71,18 +105,21 @@ class State(NamedTuple):
         """The same tracks with more slots, or with room for embeddings. Not for use in `jit`."""
         size = self.embeddings.shape[1] if embedding_size is None else embedding_size
         state = State.empty(max_tracks, size, len(self.motion.mean))._replace(
-            per_track={
-                name: np.zeros((*held.shape[:-1], max_tracks), held.dtype)  # type: ignore[misc]
-                for name, held in self.per_track.items()
-            },
+            per_track=jax.tree.map(
+                lambda held: np.zeros((*held.shape[:-1], max_tracks), held.dtype), self.per_track
+            ),
             per_stream=jax.tree.map(np.zeros_like, self.per_stream),
         )
         copy_into(state, self)
         return state
 
 
+def _by_name(records: Sequence[Any]) -> dict[str, Any]:
+    return {type(one).__name__: one for one in records}
+
+
 def copy_into(larger: Any, smaller: Any) -> None:
-    """Each leaf into the first corner of its NumPy counterpart."""
+    """Copies each leaf into the first corner of its NumPy counterpart."""
     for room, held in zip(jax.tree.leaves(larger), jax.tree.leaves(smaller), strict=True):
         room[tuple(map(slice, held.shape))] = held
 

@@ -1,5 +1,6 @@
 """Trackers' states on disk: a NumPy `.npz` of plain arrays and a JSON header. It runs no code."""
 
+import itertools
 import json
 import zipfile
 from collections.abc import Hashable, Mapping
@@ -17,7 +18,16 @@ from cuetrack_jax.io.files import replacing
 from cuetrack_jax.trackers.registry import TRACKERS, is_preset, make_tracker
 from cuetrack_jax.trackers.tracker import Tracker
 
-VERSION = 2
+VERSION = 3
+# Version 2 had the default tracker's arrays side by side, where each is now in a record.
+_RECORDS = {
+    "TrackHistory": "residual course extent log_agility strength",
+    "TrackEvidence": "evidence last_class",
+    "TrackEmbeddings": "embedded unembedded",
+    "Noise": "votes log_scales log_process log_strength_scale turns speeds",
+    "Distances": "same same_samples different different_samples",
+    "ScoreCounts": "lasting_hits top_hits middling_strays",
+}
 
 
 class SavedStream(NamedTuple):
@@ -44,7 +54,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
         "version": VERSION,
         "tracker": tracker.name,
         "preset": is_preset(tracker),
-        "settings": tracker.settings,
+        "settings": _plain_settings(tracker),
         "fps": fps,
         "rows": rows,
         "max_streams": max_streams,
@@ -67,11 +77,13 @@ def read_snapshot(path: Path, tracker: Tracker | None, *, batch: bool) -> Snapsh
             header, arrays = json.loads(str(archive["header"])), dict(archive)
         if header["version"] == 1:
             header, arrays = _from_version_1(header, arrays, tracker)
-        if header["version"] != VERSION:
+        if header["version"] not in (2, VERSION):
             raise InputError(f"has version {header['version']}; this release reads 1 to {VERSION}")
         if batch != (header["max_streams"] is not None):
             raise InputError(f"was saved by a {'LiveTracker' if batch else 'StreamBatch'}")
         tracker = _saving_tracker(header, tracker)
+        if header["version"] == 2:
+            arrays = _from_version_2(arrays, len(header["streams"]), tracker)
         streams = [
             SavedStream(
                 _hashable(stream["camera"]),
@@ -102,6 +114,28 @@ def _from_version_1(header: dict, arrays: dict, tracker: Tracker | None) -> tupl
     return header, {f"0/{key}": array for key, array in arrays.items()}
 
 
+def _from_version_2(arrays: dict, streams: int, tracker: Tracker) -> dict:
+    """All classes shared one best score. What a stream did not count yet starts from zero."""
+    blank, new = _by_name(tracker.empty_state(1, 0)), {}
+    for index, (name, array) in itertools.product(range(streams), blank.items()):
+        where, _, rest = name.partition(".")
+        record, _, field = rest.partition(".")
+        if record == "ClassScores":
+            old = "scored_frames" if field == "frames" else "best_score"
+            new[f"{index}/{name}"] = np.full_like(array, arrays[f"{index}/{where}.{old}"])
+        elif field in _RECORDS.get(record, "").split() and f"{index}/{where}.{field}" in arrays:
+            new[f"{index}/{name}"] = arrays[f"{index}/{where}.{field}"]
+        elif record in ("Picture", "Births", "ScoreCounts"):
+            new[f"{index}/{name}"] = array
+    return arrays | new
+
+
+def _plain_settings(tracker: Tracker) -> dict[str, Any]:
+    """Without those that hold arrays, such as a network: its owner passes them to `load`."""
+    settings = tracker.settings.items()
+    return {key: value for key, value in settings if not any(map(np.ndim, jax.tree.leaves(value)))}
+
+
 def _saving_tracker(header: dict, tracker: Tracker | None) -> Tracker:
     name, settings = header["tracker"], header["settings"]
     if tracker is None:
@@ -116,7 +150,7 @@ def _saving_tracker(header: dict, tracker: Tracker | None) -> Tracker:
     if header["preset"] != is_preset(tracker):
         raise InputError(f"was saved by another tracker that is also called {name}")
     saved = tracker.replace(**settings)
-    for key in tracker.settings:
+    for key in _plain_settings(saved):
         if getattr(saved, key) != getattr(tracker, key):
             values = f"{getattr(saved, key)!r}, not {getattr(tracker, key)!r}"
             raise InputError(f"was saved with {key} = {values}")

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
 from cuetrack_jax.core.assignment.auction import Match
+from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.shape import Shape
@@ -22,6 +23,7 @@ class Camera(NamedTuple):
     dt: Float[Array, ""]  # seconds
     warp: Float[Array, "2 3"] | None
     frame_size: Float[Array, " 2"] | None  # width and height; 0 where unknown
+    delay: Any = 0.0  # seconds more for the tracks in sight: see `MotionModel.time_step`
 
     @staticmethod
     def of(dt: ArrayLike, warp: ArrayLike | None, frame_size: Any) -> "Camera":
@@ -31,7 +33,7 @@ class Camera(NamedTuple):
 
 class Part(Settings):
     def prepare(self, shape: Shape, state: State) -> State:
-        """An empty state, with this part's NumPy arrays added to `per_track` and `per_stream`.
+        """An empty state, with this part's records of NumPy arrays added: see `State.adding`.
 
         They must not depend on its numeric settings.
         """
@@ -44,6 +46,16 @@ class Part(Settings):
 
 class MotionModel(Part):
     """Where each track is expected, and how a detection changes that."""
+
+    def time_step(
+        self, state: State, detections: Detections, dt: Array
+    ) -> tuple[State, Array, Any]:
+        """Before `predict`: the frame's `Camera.delay`, and whether it is a copy of the last one.
+
+        A model can hold the tracks in sight still while a picture repeats, and catch up after it.
+        No track counts a copy as a hit or a miss.
+        """
+        return state, 0.0, False
 
     def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
         raise NotImplementedError
@@ -82,10 +94,12 @@ class LifeCycle(Part):
         """Ages the predicted tracks, and removes those that can no longer be found."""
         raise NotImplementedError
 
-    def grade(self, state: State, scores: Float[Array, " D"]) -> tuple[State, Array, Array]:
+    def grade(
+        self, state: State, scores: Float[Array, " D"], groups: Array
+    ) -> tuple[State, Array, Array]:
         """Each detection's level (HIGH, LOW or 0) and its strength, which costs see as its score.
 
-        Rows that are not sound come with a score of -1.
+        Unusable rows come with a score of -1. `groups` are equal for classes that count as one.
         """
         raise NotImplementedError
 

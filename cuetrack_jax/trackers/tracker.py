@@ -11,25 +11,25 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from cuetrack_jax.core import appearance, lifecycle
-from cuetrack_jax.core.barriers import phase
+from cuetrack_jax.core.barriers import barrier, phase
 from cuetrack_jax.core.detections import Detections
-from cuetrack_jax.core.indexing import NONE, take
+from cuetrack_jax.core.indexing import NONE, count, joined, take
 from cuetrack_jax.core.kalman import Agility
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.rowwise import invert, row_of
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.names import as_shape, describe
-from cuetrack_jax.core.state import State, Tracks
+from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.core.varying import varying_like
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.trackers.association import Association, associate
 from cuetrack_jax.trackers.classic_parts import FrameNoise, RunningAverage, RunOfHits
+from cuetrack_jax.trackers.gradients import without_padding
 from cuetrack_jax.trackers.parts import AppearanceModel, Camera, LifeCycle, MotionModel
-from cuetrack_jax.trackers.report import report
 from cuetrack_jax.trackers.settings import Settings, fraction
 from cuetrack_jax.trackers.solvers import Solver
-from cuetrack_jax.trackers.stages import HIGH, Side, Stage, stage_gains
+from cuetrack_jax.trackers.stages import HIGH, Features, Stage, stage_gains
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +47,13 @@ class Tracker(Settings):
         detection_share: A reported box is this much the detection, and the rest the filter's.
         match_classes: Whether classes matter to matching.
         class_groups: Classes that count as one, such as `[[2, 7]]` for COCO's cars and trucks.
+
+    >>> import cuetrack_jax as ct
+    >>> class Sort(Tracker):
+    ...     def stages(self):
+    ...         return [Stage(HIGH, ct.TENTATIVE | ct.TRACKED, ct.OverlapCost(), limit=0.7)]
+    >>> Sort(memory=2.0).life.memory
+    2.0
     """
 
     name: ClassVar[str]
@@ -93,16 +100,22 @@ class Tracker(Settings):
         """A factor in 0..1 on each track's gains. It settles contests and forbids no match."""
         return jnp.ones_like(state.scores)
 
-    def cues(self, state: State, detections: Side, tracks: Side) -> tuple[Side, Side]:
+    def cues(
+        self, state: State, detections: Features, tracks: Features
+    ) -> tuple[Features, Features]:
         """The two sides, with the `cues` that the stages' costs read and the `reach` they need."""
         return detections, tracks
 
-    def is_in_doubt(self, state: State, detections: Side, tracks: Side) -> Array:
+    def is_in_doubt(self, state: State, detections: Features, tracks: Features) -> Array:
         """The detections for which geometry alone is not enough."""
         return jnp.ones_like(detections.embedded)
 
     def init(self, max_tracks: int = 128, embedding_size: int = 0) -> State:
-        """A state with no tracks. Lost and tentative tracks take up slots too."""
+        """A state with no tracks. Lost and tentative tracks take up slots too.
+
+        >>> Tracker().init(max_tracks=4).ids.tolist()
+        [-1, -1, -1, -1]
+        """
         return jax.device_put(self.empty_state(max_tracks, embedding_size))
 
     def empty_state(self, max_tracks: int, embedding_size: int) -> State:
@@ -129,12 +142,20 @@ class Tracker(Settings):
             dt: Seconds since the last frame.
             warp: The camera's motion, as a 2x3 affine map from the last frame to this one.
             frame_size: The picture's width and height, by which a tracker knows who has left.
+
+        >>> import cuetrack_jax as ct
+        >>> tracker, frame = ct.generalist(), Detections.pad([[0, 0, 10, 20]], [0.9], capacity=2)
+        >>> state, tracks = tracker.step(tracker.init(max_tracks=4), frame)
+        >>> tracks.detection_ids.tolist()
+        [1, -1]
         """
         camera = Camera.of(dt, warp, frame_size)
         before, detections, camera = varying_like((state, detections, camera), self)
         stages, life = self._stages_for(before), self.life
-        state = self._advance(before, camera)
-        state, found, expected = self._sides(state, detections)
+        state, delay, is_copy = self.motion.time_step(before, detections, camera.dt)
+        state, found, expected = self._features(
+            self._advance(state, camera._replace(delay=delay)), detections
+        )
 
         review = functools.partial(life.review, self.shape, state)
         match = associate(stages, found, expected, review, self.solver)
@@ -143,8 +164,9 @@ class Tracker(Settings):
         newborn = (match.slots == NONE) & life.may_start(state, found.weights, found.kinds)
         new_slots, dropped = lifecycle.find_slots(state, newborn, found.weights)
         sighting = self._sight(predicted, detections, found, match, new_slots)
-        state = self._observe(state, sighting, found.embeddings, camera.dt)
-        state = life.judge(self.shape, state, sighting, match.findings, camera.dt)
+        news, seconds = sighting.only_births(is_copy), camera.dt + delay
+        state = self._observe(state, news, found.embeddings, seconds)
+        state = life.judge(self.shape, state, news, match.findings, seconds)
 
         slots = jnp.maximum(match.slots, new_slots)
         tracks = self._report(before, state, detections, slots, self._blend(state, sighting))
@@ -178,7 +200,10 @@ class Tracker(Settings):
         """Before such a `step`, [D] flags for the rows whose appearance could matter to it."""
         camera = Camera.of(dt, warp, frame_size)
         state, detections, camera = varying_like((state, detections, camera), self)
-        state, found, expected = self._sides(self._advance(state, camera), detections)
+        state, delay, _ = self.motion.time_step(state, detections, camera.dt)
+        state, found, expected = self._features(
+            self._advance(state, camera._replace(delay=delay)), detections
+        )
         return (found.kinds == HIGH) & self.is_in_doubt(state, found, expected)
 
     @jax.jit
@@ -194,10 +219,20 @@ class Tracker(Settings):
 
         A pair above 0 is worth matching, and one at -inf is forbidden. The matrix is
         differentiable in the boxes, the embeddings and the tracker's settings.
+
+        >>> import cuetrack_jax as ct
+        >>> tracker, frame = ct.generalist(), Detections.pad([[0, 0, 10, 20]], [0.9], capacity=2)
+        >>> state, _ = tracker.step(tracker.init(max_tracks=4), frame)
+        >>> (tracker.gains(state, frame) > 0).tolist()
+        [[True, False, False, False], [False, False, False, False]]
         """
+        self, state, detections = without_padding(self, state, detections)
         camera = Camera.of(dt, warp, frame_size)
         state, detections, camera = varying_like((state, detections, camera), self)
-        state, found, expected = self._sides(self._advance(state, camera), detections)
+        state, delay, _ = self.motion.time_step(state, detections, camera.dt)
+        state, found, expected = self._features(
+            self._advance(state, camera._replace(delay=delay)), detections
+        )
         return stage_gains(self._stages_for(state)[0], found, expected)
 
     def _stages_for(self, state: State) -> list[Stage]:
@@ -209,18 +244,23 @@ class Tracker(Settings):
 
     @phase
     def _advance(self, state: State, camera: Camera) -> State:
+        """Predicts the tracks, and ends those that cannot be found any more."""
         state = self.motion.predict(self.shape, state, camera, self.agility())
         state = self.life.expire(self.shape, state, camera, self._dormancy(state))
         return lifecycle.remove(state, ~self.shape.geometry(state.motion.mean).is_proper)
 
     @phase
-    def _sides(self, state: State, detections: Detections) -> tuple[State, Side, Side]:
-        def side(geometry: Any, kinds: Array, classes: Array, *rest: Array) -> Side:
-            geometry = self.motion.widen(geometry)
-            return Side(geometry, self.shape.bounds(geometry), kinds, self.groups(classes), *rest)
+    def _features(self, state: State, detections: Detections) -> tuple[State, Features, Features]:
+        """The detections and the predicted tracks, as the stages see them."""
 
-        scores = jnp.where(detections.sound(self.shape), detections.scores, -1)
-        state, levels, strengths = self.life.grade(state, scores)
+        def side(geometry: Any, kinds: Array, classes: Array, *rest: Array) -> Features:
+            geometry = self.motion.widen(geometry)
+            return Features(
+                geometry, self.shape.bounds(geometry), kinds, self.groups(classes), *rest
+            )
+
+        scores = jnp.where(detections.usable(self.shape), detections.scores, -1)
+        state, levels, strengths = self.life.grade(state, scores, self.groups(detections.classes))
         # A weak detection is mostly a hidden object, whose crop shows what hides it.
         size = state.embeddings.shape[1]
         embedded = appearance.of_detections(detections.embeddings, levels == HIGH, size)
@@ -236,10 +276,11 @@ class Tracker(Settings):
         self,
         predicted: State,
         detections: Detections,
-        found: Side,
+        found: Features,
         match: Association,
         new_slots: Array,
     ) -> Sighting:
+        """Gathers each slot's detection, for the matched tracks and the newborn alike."""
         rows = jnp.maximum(match.rows, invert(new_slots, len(match.rows)))
         expected = self.shape.geometry(predicted.motion.mean)
         geometry = row_of(self.shape.split(detections.boxes), rows)
@@ -248,15 +289,16 @@ class Tracker(Settings):
         return Sighting(
             rows,
             born=rows != match.rows,
+            missed=(rows == NONE) & (predicted.status != FREE),
             was_missing=lifecycle.is_missing(predicted),
             recovered=match.recovered,
             confident=take(found.kinds, rows) == HIGH,
             embedded=take(found.embedded, rows),
             geometry=geometry,
-            overlaps=self.shape.overlap(geometry, expected),
             scores=take(detections.scores, rows),
             strengths=take(found.weights, rows),
             classes=take(detections.classes, rows),
+            groups=take(found.groups, rows),
         )
 
     @phase
@@ -268,6 +310,8 @@ class Tracker(Settings):
         return lifecycle.record_hits(state, sighting)
 
     def _blend(self, state: State, sighting: Sighting) -> Any:
+        """The geometry to report: `detection_share` of the way from the filter to the detection."""
+
         def between(filtered: Array, detected: Array) -> Array:
             towards = jnp.where(sighting.seen, detected - filtered, 0)
             return filtered + self.detection_share * towards
@@ -278,8 +322,32 @@ class Tracker(Settings):
             own = jax.tree.map(functools.partial(jnp.where, sighting.seen), aligned, own)
         return jax.tree.map(between, own, sighting.geometry)
 
-    def _report(self, before: State, state: State, *rest: Any) -> Tracks:
-        return report(self.shape, before, state, self.life.is_shown(state), *rest)
+    def _report(
+        self, before: State, state: State, detections: Detections, slots: Array, geometry: Any
+    ) -> Tracks:
+        """The result for each slot, and for each detection, whose track is in `slots`."""
+        ids = jnp.where(self.life.is_shown(state), state.ids, NONE)
+        boxes = jnp.where((state.status != FREE)[:, None], geometry.stack(), 0)
+        detection_ids = barrier(jnp.where(slots != NONE, take(ids, slots), NONE))
+        tracked = detection_ids != NONE
+        columns = zip(jnp.unstack(geometry.stack(), axis=1), detections.boxes.T, strict=True)
+        rows = joined(
+            [jnp.where(tracked, take(barrier(own), slots), given) for own, given in columns]
+        ).T
+        return Tracks(
+            ids=ids,
+            boxes=boxes,
+            scores=state.scores,
+            classes=state.classes,
+            detection_ids=detection_ids,
+            detection_boxes=rows,
+            detection_classes=jnp.where(tracked, take(state.classes, slots), detections.classes),
+            dropped_tracks=jnp.int32(0),
+            dropped_detections=detections.dropped,
+            invalid_detections=count(detections.valid & ~detections.usable(self.shape)),
+            rounds=jnp.int32(0),
+            ended_ids=jnp.where(before.ids != state.ids, before.ids, NONE),
+        )
 
     def groups(self, classes: Array) -> Array:
         """Equal for classes that count as one."""

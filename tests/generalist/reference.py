@@ -2,10 +2,11 @@
 
 Each track has five independent constant-velocity filters: centre x and y, log width, log height
 and lower edge. Means are in the caller's units, but all variances are in sizes squared, so no
-constant knows a unit. A detection's `strength` is its score over the stream's usual best score.
+constant knows a unit. A detection's `strength` is its score over its class's usual best score.
 """
 
 import dataclasses
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -34,18 +35,13 @@ MOST_GROWTH = 1.0  # of a log size in one step
 EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
 HIDDEN_VARIANCE = 0.2  # a lost track may be off by the part of its extent that was hidden
 MOST_DEVIATION = 1.0  # no track counts as vaguer than this
-JUMP_SURPRISE = 20.0  # past this squared residual, in variances, the filter distrusts its past
-JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond
-MOST_JUMP = 100.0  # but by no larger factor
 AGILITY_RATE = 0.6  # per hit: a track's process noise follows its recent surprise
 USUAL_SURPRISE = 1.5  # the surprise at which that noise is the stream's
 AGILITY_RANGE = (0.2, 20.0)  # of the factor
 
 # Reach: how far from a track a detection that does not touch it may lie.
 REACH_DEVIATIONS = 5.5
-TRACKED_REACH = 2.0  # at least this many sizes, unless it is lost
-YOUNG_REACH = 3.0  # or this many, while its velocity is unknown
-YOUNG_HITS = 3  # which is for up to this many hits
+TRACKED_REACH = 3.0  # at least this many sizes, unless it is lost
 MOST_REACH = 4.0  # sizes
 
 # The gain of a pair, roughly a log likelihood ratio.
@@ -58,8 +54,10 @@ FRESHNESS_WEIGHT = 0.3  # of its log
 LOST_PENALTY = 0.5
 EVIDENCE_WEIGHT = 2.0  # lost by a track without evidence, against one with the most
 TENTATIVE_PENALTY = 4.0
+FAMILIAR_HITS = 15  # after which a tentative track's penalties are halved
+WEAK_STRENGTH = 0.45  # a tentative track below this takes no detection
+WEAK_LEEWAY = 0.15  # that is this much stronger
 STRENGTH_WEIGHT = 10.0  # lost by a detection of strength 0
-STALE_STRENGTH_WEIGHT = 1.5  # and this much more against a track of freshness 0
 OVERLAP_WEIGHT = 3.3  # of the IoU
 TAILS = per_filter(6.0, 1.0, 0.6)  # Student-t: variances at which a residual's factor is 2
 CENTRE_WEIGHT = 2.3  # of the log of the factors of x and y
@@ -70,18 +68,25 @@ CLASS_PENALTY = 30.0  # for another class, less as far as a fresh track overlaps
 # Last resort, after a sudden move: a tracked object takes a strong detection of its own size.
 RESCUE_STRENGTH = 0.8
 RESCUE_RESIZE = 0.15  # distance in log width and log height
+RESCUE_OVERLAP = 0.3  # or one of its class that it overlaps this much
 RESCUE_GAIN = 25.0  # the gain may be this far below 0
 RESCUE_SHARE = 0.01  # scales the rescued gain, so that any ordinary pair outbids it
 
 # Evidence. A hit adds its strength less the strength that a birth needs.
 MISS_EVIDENCE = 0.4
-STRAY_EVIDENCE = 0.2  # taken from a tentative track's hit that does not touch its prediction
-STRAY_OVERLAP = 0.5  # nothing is taken from this IoU up
 MOST_EVIDENCE = 6.0
 USUAL_STEP = 0.1  # seconds. Closer frames repeat each other's errors, so an ID takes more evidence:
 PACE_RANGE = (0.25, 4.0)  # the root of USUAL_STEP / dt times as much, that ratio kept in this range
 MOST_DEBT = 0.45  # a hit forgives the rest, so a strong return is reported at once
-DROP_DEBT = 0.45  # a tentative track ends below this
+PATIENCE = 0.1  # a tentative track ends below that debt, and this much more for each hit
+ESTABLISHED_HITS = 50  # from here on, any hit above `high_score` is reported
+SURE_CHANCE = 0.55  # of being seen again, for an ID at once
+PRIOR_BIRTHS = 2  # the weight of the score in that chance
+BIRTH_RETENTION = 0.95
+CLUTTER_CHANCE = 0.3  # below this, an ID takes more evidence:
+CLUTTER_CONFIRMATION = 4.0  # this share for each unit below
+DOUBLE_OVERLAP, PART_SHARE, PART_SCORE = 0.7, 0.85, 0.8  # see `are_one_object`
+REPEAT_SECONDS = 0.55
 DOUBLE_EVIDENCE = 0.35  # times a newborn's IoU with another object's detection
 SURE_STRENGTH = 0.83  # a newborn above this gets its ID at once
 FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
@@ -94,7 +99,13 @@ CLOCK_TOLERANCE = 1.001  # a sum of thirty 1/30 s may land on either side of 1
 # What a stream learns. Its steady matches vote each number up or down.
 LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
 CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has birth_score scaled down
-BEST_SCORE_RATE = 0.01  # per frame
+SCORE_SECONDS = 2.0  # over which the best score is averaged
+BEST_OVER_MEAN = 1.22  # it is at most this many times the mean score,
+MOVING_SPEED, STILL_WEIGHT = 0.3, 0.1  # in which slower tracks count less, and only with an ID
+SATURATION_POWER = 4.0  # of scores, where many are at the top and many middling ones are strays
+TOP_SCORE, TOP_SHARE, TOP_RAMP = 0.98, 0.3, 0.2
+MIDDLING, STRAY_SHARE, STRAY_RAMP = (0.4, 0.6), 0.07, 0.04
+PRIOR_HITS, COUNT_RETENTION = 10, 0.998
 STRAY_HITS = 2  # a track with no more hits than this says nothing about the best score
 MEDIAN_SURPRISE = 0.16  # the scales settle where half of the squared residuals exceed this
 SCALE_RANGE = (-2.0, 4.0)  # of their logs
@@ -137,12 +148,19 @@ class Settings:
     caution: float = 0.0  # taken from every gain: fewer wrong matches, and more new IDs
     detection_share: float = 0.7  # a reported box lies this far from the filter to the detection
 
+    @property
+    def high_score(self):
+        return self.birth_score * LEAST_BEST_SCORE / CONFIDENT_SCORE
+
 
 class Detection(NamedTuple):
     box: np.ndarray  # cx, cy, width, height
     score: float
     strength: float
     label: int
+    confident: bool
+    may_start: bool
+    is_first: bool = False  # of its track
     looks: np.ndarray | None = None  # a unit vector
 
     @property
@@ -202,6 +220,16 @@ class Track:
         width, height = self.extent
         return np.array([width, height, 1, 1, height])
 
+    @property
+    def is_shown(self):
+        return self.id != NONE and self.evidence > 0
+
+    @property
+    def weight(self):
+        """In the mean of its class's scores."""
+        moves = (self.course[:2] ** 2).sum() > MOVING_SPEED**2 * self.extent.prod()
+        return 1 if moves else STILL_WEIGHT * (self.id != NONE)
+
     def predict(self, dt, stream, agility):
         if self.lost:
             self.seconds_lost += dt
@@ -235,19 +263,21 @@ class Track:
             across, down = np.maximum(1 - self.box[2:] / self.extent, 0)
             variance += HIDDEN_VARIANCE * np.array([across, down, 0, 0, down]) ** 2
         deviation = np.sqrt(np.minimum(variance, MOST_DEVIATION**2))
-        least = 0 if self.lost else YOUNG_REACH if self.hits <= YOUNG_HITS else TRACKED_REACH
+        least = 0 if self.lost else TRACKED_REACH
         size = self.extent.mean()
         reach = REACH_DEVIATIONS * (deviation[:2] * self.extent).max()
         freshness = 1 / (1 + self.seconds_lost / FRESH_SECONDS)
         vagueness = np.log(deviation / SURE_DEVIATION)
+        doubt = EVIDENCE_WEIGHT * (1 - max(self.evidence, 0) / MOST_EVIDENCE)
+        if self.id == NONE:
+            doubt = (doubt + TENTATIVE_PENALTY) / (1 + (self.hits / FAMILIAR_HITS) ** 2)
         gain = (
             BASE_GAIN
             - PLACE_VAGUENESS * vagueness[:2].sum()
             - SIZE_VAGUENESS * vagueness[2:4].sum()
             + FRESHNESS_WEIGHT * np.log(freshness)
-            - EVIDENCE_WEIGHT * (1 - max(self.evidence, 0) / MOST_EVIDENCE)
             - LOST_PENALTY * self.lost
-            - TENTATIVE_PENALTY * (self.id == NONE)
+            - doubt
         )
         reach = np.clip(reach, least * size, MOST_REACH * size)
         return Expectation((deviation * self.units) ** -2, reach, freshness, gain)
@@ -257,32 +287,23 @@ class Track:
         surprise = (self.residual**2 * expected.precision)[:2].sum()
         target = np.log(np.clip(surprise / USUAL_SURPRISE, *AGILITY_RANGE))
         self.log_agility += AGILITY_RATE * (target - self.log_agility)
-        jump = min(1 + JUMP_RATE * max(surprise - JUMP_SURPRISE, 0), MOST_JUMP)
-        jump = np.where(IS_PLACE, jump, 1)
-        variance, covariance = jump * self.mean_variance, jump * self.covariance
+        variance, covariance = self.mean_variance, self.covariance
         noise = (MEASUREMENT_NOISE * (1 + WEAK_NOISE * (1 - detection.strength))) ** 2
         total = variance + noise
         self.mean += variance / total * self.residual
         self.velocity += covariance / total * self.residual
         self.mean_variance, self.covariance = variance * noise / total, covariance * noise / total
-        self.velocity_variance = np.maximum(
-            jump * self.velocity_variance - covariance**2 / total, 0
-        )
-        rate = min(max(COURSE_RATE * dt, 1 / (self.hits - 1)), 1)  # this hit is already counted
+        self.velocity_variance = np.maximum(self.velocity_variance - covariance**2 / total, 0)
+        rate = min(max(COURSE_RATE * dt, 1 / self.hits), 1)
+        self.strength += STRENGTH_RATE * (detection.strength - self.strength)
         self.course += rate * (self.velocity - self.course)
         size = self.box[2:]
         self.extent = np.maximum(
             size, self.extent + min(EXTENT_RATE * dt, 1) * (size - self.extent)
         )
 
-    def count_hit(self, detection, birth_strength):
-        """Before `correct`, since it compares the detection with the prediction."""
-        support = detection.strength - birth_strength
-        if self.id == NONE:
-            support -= STRAY_EVIDENCE * max(1 - iou(detection.box, self.box) / STRAY_OVERLAP, 0)
-        self.evidence = min(max(self.evidence, -MOST_DEBT) + support, MOST_EVIDENCE)
-        self.strength += STRENGTH_RATE * (detection.strength - self.strength)
-        self.hits, self.lost, self.seconds_lost = self.hits + 1, False, 0.0
+    def count_hit(self, detection):
+        self.hits += 1
         if self.label_lead == 0:  # Boyer and Moore's majority vote
             self.label = detection.label
         self.label_lead += 1 if detection.label == self.label else -1
@@ -297,10 +318,6 @@ class Track:
                 looks if self.looks is None else unit(self.looks + rate * (looks - self.looks))
             )
 
-    def count_miss(self):
-        self.lost = True
-        self.evidence -= MISS_EVIDENCE
-
 
 @dataclasses.dataclass
 class Stream:
@@ -312,8 +329,6 @@ class Stream:
     turns: float = 0.0
     speeds: float = 0.0
     votes: int = 0
-    best_score: float = 0.0
-    scored_frames: int = 0
 
     @property
     def strength_precision(self):
@@ -348,11 +363,65 @@ class Stream:
         self.log_strength_scale = np.clip(self.log_strength_scale + step * strength, *SCALE_RANGE)
         self.log_process = np.clip(self.log_process + step * process, *PROCESS_RANGE)
 
-    def learn_scores(self, reported):
-        if reported:
-            self.scored_frames += 1
-            rate = max(1 / self.scored_frames, BEST_SCORE_RATE)
-            self.best_score += rate * (max(reported) - self.best_score)
+
+@dataclasses.dataclass
+class Scores:
+    """What is learnt about the detector."""
+
+    averages: dict = dataclasses.field(default_factory=dict)  # by class: the best and the mean
+    frames: Counter = dataclasses.field(default_factory=Counter)
+    counts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(3))
+    born: float = 0.0  # of strong newborns
+    seen_again: float = 0.0
+
+    def best(self, label):
+        return capped(*self.averages.get(label, (0, 0)))
+
+    @property
+    def power(self):
+        hits, tops, strays = self.counts
+        piled = (tops / (hits + PRIOR_HITS) - TOP_SHARE) / TOP_RAMP
+        cluttered = (strays / (hits + PRIOR_HITS) - STRAY_SHARE) / STRAY_RAMP
+        return 1 + (SATURATION_POWER - 1) * np.clip(piled, 0, 1) * np.clip(cluttered, 0, 1)
+
+    def learn(self, seen, dt, first_frame):
+        """From (track, detection) pairs."""
+        lasting = [(track, found) for track, found in seen if track.hits > STRAY_HITS]
+        shown = np.array([found.score for track, found in lasting if track.is_shown])
+        newborn = np.array([found.score for track, found in seen if found.is_first])
+        strays = ((newborn > MIDDLING[0]) & (newborn <= MIDDLING[1])).sum() * (not first_frame)
+        self.counts += [len(shown), (shown > TOP_SCORE).sum(), strays]
+        self.counts *= COUNT_RETENTION
+        for label in {found.label for _, found in lasting}:
+            own = [(found.score, track.weight) for track, found in lasting if found.label == label]
+            self.frames[label] += 1
+            rate = max(1 / self.frames[label], min(dt / SCORE_SECONDS, 1))
+            old = self.averages.get(label, 0)
+            self.averages[label] = old + rate * (best_and_mean(*np.transpose(own)) - old)
+
+
+@dataclasses.dataclass
+class Picture:
+    """Identical detections are one picture, for up to REPEAT_SECONDS."""
+
+    rows: tuple = ()
+    age: float = 0.0
+    waited: float = 0.0
+    last_wait: float = 0.0
+
+    def delay(self, boxes, scores, dt):
+        """The seconds more than `dt` by which tracks in sight move on."""
+        rows, waited = tuple(sorted(map(tuple, np.c_[boxes, scores].tolist()))), self.waited
+        if rows and rows == self.rows:
+            self.age += dt
+            self.waited = self.age if self.age <= REPEAT_SECONDS else 0
+            return -dt if self.waited else 0
+        self.rows, self.age, self.waited, self.last_wait = rows, 0, 0, waited
+        return waited
+
+    @property
+    def is_copy(self):
+        return 0 < self.waited < 1.7 * self.last_wait
 
 
 @dataclasses.dataclass
@@ -395,16 +464,16 @@ class Generalist:
     def __init__(self, frame_size=None, **settings):
         self.settings, self.frame_size = Settings(**settings), frame_size
         self.slots, self.stream = {}, Stream()  # slot number -> Track
-        self.usual = UsualDistances()
+        self.usual, self.scores, self.picture = UsualDistances(), Scores(), Picture()
         self.next_id, self.last_dt, self.first_frame = 1, np.inf, True
 
-    def predict(self, dt, warp=None):
+    def predict(self, dt, warp=None, delay=0):
         """Lets time pass. Without a call to `update`, nobody counts as missed."""
         memory = self.settings.memory * CLOCK_TOLERANCE
         if dt > memory and dt > STALL_STEPS * self.last_dt:
             self.slots = {}
         for slot, track in list(self.slots.items()):
-            track.predict(dt, self.stream, self.settings.centre_agility)
+            track.predict(dt + delay * (not track.lost), self.stream, self.settings.centre_agility)
             if warp is not None:
                 track.follow_camera(np.asarray(warp, float))
             has_left = track.seconds_lost > LEAVE_SECONDS * CLOCK_TOLERANCE and self._outside(track)
@@ -416,57 +485,107 @@ class Generalist:
 
         `embeddings` is [N, E], or a function from the rows that need one to [len(rows), E].
         """
-        self.predict(dt, warp)
-        self.last_dt = dt
         boxes, scores = np.array(boxes, float).reshape(-1, 4), np.array(scores, float)
         classes = np.zeros(len(boxes), int) if classes is None else np.array(classes, int)
-        best = self.stream.best_score if self.stream.scored_frames else scores.max(initial=0)
-        best = max(best, LEAST_BEST_SCORE)
-        birth_strength = self.settings.birth_score / max(best, CONFIDENT_SCORE)
-        detections = {
-            row: Detection(centred(box), score, min(score / best, 1), label)
-            for row, (box, score, label) in enumerate(zip(boxes, scores, classes, strict=True))
-            if score >= self.settings.low_score and (box[2:] > box[:2]).all()
-        }
+        delay = self.picture.delay(boxes, scores, dt)
+        self.predict(dt, warp, delay)
+        self.last_dt, dt = dt, dt + delay
+        detections = self._graded(boxes, scores, classes)
         scales = np.exp(self.stream.log_scales)
         expected = {slot: track.expect(scales) for slot, track in self.slots.items()}
         gains = self._gains(detections, expected)
         if embeddings is None:
-            rows, recovered = self._assign(gains), {}  # slot -> row
+            rows, recovered = assign(gains), {}  # slot -> row
         else:
-            strong = [row for row, found in detections.items() if found.strength > birth_strength]
+            strong = [row for row, found in detections.items() if found.confident]
             detections |= self._with_looks(detections, strong, gains, embeddings)
             rows, recovered = self._assign_with_looks(detections, gains)
         matched = {slot: detections[row] for slot, row in rows.items()}
-        self._observe(matched, recovered, expected, birth_strength, dt)
-        sure = self._give_births(detections, rows, birth_strength)
-        self._drop_debtors()
-        rows = {slot: row for slot, row in rows.items() if slot in self.slots}
-        pace = np.clip(USUAL_STEP / (dt or USUAL_STEP), *PACE_RANGE)
-        for slot in sorted(rows):
-            track = self.slots[slot]
-            earned = track.hits > 1 and track.evidence > self.settings.confirmation * pace**0.5
-            if track.id == NONE and (earned or slot in sure):
-                track.id, self.next_id = self.next_id, self.next_id + 1
+        missed = self.slots.keys() - matched.keys()
+        news = {} if self.picture.is_copy else matched
+        moving = {} if self.picture.waited else matched
+        self._observe(news, moving, recovered, expected, dt)
+        steady = {slot: found for slot, found in moving.items() if slot not in recovered}
+        seen = news | self._give_births(detections, rows, steady)
+        self._judge(seen, () if self.picture.is_copy else missed, dt)
         report = Report(np.full(len(boxes), NONE), boxes, classes)
-        for slot, row in rows.items():
-            track = self.slots[slot]
-            if track.id != NONE and track.evidence > 0:
+        for slot, track in self.slots.items():
+            track.lost = slot in missed
+            track.seconds_lost *= track.lost
+            if slot in rows and track.is_shown:
+                row = rows[slot]
                 box = track.box + self.settings.detection_share * (detections[row].box - track.box)
                 report.ids[row], report.classes[row] = track.id, track.label
                 report.boxes[row] = corners(box)
-        lasting = [row for slot, row in rows.items() if self.slots[slot].hits > STRAY_HITS]
-        self.stream.learn_scores([scores[row] for row in lasting if report.ids[row] != NONE])
         self.first_frame = False
         return report
 
-    def _assign(self, gains):
-        """A track that shrank out of sight loses up to a quarter of its say in a contest."""
-        hidden = {
-            slot: track.lost * max(1 - (track.box[2:] / track.extent).min(), 0)
-            for slot, track in self.slots.items()
-        }
-        return assign({pair: value * (1 - hidden[pair[0]] / 4) for pair, value in gains.items()})
+    def _graded(self, boxes, scores, classes):
+        used = (scores >= self.settings.low_score) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        detections = {}
+        for row in np.flatnonzero(used).tolist():
+            label, score = classes[row], scores[row] ** self.scores.power
+            own = scores[used & (classes == label)]
+            best = max(
+                self.scores.best(label) or capped(*best_and_mean(own, own)), LEAST_BEST_SCORE
+            )
+            detections[row] = Detection(
+                centred(boxes[row]),
+                scores[row],
+                min(score / best, 1),
+                label,
+                confident=score > self.settings.birth_score * min(best / CONFIDENT_SCORE, 1),
+                may_start=score > self.settings.high_score,
+            )
+        return detections
+
+    def _judge(self, seen, missed, dt):
+        """`seen` has the slots' detections."""
+        strengths, doubles, scores = {}, set(), self.scores
+        known = [found for slot, found in seen.items() if self.slots[slot].id != NONE]
+        for slot, found in seen.items():
+            strengths[slot] = found.strength
+            if self.slots[slot].id == NONE and found.confident:
+                crowding = max((iou(found.box, other.box) for other in known), default=0)
+                strengths[slot] -= DOUBLE_EVIDENCE * crowding * found.is_first
+                seniors = [b for at, b in seen.items() if (b.score, -at) > (found.score, -slot)]
+                if any(are_one_object(found, other) for other in known + seniors):
+                    doubles.add(slot)
+        for slot, track in list(self.slots.items()):
+            if slot in doubles:
+                track.evidence = -1
+            elif found := seen.get(slot):
+                best = max(scores.best(found.label), CONFIDENT_SCORE)
+                support = strengths[slot] - self.settings.birth_score / best
+                established = track.id != NONE and track.hits >= ESTABLISHED_HITS
+                least = (
+                    1e-3 if established and found.score > self.settings.high_score else -MOST_DEBT
+                )
+                track.evidence = np.clip(
+                    max(track.evidence, -MOST_DEBT) + support, least, MOST_EVIDENCE
+                )
+            elif slot in missed:
+                track.evidence -= MISS_EVIDENCE
+            if track.id == NONE and track.evidence < -MOST_DEBT - PATIENCE * (track.hits - 1):
+                del self.slots[slot]
+
+        pairs = {slot: (self.slots[slot], seen[slot]) for slot in sorted(seen.keys() - doubles)}
+        strong = [pair for pair in pairs.values() if pair[1].strength > SURE_STRENGTH]
+        scores.seen_again += sum(track.hits == 2 and not track.lost for track, _ in strong)
+        pace = np.clip(USUAL_STEP / (dt or USUAL_STEP), *PACE_RANGE) ** 0.5
+        sure = FIRST_SURE_STRENGTH if self.first_frame else SURE_STRENGTH
+        for slot, (track, found) in pairs.items():
+            chance = (scores.seen_again + PRIOR_BIRTHS * found.score) / (scores.born + PRIOR_BIRTHS)
+            clutter = 1 + CLUTTER_CONFIRMATION * max(CLUTTER_CHANCE - chance, 0)
+            ready = track.evidence > self.settings.confirmation * pace * clutter
+            if found.is_first:
+                ready = strengths[slot] > sure and chance > SURE_CHANCE
+            if track.id == NONE and ready:
+                track.id, self.next_id = self.next_id, self.next_id + 1
+        births = sum(found.is_first for _, found in strong)
+        scores.born = scores.born * BIRTH_RETENTION**births + births
+        scores.seen_again *= BIRTH_RETENTION**births
+        scores.learn(list(pairs.values()), dt, self.first_frame)
 
     def _outside(self, track):
         centre = track.mean[:2]
@@ -514,11 +633,11 @@ class Generalist:
         unlike = {pair: self.usual.unlikeness(d) for pair, d in distances.items() if trust}
         for pair, value in unlike.items():
             gains[pair] += trust * LOOKS_WEIGHT * (NEUTRAL_UNLIKENESS - min(value, MOST_UNLIKENESS))
-        rows = self._assign(gains)
+        rows = assign(gains)
 
         known = {slot: track for slot, track in self.slots.items() if track.id != NONE}
         taken = {row for slot, row in rows.items() if slot in known}
-        recovered = self._assign(
+        recovered = assign(
             {
                 (slot, row): trust * RECOVERY_UNLIKENESS - value
                 for (slot, row), value in unlike.items()
@@ -532,10 +651,11 @@ class Generalist:
 
         steady = [pair for pair in rows.items() if pair in distances and pair[0] in known]
         steady = [(slot, row) for slot, row in steady if not known[slot].lost]
-        self.usual.learn(
-            [distances[pair] for pair in steady],
-            [distances[rival, row] for slot, row in steady for rival in rivals(known, slot)],
-        )
+        if not self.picture.is_copy:
+            self.usual.learn(
+                [distances[pair] for pair in steady],
+                [distances[rival, row] for slot, row in steady for rival in rivals(known, slot)],
+            )
         return rows, recovered
 
     def _newborn_motion(self, detection):
@@ -551,56 +671,64 @@ class Generalist:
             "extent": detection.box[2:].copy(),
         }
 
-    def _observe(self, matched, recovered, expected, birth_strength, dt):
+    def _observe(self, news, moving, recovered, expected, dt):
+        """The matches in `news` count as hits, and those in `moving` correct the filters."""
         steady = [
             (detection, track, expected[slot])
-            for slot, detection in matched.items()
+            for slot, detection in moving.items()
             if (track := self.slots[slot]).id != NONE and slot not in recovered
-            if track.hits > 1 and not track.lost and detection.strength > birth_strength
+            if track.hits > 1 and not track.lost and detection.confident
         ]
         self.stream.learn_noise(steady)
-        for slot in self.slots.keys() - matched.keys():
-            self.slots[slot].count_miss()
-        self._drop_debtors()
-        for slot, detection in matched.items():
-            track = self.slots[slot]
-            track.count_hit(detection, birth_strength)
-            track.correct(detection, expected[slot], dt)
-            track.remember_looks(detection.looks)
+        for slot, detection in moving.items():
+            self.slots[slot].correct(detection, expected[slot], dt)
             if slot in recovered:  # its old motion says nothing about the new place
                 anew = {"strength": detection.strength, "log_agility": 0}
-                vars(track).update(self._newborn_motion(detection), **anew)
+                vars(self.slots[slot]).update(self._newborn_motion(detection), **anew)
+        for slot, detection in news.items():
+            self.slots[slot].count_hit(detection)
+            self.slots[slot].remember_looks(detection.looks)
 
-    def _drop_debtors(self):
-        for slot, track in list(self.slots.items()):
-            if track.id == NONE and track.evidence < -DROP_DEBT:
-                del self.slots[slot]
-
-    def _give_births(self, detections, rows, birth_strength):
-        """Adds the newborns to `rows`, and returns the slots of those that get an ID at once."""
-        taken = set(rows.values())
-        others = [(self.slots[slot], detections[row].box) for slot, row in rows.items()]
+    def _give_births(self, detections, rows, moving):
+        """Adds the newborns to `rows`, and returns their detections by slot."""
+        taken, born = set(rows.values()), {}
+        others = [(self.slots[slot], found.box) for slot, found in moving.items()]
         others = [(track, box) for track, box in others if track.id != NONE]
-        sure = set()
         for row, detection in detections.items():
-            if row in taken or detection.strength <= birth_strength:
+            if row in taken or not detection.may_start:
                 continue
-            overlap = max((iou(detection.box, box) for _, box in others), default=0)
-            strength = detection.strength - DOUBLE_EVIDENCE * overlap
             slot = min(set(range(len(self.slots) + 1)) - self.slots.keys())
-            rows[slot], velocity = row, neighbours_velocity(detection.box, others)
+            velocity = neighbours_velocity(detection.box, others if detection.confident else [])
+            rows[slot], born[slot] = row, detection._replace(is_first=True)
             self.slots[slot] = Track(
                 **self._newborn_motion(detection)
                 | {"velocity": velocity, "course": velocity.copy()},
                 strength=detection.strength,
-                evidence=strength - birth_strength,
+                evidence=0,
                 label=detection.label,
                 last_label=detection.label,
             )
             self.slots[slot].remember_looks(detection.looks)
-            if strength > (FIRST_SURE_STRENGTH if self.first_frame else SURE_STRENGTH):
-                sure.add(slot)
-        return sure
+        return born
+
+
+def best_and_mean(scores, weights):
+    return np.array(
+        [max(scores), np.average(scores, weights=weights) if any(weights) else max(scores)]
+    )
+
+
+def capped(best, mean):
+    return min(best, BEST_OVER_MEAN * mean)
+
+
+def are_one_object(a, b):
+    """Nearly the same box; or a weaker one of the same class, within the other and spanning it."""
+    small, large = sorted([a, b], key=lambda found: found.box[2:].prod())
+    overlap, ratios = iou(a.box, b.box), small.box[2:] / large.box[2:]
+    spans = (np.minimum(ratios, 1 / ratios) > PART_SHARE).any()
+    is_part = spans and overlap > PART_SHARE * ratios.prod() and a.label == b.label
+    return overlap > DOUBLE_OVERLAP or (is_part and small.score < PART_SCORE * large.score)
 
 
 def gain(detection, track, expected, strength_precision, caution):
@@ -608,21 +736,24 @@ def gain(detection, track, expected, strength_precision, caution):
     residual, overlap = detection.measured - track.mean, iou(detection.box, track.box)
     if overlap == 0 and np.hypot(*residual[:2]) >= expected.reach:
         return -np.inf
+    is_weak = track.id == NONE and track.strength < WEAK_STRENGTH
+    if is_weak and detection.strength >= track.strength + WEAK_LEEWAY:
+        return -np.inf
     factors = 1 + residual**2 * expected.precision / TAILS
     strength_factor = 1 + (detection.strength - track.strength) ** 2 * strength_precision
-    weakness = STRENGTH_WEIGHT + STALE_STRENGTH_WEIGHT * (1 - expected.freshness)
     value = (
         expected.gain
         - caution
         + OVERLAP_WEIGHT * overlap
-        - weakness * (1 - detection.strength)
+        - STRENGTH_WEIGHT * (1 - detection.strength)
         - CENTRE_WEIGHT * np.log(factors[:2].prod())
         - DETAIL_WEIGHT * np.log(factors[2:].prod() * strength_factor)
     )
-    if detection.label not in (track.label, track.last_label):
+    same_class = detection.label in (track.label, track.last_label)
+    if not same_class:
         value -= CLASS_PENALTY * (1 - overlap * expected.freshness**4)
-    same_size = np.hypot(*residual[2:4]) < RESCUE_RESIZE
-    if not track.lost and same_size and detection.strength > RESCUE_STRENGTH:
+    alike = np.hypot(*residual[2:4]) < RESCUE_RESIZE or (same_class and overlap > RESCUE_OVERLAP)
+    if not track.lost and alike and detection.strength > RESCUE_STRENGTH:
         value = max(value, RESCUE_SHARE * (value + RESCUE_GAIN))
     return value
 

@@ -13,7 +13,7 @@ import numpy as np
 FRAME_SIZE = (1920, 1080)
 CENTRE = np.array(FRAME_SIZE) / 2
 CLUTTER = -1  # the identity of a box that is no object
-PERSON, CAR, BUS, TRUCK, DOG, HORSE = 0, 2, 5, 7, 16, 17
+PERSON, BICYCLE, CAR, BUS, TRUCK, DOG, HORSE = 0, 1, 2, 5, 7, 16, 17
 RIGHT, LEFT, DOWN, UP = np.array([[1.0, 0], [-1, 0], [0, 1], [0, -1]])
 AXES = {"right": RIGHT, "left": LEFT, "down": DOWN, "up": UP}
 DIRECTIONS = AXES | {"down-right": (RIGHT + DOWN) / 2**0.5, "up-left": 0.8 * LEFT + 0.6 * UP}
@@ -38,6 +38,7 @@ class Story:
     frame_size: tuple[int, int] | None = None
     clutter_ids: int = 0  # how many IDs clutter may get
     final_class: int | None = None
+    most_delay: int | None = None  # frames from an object's first box to its ID
 
     @property
     def name(self):
@@ -51,16 +52,20 @@ def faults(story, track):
     """
     ids, classes = (np.concatenate(column) for column in zip(*track(story), strict=True))
     truth = np.concatenate([frame.identities for frame in story.frames])
+    times = np.repeat(np.arange(len(story.frames)), [len(frame.scores) for frame in story.frames])
     given = {who: set(ids[(truth == who) & (ids >= 0)].tolist()) for who in set(truth.tolist())}
     found = []
     if len(clutter := given.pop(CLUTTER, set())) > story.clutter_ids:
         found.append(f"clutter got {len(clutter)} IDs")
     for who, own in given.items():
+        seen, named = np.unique(times[truth == who]), times[(truth == who) & (ids >= 0)]
         if len(own) != 1:
             found.append(f"object {who} got {len(own)} IDs")
-        elif (ids[truth == who] >= 0).mean() < 0.7:
+        elif len(named) < 0.7 * len(seen):
             found.append(f"object {who} often went without its ID")
-    owners = Counter(itertools.chain(*given.values()))
+        elif story.most_delay is not None and named[0] - seen[0] > story.most_delay:
+            found.append(f"object {who} waited {named[0] - seen[0]} frames for its ID")
+    owners = Counter(itertools.chain(clutter, *given.values()))
     found += [f"ID {shared} went to {n} objects" for shared, n in owners.items() if n > 1]
     if story.final_class is not None and classes[-1] != story.final_class:
         found.append(f"the class is {classes[-1]}, not {story.final_class}")
@@ -72,13 +77,23 @@ def all_stories():
     plots = itertools.chain(
         _scores(), _gaps(), _slow_cameras(), _sudden_moves(), _rows(), _occlusions(), _classes()
     )
+    plots = itertools.chain(plots, _exits(), _dim(), _doubles(), _false_boxes(), _repeats())
     stories = []
-    for seed, (kind, variant, frames, options) in enumerate(itertools.chain(plots, _exits())):
+    for seed, (kind, variant, frames, options) in enumerate(plots):
         for manner, jitter, wait in (("exact", 0, 1), ("jittered", JITTER, 30)):
             rng = np.random.default_rng(seed)
             built = [_frame(rows, jitter, rng) for rows in [[]] * wait + frames]
             stories.append(Story(kind, f"{variant}, {manner}", built, **options))
-    return stories + [_clutter(seed) for seed in range(6)]
+    stories += [repeated(story, 6) for story in stories if story.kind == "cars at 5 a second"]
+    return stories + [_clutter(seed) for seed in range(6)] + [rain(seed) for seed in range(6)]
+
+
+def repeated(story, times):
+    """Stored at a higher rate, so that each picture comes several times."""
+    frames = [frame for frame in story.frames for _ in range(times)]
+    return dataclasses.replace(
+        story, kind="repeated pictures", frames=frames, fps=story.fps * times
+    )
 
 
 def _frame(rows, jitter, rng):
@@ -260,3 +275,86 @@ def _clutter(seed):
 
     frames = [[]] + [[box() for _ in range(3)] for _ in range(900)]
     return Story("clutter", f"seed {seed}", [_frame(f, 0, rng) for f in frames], clutter_ids=2)
+
+
+def rain(seed):
+    """Boxes that last for one frame, with scores that a timid detector gives to real objects."""
+    rng = np.random.default_rng(seed)
+    most, fps = [(0.55, 30), (0.55, 10), (0.7, 30)][seed % 3]
+
+    def box():
+        centre, size = rng.uniform(0, (1280, 720)), rng.uniform(30, 120, 2)
+        return _row(centre, size, rng.uniform(0.25, most), who=CLUTTER)
+
+    frames = [[]] + [[box() for _ in range(rng.poisson(2))] for _ in range(900)]
+    return Story("rain", f"seed {seed}", [_frame(f, 0, rng) for f in frames], fps, clutter_ids=5)
+
+
+def _walk(score, who, frames, height=0):
+    start = CENTRE + height * DOWN
+    return [_row(start + 4 * t * RIGHT, (60, 170), score, who=who) for t in range(frames)]
+
+
+def _dim():
+    walkers = [_walk(0.9 if who == 0 else 0.38, who, 150, who % 3 * 200 - 200) for who in range(5)]
+    frames = [[row] for walker in walkers for row in walker + [None] * 10]
+    yield "nightfall", "walkers in turn", frames, {}
+    cars = [_row(CENTRE + 300 * n * UP / 2, (160, 90), 0.92, CAR, n) for n in (1, 2, 3)]
+    for speed, wait in itertools.product((0, 4), (0, 60)):
+        bicycle = [_row(CENTRE + speed * t * RIGHT, (60, 90), 0.35, BICYCLE) for t in range(60)]
+        frames = [cars] * wait + [[*cars, row] for row in bicycle]
+        yield "a weak class", f"{speed} px after {wait} frames", frames, {"most_delay": 7}
+    for others in ([], cars):
+        parked = _scored([0.9] * 150 + [0.3, 0] * 150, (160, 90))
+        frames = [[*others, *([*row[:5], CAR, 0] for row in rows)] for rows in parked]
+        yield "parked at dusk", f"beside {len(others)} cars", frames, {"fps": 5}
+
+
+def _doubles():
+    def beside(*others, score=0.9, size=(60, 170), label=PERSON, start=0):
+        """One object, and for each of the others (offset, size, score, label, who) a box."""
+        places = [CENTRE + 3 * t * RIGHT for t in range(90)]
+        return [
+            [_row(at + np.array(offset), *rest) for offset, *rest in others if t >= start]
+            + [_row(at, size, score, label)]
+            for t, at in enumerate(places)
+        ]
+
+    for start in (0, 20):
+        car = {"size": (160, 90), "label": CAR, "start": start}
+        yield "double", f"truck from {start}", beside(((2, 1), (164, 94), 0.6, TRUCK), **car), {}
+        yield "double", f"same from {start}", beside(((0, 0), (160, 90), 0.9, CAR), **car), {}
+        yield "double", f"torso from {start}", beside(((0, -40), (56, 90), 0.5), start=start), {}
+        for score in (0.5, 0.85):
+            pairs = {
+                "couple": ((35, 3), (58, 164), score, PERSON, 1),
+                "child": ((5, 40), (42, 100), score, PERSON, 1),
+            }
+            for name, other in pairs.items():
+                yield "no double", f"{name} at {score} from {start}", beside(other, start=start), {}
+
+
+def _false_boxes():
+    for size, is_covered in itertools.product([(60, 170), (70, 130)], (False, True)):
+        walker = [_row(CENTRE + 3 * t * RIGHT, (60, 170)) for t in range(-120, 1)] + [None] * 300
+        false = _row(CENTRE, size, 0.35, who=CLUTTER)
+        frames = [
+            [row, None if is_covered and 105 < t <= 120 else false] for t, row in enumerate(walker)
+        ]
+        variant = f"{size}, {'hidden' if is_covered else 'seen'} under the walker"
+        yield "a false box stays", variant, frames, {"clutter_ids": 1}
+    for share in (0.5, 0.4):
+        yield "half hidden", f"{share} is seen", waiting_car(share), {}
+
+
+def waiting_car(share):
+    """It drives down over y = 540 and waits. In 30 of each 100 frames, only its top is seen."""
+    cars = [_row(CENTRE + min(4 * t - 200, -20) * DOWN, (160, 120), label=CAR) for t in range(500)]
+    hidden = [_cut(car, 1, 0, car[1] + 120 * share) for car in cars]
+    return [[hidden[t] if t % 100 >= 70 else cars[t]] for t in range(500)]
+
+
+def _repeats():
+    for size, spacing, ahead in [((160, 90), 500, 0), ((100, 60), 400, 900), ((80, 50), 600, 0)]:
+        frames = _procession(RIGHT, size, spacing, 150, 8, False, ahead)
+        yield "cars at 5 a second", f"{size}", frames, {"fps": 5}

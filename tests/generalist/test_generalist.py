@@ -57,7 +57,14 @@ def test_it_agrees_with_the_reference_on_generated_scenes(seed, fps, settings):
     assert_agrees(frames_of(table), fps, warps, (640, 360), settings, seed)
 
 
-@pytest.mark.parametrize("name", ["cars-3fps", "dance-timid", "fish"])
+def test_it_agrees_with_the_reference_on_repeated_pictures():
+    frames = frames_of(scene_table(3, frames=40, people=10)[0])
+    repeats = [1, 3, 3, 2, 4, 4, 25, 1] * 5
+    frames = [frame for frame, times in zip(frames, repeats, strict=True) for _ in range(times)]
+    assert_agrees(frames, 30, [None] * len(frames), (640, 360))
+
+
+@pytest.mark.parametrize("name", ["cars-3fps", "cars-lidar", "dance-timid", "fish"])
 def test_it_agrees_with_the_reference_on_field_sets(name, real_data):
     sequence = open_sequence(min((real_data / "field" / name).iterdir()))
     frames = frames_of(to_mot(sequence.detections("det")))[:200]
@@ -87,14 +94,10 @@ def test_it_agrees_with_the_reference_on_appearance(lazily):
     assert plain.next_id <= who.max() + 3 and asked < len(table) / 3
 
 
-def test_the_kernel_and_matrices_give_the_ids_of_the_live_step():
+def test_matrices_give_the_ids_of_the_live_step():
     frames = frames_of(scene_table(4, frames=60, people=16)[0])
-    expected = live_ids(TRACKER, frames)
-    in_kernel = TRACKER.replace(solver="kernel")
-    assert (
-        unpadded_ids(scan(in_kernel, TRACKER.init(48), padded(frames, 24))[1], frames) == expected
-    )
-    assert unpadded_ids(scan(TRACKER, TRACKER.init(272), padded(frames, 24))[1], frames) == expected
+    tracks = scan(TRACKER, TRACKER.init(272), padded(frames, 24))[1]
+    assert unpadded_ids(tracks, frames) == live_ids(TRACKER, frames)
 
 
 def test_a_crowd_is_tracked_as_if_all_pairs_were_compared():

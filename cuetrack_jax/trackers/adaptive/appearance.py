@@ -16,21 +16,33 @@ from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.rowwise import change_rows, invert, map_rows, rank
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import FREE, TRACKED, State
+from cuetrack_jax.core.state import FREE, TRACKED, State, record
 from cuetrack_jax.trackers.parts import AppearanceModel
-from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.settings import constant, fraction
 
 _UNSEEN_DISTANCE = 0.3  # taken as usual for different objects until two have been compared
-_DOUBT = 0.2  # added to the spread of distances, over the root of their number
-_SAMPLES = 200  # the usual distances are averages over about this many matches
 _RIVALS = 3  # other tracks with which each match's embedding is compared
-_CONTEST_MARGIN = 4.0  # a pair is contested if a rival's gain comes this near
-_REFRESH_HITS = 6  # a track asks for a new embedding after this many hits without
+
+
+@record
+class TrackEmbeddings(NamedTuple):
+    embedded: Int[Array, " T"]  # how many embeddings a track has had
+    unembedded: Int[Array, " T"]  # and how many hits since the last
+
+
+@record
+class Distances(NamedTuple):
+    """The stream's usual cosine distances, and the matches that each was averaged over."""
+
+    same: Float[Array, ""]  # for one object
+    same_samples: Float[Array, ""]
+    different: Float[Array, " 2"]  # for different ones: the mean, and the mean square
+    different_samples: Float[Array, ""]
 
 
 class Scale(NamedTuple):
     same: Array
-    gap: Array
+    gap: Array  # from there to the distance of different objects
     trust: Array  # 0 until the usual distances lie one deviation apart, and 1 from two on
 
     def unlikeness(self, distances: Array) -> Array:
@@ -46,24 +58,24 @@ class LearntAppearance(AppearanceModel):
 
     embedding_momentum: float = fraction(0.85)
 
+    distance_doubt: float = constant(0.2)  # more spread of distances, over the root of their number
+    distance_samples: float = constant(200.0)  # the matches that the usual distances average over
+    contest_margin: float = constant(4.0)  # a pair is contested if a rival's gain comes this near
+    refresh_hits: float = constant(6.0)  # a track asks for an embedding after this many without
+
     def prepare(self, shape: Shape, state: State) -> State:
-        own: Any = {
-            name: np.zeros(len(state.status), np.int32) for name in ("embedded", "unembedded")
-        }  # how many embeddings a track has had, and how many hits since the last
-        start = {"same": 0, "same_samples": 0, "different_samples": 0}
-        learnt: Any = {name: np.array(value, np.float32) for name, value in start.items()}
-        learnt["different"] = np.array([_UNSEEN_DISTANCE, _UNSEEN_DISTANCE**2], np.float32)
-        return state._replace(per_track=state.per_track | own, per_stream=state.per_stream | learnt)
+        start = 0, 0, [_UNSEEN_DISTANCE, _UNSEEN_DISTANCE**2], 0
+        learnt: Any = [np.array(value, np.float32) for value in start]
+        own = TrackEmbeddings(*np.zeros((2, len(state.status)), np.int32))
+        return state.adding([own], [Distances(*learnt)])
 
     def is_known(self, state: State) -> Array:
-        return (state.status != FREE) & (state.per_track["embedded"] > 0)
+        return (state.status != FREE) & (state.get(TrackEmbeddings).embedded > 0)
 
     def remember(self, state: State, sighting: Sighting, embeddings: Array) -> State:
-        fresh, held = sighting.seen & sighting.embedded, state.per_track
-        state = _learn_scale(
-            state, sighting, embeddings, self.is_known(state) & (state.ids != NONE)
-        )
-        count = jnp.where(sighting.born, 0, held["embedded"]) + fresh.astype(jnp.int32)
+        fresh, old = sighting.seen & sighting.embedded, state.get(TrackEmbeddings)
+        state = state.put(self._learn_distances(state, sighting, embeddings))
+        count = jnp.where(sighting.born, 0, old.embedded) + fresh.astype(jnp.int32)
         rates = jnp.maximum(1 / count.clip(1).astype(jnp.float32), 1 - self.embedding_momentum)
 
         def blend(average: Array, values: tuple[Array, Array]) -> Array:
@@ -71,59 +83,57 @@ class LearntAppearance(AppearanceModel):
             return normalise(average * (1 - rate) + take(embeddings, row) * rate)
 
         # Only once nothing more reads the table can it change in place.
-        table, _ = lax.optimization_barrier((state.embeddings, state.per_stream))
+        table, _ = lax.optimization_barrier((state.embeddings, state.get(Distances)))
         averages = change_rows(blend, table, (sighting.rows, rates), fresh)
-        since = held["unembedded"] + sighting.seen.astype(jnp.int32)
-        return state._replace(embeddings=averages).with_arrays(
-            embedded=count.clip(max=2**30), unembedded=jnp.where(fresh, 0, since.clip(max=2**30))
+        since = jnp.where(fresh, 0, old.unembedded + sighting.seen.astype(jnp.int32))
+        counts = TrackEmbeddings(count.clip(max=2**30), since.clip(max=2**30))
+        return state._replace(embeddings=averages).put(counts)
+
+    def scale(self, state: State) -> Scale:
+        same, samples, (different, squared), _ = state.get(Distances)
+        doubt = self.distance_doubt**2 / jnp.maximum(samples, 1)
+        deviation, gap = jnp.sqrt(jnp.maximum(squared - different**2, 0) + doubt), different - same
+        trust = jnp.where(samples > 0, jnp.clip(gap / deviation - 1, 0, 1), 0)
+        return Scale(same, jnp.where(trust > 0, gap, 1), trust)
+
+    def is_in_doubt(self, state: State, gains: Float[Array, "D T"]) -> Bool[Array, " D"]:
+        """False only where a detection clearly continues a track whose embedding is recent."""
+        best, slots = gains.max(axis=1), gains.argmax(axis=1)
+        near = (best - self.contest_margin)[:, None]
+        tracks, rows = ((x > near).sum(1, dtype=jnp.int32) for x in (gains, take(gains.T, slots)))
+        embedded, since = state.get(TrackEmbeddings)
+        stale = (embedded == 0) | (since.astype(jnp.float32) >= self.refresh_hits)
+        return (
+            (best <= 0) | (tracks > 1) | (rows > 1) | take(stale | (state.status != TRACKED), slots)
         )
 
+    def _learn_distances(self, state: State, sighting: Sighting, embeddings: Array) -> Distances:
+        """From the tracks that stayed in sight: each one's detection against it and rivals."""
+        known = self.is_known(state) & (state.ids != NONE)
+        steady = known & sighting.seen & sighting.embedded & ~sighting.was_missing
+        rivals, are_others = _rivals(known, state.hits)
 
-def scale(state: State) -> Scale:
-    learnt = state.per_stream
-    (different, squared), samples = learnt["different"], learnt["same_samples"]
-    variance = jnp.maximum(squared - different**2, 0) + _DOUBT**2 / jnp.maximum(samples, 1)
-    gap = different - learnt["same"]
-    trust = jnp.where(samples > 0, jnp.clip(gap / jnp.sqrt(variance) - 1, 0, 1), 0)
-    return Scale(learnt["same"], jnp.where(trust > 0, gap, 1), trust)
+        def compare(values: tuple[Array, Array, Array]) -> tuple[Array, list[Array]]:
+            row, slot, others = values
+            own = take(embeddings, row)
+            apart = [distance(own, take(state.embeddings, other)) for other in others]
+            return distance(own, take(state.embeddings, slot)), apart
 
+        def averaged(mean: Array, samples: Array, total: Array, count: Array) -> tuple:
+            samples = jnp.minimum(samples + count, self.distance_samples)
+            return mean + (total - count * mean) / jnp.maximum(samples, count).clip(1), samples
 
-def is_in_doubt(state: State, gains: Float[Array, "D T"]) -> Bool[Array, " D"]:
-    """False only where a detection clearly continues a track whose embedding is recent."""
-    best, slots = gains.max(axis=1), gains.argmax(axis=1)
-    near = gains > (best - _CONTEST_MARGIN)[:, None]
-    rivals = take(gains.T, slots) > (best - _CONTEST_MARGIN)[:, None]  # [D, D]
-    contested = (near.sum(axis=1, dtype=jnp.int32) > 1) | (rivals.sum(axis=1, dtype=jnp.int32) > 1)
-    stale = (state.per_track["embedded"] == 0) | (state.per_track["unembedded"] >= _REFRESH_HITS)
-    return (best <= 0) | contested | take(stale | (state.status != TRACKED), slots)
-
-
-def _learn_scale(state: State, sighting: Sighting, embeddings: Array, known: Array) -> State:
-    """From the tracks that stayed in sight: each one's detection against it and against rivals."""
-    steady = known & sighting.seen & sighting.embedded & ~sighting.was_missing
-    rivals, are_others = _rivals(known, state.hits)
-
-    def compare(values: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        row, slot, others = values
-        own = take(embeddings, row)
-        apart = [distance(own, take(state.embeddings, other)) for other in others]
-        return distance(own, take(state.embeddings, slot)), apart  # type: ignore[return-value]
-
-    slots = indices(len(known))
-    same, apart = map_rows(compare, (sighting.rows, slots, rivals), steady, are_many=True)
-    learnt, count = state.per_stream, steady.sum(dtype=jnp.float32)
-
-    def averaged(name: str, total: Array, count: Array) -> dict[str, Array]:
-        samples = jnp.minimum(learnt[f"{name}_samples"] + count, _SAMPLES)
-        step = (total - count * learnt[name]) / jnp.maximum(samples, count).clip(1)
-        return {name: learnt[name] + step, f"{name}_samples": samples}
-
-    moments = jnp.stack([sum((one**power).sum() for one in apart) for power in (1, 2)]) / _RIVALS
-    share = are_others.astype(jnp.float32)
-    return state.with_arrays(
-        **averaged("same", same.sum(), count),
-        **averaged("different", moments * share, count * share),
-    )
+        slots = indices(len(known))
+        same, apart = map_rows(compare, (sighting.rows, slots, rivals), steady, are_many=True)
+        old, count = state.get(Distances), steady.sum(dtype=jnp.float32)
+        moments = jnp.stack([sum((one**power).sum() for one in apart) for power in (1, 2)])
+        share = are_others.astype(jnp.float32)
+        return Distances(
+            *averaged(old.same, old.same_samples, same.sum(), count),
+            *averaged(
+                old.different, old.different_samples, moments / _RIVALS * share, count * share
+            ),
+        )
 
 
 def _rivals(known: Array, hits: Array) -> tuple[list[Int[Array, " T"]], Bool[Array, ""]]:

@@ -1,56 +1,61 @@
-"""A life cycle that weighs evidence, with scores judged against the detector's own best.
+"""A life cycle that weighs evidence.
 
-A detection's strength is its score over the stream's usual best score. A hit adds its strength,
-less the strength that a birth needs, to its track's evidence, and a miss takes some away.
+    a hit:   evidence += the detection's strength - the strength that a birth needs
+    a miss:  evidence -= miss_evidence
+
+Enough evidence earns a track its ID. Every detection that no track takes starts one, however weak:
+so a false box that stays has a track of its own, without an ID, and takes nobody else's.
 """
 
+import functools
+import math
 import numbers
-from typing import Any
+import operator
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int
 
 from cuetrack_jax.core import lifecycle
-from cuetrack_jax.core.indexing import NONE
+from cuetrack_jax.core.barriers import barrier, phase
+from cuetrack_jax.core.indexing import NONE, indices, stack
 from cuetrack_jax.core.lifecycle import CLOCK_TOLERANCE, Sighting
 from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.shapes.boxes import BOXES
-from cuetrack_jax.core.state import State
-from cuetrack_jax.trackers.adaptive import saturation
+from cuetrack_jax.core.state import State, record
+from cuetrack_jax.trackers.adaptive.scores import Saturation, ScoreScale
 from cuetrack_jax.trackers.parts import Camera, LifeCycle
-from cuetrack_jax.trackers.settings import fraction
+from cuetrack_jax.trackers.settings import constant, fraction
 from cuetrack_jax.trackers.stages import HIGH, LOW
 
-MOST_EVIDENCE = 6.0
-_MISS_EVIDENCE = 0.4
-_STRAY_EVIDENCE = 0.2  # taken from a tentative track's hit that does not touch its prediction,
-_STRAY_OVERLAP = 0.5  # and nothing from this overlap up
-_DOUBLE_EVIDENCE = 0.35  # times a newborn's overlap with another object's detection
-_MOST_DEBT = 0.45  # ends a tentative track; a hit forgives any other track the rest
-_SURE_STRENGTH = 0.83  # a newborn above this gets its ID at once,
-_FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
-_USUAL_STEP = (
-    0.1  # seconds. Closer frames repeat each other's errors, so an ID takes more evidence,
-)
-_PACE_RANGE = (0.5, 2.0)  # by the root of the ratio
-_LEAVE_SECONDS = 0.2  # the memory for a track whose centre is outside the frame
+_TRACE = 1e-3  # of evidence: enough to be reported
+_MAY_START = 4  # beside LOW: the detection would be confident if its class's best score were low
 
-_LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
-_CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has `birth_score` scaled down
-_BEST_SCORE_RATE = 0.01  # per frame
-_STRAY_HITS = 2  # a track with no more hits says nothing about the best score
+
+@record
+class TrackEvidence(NamedTuple):
+    evidence: Float[Array, " T"]
+    last_class: Int[Array, " T"]  # of its latest detection
+
+
+@record
+class Births(NamedTuple):
+    """Counts of the recent tracks that began with a very strong detection."""
+
+    born: Float[Array, ""]
+    seen_again: Float[Array, ""]  # in the next frame
 
 
 class Evidence(LifeCycle):
-    """A track survives misses before it has an ID, and is not reported while its evidence is spent.
+    """A track survives misses before it has an ID, and is not reported while it has no evidence.
 
     Attributes:
         low_score: Detections below this score are ignored.
-        birth_score: Detections above it can start a track, and add to its evidence. It is lowered
-            in proportion for a detector whose best scores stay below 0.85.
+        birth_score: Detections above it add to a track's evidence. It is lowered in proportion
+            for a class whose best scores stay below 0.85.
         confirmation: The evidence that earns an ID at ten frames a second. Raising it gives
             fewer and later IDs.
         memory: Seconds for which a lost track can be found again.
@@ -60,18 +65,41 @@ class Evidence(LifeCycle):
     birth_score: float = fraction(0.4)
     confirmation: float = 0.6
     memory: float = 6.0
+    score_scale: ScoreScale = ScoreScale()
+    saturation: Saturation = Saturation()
+
+    confident_score: float = constant(0.85)  # below this best score, `birth_score` is lowered
+    lasting_hits: float = constant(2.0)  # a track with more hits teaches the scale of scores
+    most_evidence: float = constant(6.0)
+    miss_evidence: float = constant(0.4)
+    crowding_evidence: float = constant(0.35)  # lost by a newborn, times its overlap with another
+    most_debt: float = constant(0.45)  # a tentative track ends this far below 0,
+    patience: float = constant(0.1)  # and this much further for each hit
+    established_hits: float = constant(50.0)  # from here on a track is shown without evidence
+    sure_strength: float = constant(0.83)  # a newborn above this gets its ID at once,
+    first_sure_strength: float = constant(0.65)  # or above this in the first frame,
+    sure_chance: float = constant(0.55)  # if it is this likely to be seen again
+    prior_births: float = constant(2.0)  # the weight of its score in that chance
+    birth_retention: float = constant(0.95)  # of the counts, per birth
+    clutter_chance: float = constant(0.3)  # below this chance, as in rain, an ID takes
+    clutter_confirmation: float = constant(4.0)  # more evidence: this share for each unit below
+    usual_step: float = constant(0.1)  # seconds. Closer frames repeat their errors, so an ID takes
+    most_pace: float = constant(2.0)  # more evidence, by the root of the ratio, up to this factor
+    double_overlap: float = constant(0.7)  # two detections that overlap more are one object;
+    part_share: float = constant(0.85)  # so is one that lies this far within another and spans it,
+    part_score: float = constant(0.8)  # with less than this share of its score
+    leave_seconds: float = constant(0.2)  # the memory for a track whose centre is off the picture
 
     @property
     def high_score(self) -> Any:
         """No detection up to this score is ever confident."""
-        return self.birth_score * _LEAST_BEST_SCORE / _CONFIDENT_SCORE
+        return self.birth_score * self.least_best_score / self.confident_score
 
     def prepare(self, shape: Shape, state: State) -> State:
-        slots = len(state.status)
-        state = state if shape == BOXES else saturation.prepare(state)
-        own: Any = {"evidence": np.zeros(slots, "f4"), "last_class": np.zeros(slots, "i4")}
-        learnt: Any = {name: np.zeros((), "f4") for name in ("best_score", "scored_frames")}
-        return state._replace(per_track=state.per_track | own, per_stream=state.per_stream | learnt)
+        own: Any = [np.zeros(len(state.status), dtype) for dtype in (np.float32, np.int32)]
+        births: Any = [np.zeros((), np.float32) for _ in Births._fields]
+        state = self.saturation.prepare(shape, self.score_scale.prepare(shape, state))
+        return state.adding([TrackEvidence(*own)], [Births(*births)])
 
     def expire(
         self, shape: Shape, state: State, camera: Camera, dormancy: ArrayLike | None
@@ -81,72 +109,61 @@ class Evidence(LifeCycle):
             return state
         (x, y), (width, height) = state.motion.mean[:2], camera.frame_size
         outside = (width > 0) & ((x < 0) | (x > width) | (y < 0) | (y > height))
-        has_left = outside & (state.seconds_lost > _LEAVE_SECONDS * CLOCK_TOLERANCE)
+        has_left = outside & (state.seconds_lost > self.leave_seconds * CLOCK_TOLERANCE)
         return lifecycle.remove(state, has_left)
 
-    def grade(self, state: State, scores: Array) -> tuple[State, Array, Array]:
-        scores, learnt = jnp.where(scores >= self.low_score, scores, -1), state.per_stream
-        best = jnp.where(learnt["scored_frames"] > 0, learnt["best_score"], scores.max(initial=0))
-        state = state.with_arrays(best_score=best)
-        if saturation.is_watched(state):
-            state, scores = saturation.sharpened(state, scores)
-        strengths = jnp.minimum(scores / jnp.maximum(best, _LEAST_BEST_SCORE), 1)
-        levels = jnp.where(scores > self._needed_score(best), HIGH, LOW)
-        return state, jnp.where(scores < 0, 0, levels).astype(jnp.int32), strengths
+    def grade(self, state: State, scores: Array, groups: Array) -> tuple[State, Array, Array]:
+        scores = jnp.where(scores >= self.low_score, scores, -1)
+        best = self.score_scale.best(state, scores, groups)
+        scores = self.saturation.spread(state, scores)
+        weak = jnp.where(scores > self.high_score, LOW | _MAY_START, LOW)
+        levels = jnp.where(scores > self._needed_score(best), HIGH, weak)
+        levels = jnp.where(scores < 0, 0, levels).astype(jnp.int32)
+        return state, levels, jnp.minimum(scores / best, 1)
 
     def miss(self, state: State, matched: Array) -> State:
-        evidence = state.per_track["evidence"] - jnp.where(matched, 0, _MISS_EVIDENCE)
-        state = lifecycle.mark_misses(state, matched).with_arrays(
-            evidence=jnp.maximum(evidence, -1)
-        )
-        return _without_debtors(state)
+        return lifecycle.mark_misses(state, matched)
 
     def may_start(self, state: State, strengths: Array, levels: Array) -> Array:
-        return levels == HIGH
+        return levels & (HIGH | _MAY_START) != 0
 
     def judge(
         self, shape: Shape, state: State, sighting: Sighting, findings: Any, dt: Array
     ) -> State:
-        seen, born, held = sighting.seen, sighting.born, state.per_track["evidence"]
-        known = sighting.is_confirmed(state)
+        crowding, is_double = self._neighbours(shape, state, sighting)
+        strengths = sighting.strengths - jnp.where(sighting.born, crowding, 0)
+        state = self._weigh(state, sighting, strengths, is_double)
+        debt = self.most_debt + self.patience * (state.hits - 1).astype(jnp.float32)
+        in_debt = state.get(TrackEvidence).evidence < -debt
+        state = lifecycle.remove(state, in_debt & (state.ids == NONE))
 
-        def most_overlap(newborn: Any) -> Array:
-            return jnp.where(known, shape.overlap(newborn, sighting.geometry), 0).max()
+        sighting = sighting._replace(rows=barrier(jnp.where(is_double, NONE, sighting.rows)))
+        state, chance = self._chance_of_lasting(state, sighting)
+        state = lifecycle.confirm(state, self._is_ready(state, sighting, strengths, chance, dt))
 
-        doubles = _DOUBLE_EVIDENCE * map_rows(most_overlap, sighting.geometry, born)
-        strays = _STRAY_EVIDENCE * jnp.maximum(1 - sighting.overlaps / _STRAY_OVERLAP, 0)
-        strengths = sighting.strengths - jnp.where(born, doubles, jnp.where(known, 0, strays))
-        evidence = jnp.where(born, 0, jnp.maximum(held, -_MOST_DEBT))
-        evidence = jnp.minimum(evidence + strengths - self._birth_strength(state), MOST_EVIDENCE)
-        state = state.with_arrays(
-            evidence=jnp.where(seen, evidence, held),
-            last_class=jnp.where(seen, sighting.classes, state.per_track["last_class"]),
-        )
-        sure = strengths > jnp.where(state.last_dt < 0, _FIRST_SURE_STRENGTH, _SURE_STRENGTH)
-        pace = jnp.sqrt(_USUAL_STEP / jnp.where(dt > 0, dt, _USUAL_STEP)).clip(*_PACE_RANGE)
-        ready = seen & jnp.where(born, sure, evidence > self.confirmation * pace)
-        state = lifecycle.confirm(_without_debtors(state), ready)
-        lasting = seen & self.is_shown(state) & (state.hits > _STRAY_HITS)
-        if saturation.is_watched(state):
-            state = saturation.learn(state, sighting, lasting)
-        return _learn_scores(state, lasting, sighting.scores)
+        lasting = sighting.seen & (state.hits.astype(jnp.float32) > self.lasting_hits)
+        state = self.saturation.learn(state, sighting, lasting & self.is_shown(state))
+        return self.score_scale.learn(state, sighting, lasting, dt)
 
     def is_shown(self, state: State) -> Array:
-        return super().is_shown(state) & (state.per_track["evidence"] > 0)
+        return super().is_shown(state) & (state.get(TrackEvidence).evidence > 0)
 
     def conflicts(self) -> list[str]:
-        low, birth, needed = settings = self.low_score, self.birth_score, self.confirmation
-        if not all(isinstance(setting, numbers.Real) for setting in settings):
+        low, birth, needed = self.low_score, self.birth_score, self.confirmation
+        if not all(
+            isinstance(x, numbers.Real)
+            for x in (low, birth, needed, self.most_evidence, self.most_pace)
+        ):
             return []
         messages = []
         if birth < low:
             messages.append(f"birth_score = {birth:g} starts no track below low_score = {low:g}")
-        if needed * _PACE_RANGE[1] >= MOST_EVIDENCE:
+        if needed * self.most_pace >= self.most_evidence:
             messages.append(f"confirmation = {needed:g} is never reached at a high frame rate")
         return messages
 
     def why_no_tracks(self, best_score: float) -> str:
-        needed = float(self._needed_score(best_score))
+        needed = float(self._needed_score(max(best_score, self.least_best_score)))
         if best_score < self.low_score or best_score < 1.5 * needed:
             return (
                 f"the best score is {best_score:.3g} and a track needs scores well above "
@@ -155,22 +172,84 @@ class Evidence(LifeCycle):
         return "few boxes were matched twice; check their format, their scores and the frame rate"
 
     def _needed_score(self, best: Any) -> Array:
-        timidity = jnp.maximum(best, _LEAST_BEST_SCORE) / _CONFIDENT_SCORE
-        return self.birth_score * jnp.minimum(timidity, 1)
+        return self.birth_score * jnp.minimum(best / self.confident_score, 1)
 
-    def _birth_strength(self, state: State) -> Array:
-        return self.birth_score / jnp.maximum(state.per_stream["best_score"], _CONFIDENT_SCORE)
+    @phase
+    def _weigh(self, state: State, sighting: Sighting, strengths: Array, is_double: Array) -> State:
+        """Adds the frame's evidence. A hit forgives most of what misses have taken."""
+        held, last_class = state.get(TrackEvidence)
+        best = self.score_scale.learnt(state, sighting.groups)
+        support = strengths - self.birth_score / jnp.maximum(best, self.confident_score)
+        at_hit = jnp.where(sighting.born, 0, jnp.maximum(held, -self.most_debt)) + support
+        is_established = (state.ids != NONE) & (
+            state.hits.astype(jnp.float32) >= self.established_hits
+        )
+        least = jnp.where(
+            is_established & (sighting.scores > self.high_score), _TRACE, -self.most_debt
+        )
+        at_hit = jnp.where(is_double, -1, at_hit.clip(least, self.most_evidence))
+        evidence = jnp.where(sighting.missed, held - self.miss_evidence, held)
+        new = at_hit, sighting.classes
+        return state.put(
+            TrackEvidence(
+                *(
+                    jnp.where(sighting.seen, *x)
+                    for x in zip(new, (evidence, last_class), strict=True)
+                )
+            )
+        )
 
+    def _is_ready(
+        self, state: State, sighting: Sighting, strengths: Array, chance: Array, dt: Array
+    ) -> Array:
+        """The tracks that have earned an ID: by their evidence, or by one sure detection."""
+        sure = jnp.where(state.last_dt < 0, self.first_sure_strength, self.sure_strength)
+        is_sure = (strengths > sure) & (chance > self.sure_chance)
+        pace = jnp.sqrt(self.usual_step / jnp.where(dt > 0, dt, self.usual_step))
+        needed = self.confirmation * pace.clip(1 / self.most_pace, self.most_pace)
+        needed *= 1 + self.clutter_confirmation * jnp.maximum(self.clutter_chance - chance, 0)
+        is_proven = state.get(TrackEvidence).evidence > needed
+        return sighting.seen & jnp.where(sighting.born, is_sure, is_proven)
 
-def _without_debtors(state: State) -> State:
-    in_debt = state.per_track["evidence"] < -_MOST_DEBT
-    return lifecycle.remove(state, in_debt & (state.ids == NONE))
+    def _neighbours(self, shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Array]:
+        """For each tentative track: the evidence that its detection loses by overlapping others,
+        and whether it is a double, a second box for an object that another track follows."""
+        known, slots = sighting.is_confirmed(state), indices(len(state.ids))
+        extents = list(shape.extent(sighting.geometry))
+        # An ID outranks any score, and what was not seen has no rank.
+        ranks = jnp.where(known, 2, jnp.where(sighting.seen, sighting.scores.clip(0, 1), -1))
+        ranks, extents = barrier((ranks, extents))
 
+        def of_one(own: Any) -> tuple[Array, Array]:
+            geometry, extent, score, group, rank, slot = barrier(own)
+            overlap = barrier(shape.overlap(geometry, sighting.geometry))
+            ratios = [theirs * (1 / ours) for ours, theirs in zip(extent, extents, strict=True)]
+            size, share = math.prod(ratios), self.part_share
+            spans = functools.reduce(
+                operator.or_, [(x > share) & (x * share < 1) for x in ratios[:2]]
+            )
+            is_within = (overlap * size > share) & (score < self.part_score * sighting.scores)
+            is_around = (overlap > share * size) & (sighting.scores < self.part_score * score)
+            is_part = (is_within | is_around) & spans & (group == sighting.groups)
+            outranks = (ranks > rank) | ((ranks == rank) & (slots < slot))
+            same = jnp.where(outranks & (is_part | (overlap > self.double_overlap)), overlap, 0)
+            return jnp.where(ranks > 1, overlap, 0).max(), barrier(same).max()
 
-def _learn_scores(state: State, lasting: Array, scores: Array) -> State:
-    """Only lasting tracks count, so one stray score changes nothing."""
-    learnt, best = state.per_stream, jnp.where(lasting, scores, -1).max()
-    frames = learnt["scored_frames"] + (best >= 0).astype(jnp.float32)
-    rate = jnp.where(best >= 0, jnp.maximum(1 / jnp.maximum(frames, 1), _BEST_SCORE_RATE), 0)
-    best = learnt["best_score"] + rate * (best - learnt["best_score"])
-    return state.with_arrays(best_score=best, scored_frames=frames)
+        own = sighting.geometry, extents, sighting.scores, sighting.groups, ranks, slots
+        crowding, same = map_rows(of_one, own, sighting.seen & sighting.confident & ~known)
+        return self.crowding_evidence * crowding, same > 0
+
+    def _chance_of_lasting(self, state: State, sighting: Sighting) -> tuple[State, Array]:
+        """For each detection, the chance that a track it started would be seen in the next frame.
+
+        It is the detection's score at first, and then the share of the stream's strong newborns.
+        """
+        strong = sighting.seen & (sighting.strengths > self.sure_strength)
+        again = strong & (state.hits == 2) & ~sighting.was_missing
+        new, again = stack(strong & sighting.born, again).sum(axis=1, dtype=jnp.float32)
+        born, seen_again = state.get(Births)
+        chance = (seen_again + again + self.prior_births * sighting.scores) / (
+            born + self.prior_births
+        )
+        kept = self.birth_retention**new
+        return state.put(Births(kept * born + new, kept * (seen_again + again))), chance

@@ -1,53 +1,55 @@
 """Constant velocity with noise in seconds, whose amount each stream and each track learns.
 
-Means are in the caller's units, but variances are in sizes squared, so no constant has a unit.
+Each component of a shape has a Kalman filter of its own. Means are in the caller's units, but
+variances are in the object's sizes squared, so no setting has a unit of length.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jaxtyping import Float
 
 from cuetrack_jax.core import kalman
-from cuetrack_jax.core.barriers import barrier, phase
+from cuetrack_jax.core.barriers import barrier, natively, phase
+from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.indexing import joined, stack
 from cuetrack_jax.core.kalman import Agility, Motion
 from cuetrack_jax.core.lifecycle import Sighting, is_missing
 from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import FREE, State
-from cuetrack_jax.trackers.adaptive import components, noise
-from cuetrack_jax.trackers.adaptive.camera import follow_camera
+from cuetrack_jax.core.state import FREE, State, record
+from cuetrack_jax.trackers.adaptive import components
 from cuetrack_jax.trackers.adaptive.components import PLACES, ByKind, along_axes, by_place
+from cuetrack_jax.trackers.adaptive.noise import Noise, NoiseVotes, turning
+from cuetrack_jax.trackers.adaptive.repeats import Picture
 from cuetrack_jax.trackers.parts import Camera, MotionModel
+from cuetrack_jax.trackers.settings import constant
 
-# Standard deviations, in sizes.
-_MEASUREMENT_NOISE = ByKind(centre=0.045, size=0.03, edge=0.045)
-_DRIFT = ByKind(centre=0.17, size=0.09, edge=0.0425)  # of the mean, after a second
-_SWERVE = ByKind(centre=0.5, size=0.03, edge=0.075)  # of the velocity, after a second
-_BIRTH_SPEED = ByKind(centre=1.7, size=0.2, edge=1.7)  # how fast a new track may be moving
-_MOST_DEVIATION = 1.0  # no track counts as vaguer
+_MOST_GROWTH = 1.0  # of a size's logarithm in one step
 
-_TURN_SWERVE = 2.8  # more swerve, in turns: a turn is the velocity's distance from the course
-_MOST_TURN = 3.0  # sizes a second
-_COURSE_RATE = 1.0  # per second: how fast the course, an average, follows the velocity
-_LOST_NOISE = 0.5  # the share of the process variance that a lost track gets
-_WEAK_NOISE = 2.2  # measurement noise grows by this many times itself at a strength of 0
-_GROWTH_RANGE = (-1.0, 1.0)  # of a size's logarithm in one step
-_EXTENT_RATE = 1.5  # per second: how fast the remembered extent follows a shrinking box
-_HIDDEN_VARIANCE = 0.2  # a lost track may be off by the part of its extent that was hidden
-_JUMP_SURPRISE = 20.0  # past this squared residual, in variances, a filter distrusts its past:
-_JUMP_RATE = 0.15  # its variances grow by this share for each unit beyond,
-_MOST_JUMP = 100.0  # but by no larger factor
-_AGILITY_RATE = 0.6  # per hit: a track's process noise follows its recent surprise
-_USUAL_SURPRISE = 1.5  # at which that noise is the stream's
-_AGILITY_RANGE = (0.2, 20.0)
-_STRENGTH_RATE = 0.25  # per hit, of a track's average strength
-_NEIGHBOURHOOD = 4.0  # sizes: a newborn starts with the velocity of tracks about this near
-_REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
+
+@record
+class TrackHistory(NamedTuple):
+    """What each track remembers beside its filters."""
+
+    residual: Float[Array, "C T"]  # at the last hit
+    course: Float[Array, "C T"]  # the running average of its velocity
+    extent: Float[Array, "A T"]  # follows a growing object at once, and a shrinking one slowly
+    log_agility: Float[Array, " T"]  # of its own factor on the process noise
+    strength: Float[Array, " T"]  # the running average of its detections'
+
+
+class Prediction(NamedTuple):
+    """What is expected of each track's next detection, besides the filters' means."""
+
+    variances: list[Array]  # of each component's residual, in sizes squared
+    extent: list[Array]  # one size along each axis
+    strength: Array
+    strength_precision: Array
 
 
 class LearntMotion(MotionModel):
@@ -59,80 +61,151 @@ class LearntMotion(MotionModel):
     """
 
     centre_agility: float = 1.0
+    noise_votes: NoiseVotes = NoiseVotes()
+
+    # Standard deviations, in sizes. A place is a centre or an edge.
+    place_noise: float = constant(0.045)  # of a measurement
+    size_noise: float = constant(0.03)
+    centre_drift: float = constant(0.17)  # of the mean, after a second
+    size_drift: float = constant(0.09)
+    edge_drift: float = constant(0.0425)
+    centre_swerve: float = constant(0.5)  # of the velocity, after a second
+    size_swerve: float = constant(0.03)
+    edge_swerve: float = constant(0.075)
+    place_birth_speed: float = constant(1.7)  # how fast a new track may be moving
+    size_birth_speed: float = constant(0.2)
+    most_deviation: float = constant(1.0)  # no track counts as vaguer
+    strength_noise: float = constant(0.12)  # of a detection's strength about its track's average
+
+    turn_swerve: float = constant(2.8)  # more swerve, times the velocity's distance from the course
+    most_turn: float = constant(3.0)  # sizes a second
+    course_rate: float = constant(1.0)  # per second
+    slow_speed: float = constant(0.1)  # squared: a slower track says little about turning
+    lost_noise: float = constant(0.5)  # the share of the process variance that a lost track gets
+    weak_noise: float = constant(2.2)  # measurement noise is 1 + this times as large at strength 0
+    extent_rate: float = constant(1.5)  # per second, while an object shrinks
+    hidden_variance: float = constant(0.2)  # a lost track may be off by its hidden part
+    agility_rate: float = constant(0.6)  # per hit: a track's agility follows its surprise,
+    usual_surprise: float = constant(1.5)  # and is 1 at this one
+    least_agility: float = constant(0.2)
+    most_agility: float = constant(20.0)
+    strength_rate: float = constant(0.25)  # per hit
+    neighbourhood: float = constant(4.0)  # sizes: a newborn moves like the tracks about this near
+    rest_weight: float = constant(0.1)  # of standing still, where the nearest neighbour has 1
+    repeat_seconds: float = constant(0.55)  # the longest for which one picture is taken to repeat
 
     def prepare(self, shape: Shape, state: State) -> State:
         count, slots = len(shape.components), len(state.status)
-        own: dict[str, Any] = {
-            "residual": np.zeros((count, slots), np.float32),  # at the last hit
-            "course": np.zeros((count, slots), np.float32),
-            "extent": np.ones((components.axes(shape), slots), np.float32),
-            "log_agility": np.zeros(slots, np.float32),
-            "strength": np.zeros(slots, np.float32),
-        }
-        return state._replace(
-            motion=Motion(*np.ones((5, count, slots), np.float32)),
-            per_track=state.per_track | own,
-            per_stream=state.per_stream | noise.unlearnt(count),  # type: ignore[arg-type]
+        sizes = (count, slots), (count, slots), (components.axes(shape), slots), slots, slots
+        ones: Any = [np.ones(size, np.float32) for size in sizes]
+        state = state._replace(motion=Motion(*np.ones((5, count, slots), np.float32)))
+        return self.noise_votes.prepare(shape, state).adding(
+            [TrackHistory(*ones)], [Picture.none()]
         )
 
+    def time_step(
+        self, state: State, detections: Detections, dt: Array
+    ) -> tuple[State, Array, Any]:
+        last = state.get(Picture)
+        picture = last.next(detections, dt, self.repeat_seconds)
+        catch_up = jnp.where(picture.age == 0, last.waited, 0)  # a still scene has nothing to catch
+        return state.put(picture), jnp.where(picture.waited > 0, -dt, catch_up), picture.is_copy
+
     def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
-        motion, live, dt = state.motion, state.status != FREE, camera.dt
+        motion, live = state.motion, state.status != FREE
+        dt = camera.dt + jnp.where(is_missing(state), 0, camera.delay)
         steps = [
             jnp.where(live, dt * velocity, 0)
             if kind in PLACES
-            else jnp.where(live & ~is_missing(state), dt * velocity, 0).clip(*_GROWTH_RANGE)
+            else jnp.where(live & ~is_missing(state), dt * velocity, 0).clip(
+                -_MOST_GROWTH, _MOST_GROWTH
+            )
             for (kind, _), velocity in zip(shape.components, motion.velocity, strict=True)
         ]
         goes_on = by_place(shape, 1, 1 - is_missing(state)[None].astype(jnp.float32))
-        motion = kalman.diffuse(motion, dt, *self._process_noise(shape, state, agility))
+        motion = kalman.diffuse(motion, dt[None], *self._process_noise(shape, state, agility))
         motion = kalman.select(
             live, motion._replace(velocity=motion.velocity * goes_on), state.motion
         )
         state = state._replace(
             motion=motion._replace(mean=components.moved(shape, state.motion.mean, steps))
         )
-        return state if camera.warp is None else follow_camera(shape, state, camera.warp)
+        return state if camera.warp is None else _follow_camera(shape, state, camera.warp)
+
+    def expected(self, shape: Shape, state: State, lost: Array) -> Prediction:
+        """For predicted tracks. Those that are `lost` had no detection in the last frame."""
+        history, noise = state.get(TrackHistory), state.get(Noise)
+        visible = shape.extent(shape.geometry(state.motion.mean))
+        hidden = [  # by how much of a lost track had gone out of sight before the rest did
+            jnp.where(lost, self.hidden_variance * jnp.maximum(1 - now / whole, 0) ** 2, 0)
+            for now, whole in zip(visible, history.extent, strict=True)
+        ]
+        each = zip(
+            state.motion.mean_variance,
+            self._measurement_noise.each(shape),
+            jnp.exp(noise.log_scales),
+            along_axes(shape, barrier(hidden), 0),
+            strict=True,
+        )
+        variances = [
+            jnp.minimum(scale * (own + deviation**2) + hidden, self.most_deviation**2)
+            for own, deviation, scale, hidden in each
+        ]
+        precision = jnp.exp(-noise.log_strength_scale) / self.strength_noise**2
+        return Prediction(barrier(variances), list(history.extent), history.strength, precision)
 
     def update(
         self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
     ) -> State:
-        measured, residual, surprise = _compare(shape, state, sighting)
-        seen, held = sighting.seen, state.per_track
-        anew = sighting.born | sighting.recovered  # its old motion says nothing of the new place
-        change = sighting.strengths - held["strength"]
-        lags = residual * held["residual"] > 0
-        state = noise.learn(shape, state, sighting.is_steady(state), surprise, lags, change)
-
+        sighting = sighting.only_births(state.get(Picture).waited > 0)
+        expected, old = self.expected(shape, state, sighting.was_missing), state.get(TrackHistory)
+        measured, residual, surprise = _compare(shape, state, sighting, expected)
+        change = sighting.strengths - old.strength
+        noise = self.noise_votes.learn(
+            state.get(Noise),
+            sighting.is_steady(state),
+            surprise,
+            change**2 * expected.strength_precision,
+            residual * old.residual > 0,
+            self._turn_and_speed(shape, state),
+        )
         far = functools.reduce(jnp.add, surprise[: components.axes(shape)])
-        motion = kalman.select(
-            seen, _corrected(shape, state, sighting, residual, far), state.motion
+        motion = self._corrected(shape, state, sighting, residual)
+
+        extent = stack(*shape.extent(shape.geometry(motion.mean)))
+        shrunk = old.extent + jnp.minimum(self.extent_rate * dt, 1) * (extent - old.extent)
+        rate = jnp.clip(self.course_rate * dt, 1 / state.hits.clip(1).astype(jnp.float32), 1)
+        agility = jnp.log(
+            jnp.clip(far / self.usual_surprise, self.least_agility, self.most_agility)
         )
-        filtered = stack(*shape.extent(shape.geometry(motion.mean)))
-        shrunk = held["extent"] + jnp.minimum(_EXTENT_RATE * dt, 1) * (filtered - held["extent"])
-        agility = jnp.log(jnp.clip(far / _USUAL_SURPRISE, *_AGILITY_RANGE)) - held["log_agility"]
-
-        def choose(name: str, at_birth: Array | float, at_hit: Array) -> Array:
-            return jnp.where(anew, at_birth, jnp.where(seen, at_hit, held[name]))
-
+        at_hit = TrackHistory(
+            residual,
+            course=old.course + rate[None] * (motion.velocity - old.course),
+            extent=jnp.maximum(extent, shrunk),
+            log_agility=old.log_agility + self.agility_rate * (agility - old.log_agility),
+            strength=old.strength + self.strength_rate * change,
+        )
+        newborn = self._initiate(shape, measured, self._flow(shape, state, sighting, motion))
         extent = stack(*shape.extent(sighting.geometry))
-        rate = jnp.clip(_COURSE_RATE * dt, 1 / state.hits.clip(1).astype(jnp.float32), 1)[None]
-        off_course = motion.velocity - held["course"]
-        newborn = self._initiate(shape, measured, _flow(shape, state, sighting, motion))
-        return state._replace(motion=kalman.select(anew, newborn, motion)).with_arrays(
-            course=choose("course", newborn.velocity, held["course"] + rate * off_course),
-            residual=choose("residual", 0, residual),
-            extent=choose("extent", extent, jnp.maximum(filtered, shrunk)),
-            log_agility=choose("log_agility", 0, held["log_agility"] + _AGILITY_RATE * agility),
-            strength=choose(
-                "strength", sighting.strengths, held["strength"] + _STRENGTH_RATE * change
-            ),
-        )
+        at_birth: Any = 0, newborn.velocity, extent, 0, sighting.strengths
+        anew = sighting.born | sighting.recovered  # its old motion says nothing of the new place
+
+        def choose(at_birth: Array, at_hit: Array, old: Array) -> Array:
+            return jnp.where(anew, at_birth, jnp.where(sighting.seen, at_hit, old))
+
+        state = state.put(noise, TrackHistory(*map(choose, at_birth, at_hit, old)))
+        return state._replace(motion=kalman.select(anew, newborn, motion))
+
+    @property
+    def _measurement_noise(self) -> ByKind:
+        return ByKind(self.place_noise, self.size_noise, self.place_noise)
 
     def _process_noise(self, shape: Shape, state: State, agility: Agility) -> tuple[Array, Array]:
         """[C, T] each: the variances that a second adds to the means, and to the velocities."""
-        held, factors, turning = state.per_track, noise.process_factors(state), noise.turning(state)
-        share = barrier(jnp.where(is_missing(state), jnp.float32(_LOST_NOISE), 1))
-        restless = barrier(share * jnp.exp(held["log_agility"]) * self.centre_agility**2)
+        history, factors = state.get(TrackHistory), jnp.exp(state.get(Noise).log_process)
+        share = jnp.where(is_missing(state), jnp.float32(self.lost_noise), 1)
+        restless = share * jnp.exp(history.log_agility) * self.centre_agility**2
+        share, restless, turns = barrier((share, restless, share * turning(state)))
 
         def of_component(at: int, drift: Any, swerve: Any) -> tuple[Array, Array]:
             kind, axis = shape.components[at]
@@ -140,90 +213,94 @@ class LearntMotion(MotionModel):
                 drift, swerve = drift * agility.size, swerve * agility.size_velocity
                 return share * (factors[at] * drift**2), share * (factors[at] * swerve**2)
             drift, swerve = drift * agility.centre, swerve * agility.centre_velocity
-            turn = jnp.abs(state.motion.velocity[at] - held["course"][at]) / held["extent"][axis]
-            turns = share * turning * (_TURN_SWERVE * jnp.minimum(turn, _MOST_TURN)) ** 2
-            return restless * (factors[at] * drift**2), restless * (factors[at] * swerve**2) + turns
+            turn = jnp.abs(state.motion.velocity[at] - history.course[at]) / history.extent[axis]
+            turn = turns * (self.turn_swerve * jnp.minimum(turn, self.most_turn)) ** 2
+            return restless * (factors[at] * drift**2), restless * (factors[at] * swerve**2) + turn
 
-        each = map(of_component, range(len(factors)), _DRIFT.each(shape), _SWERVE.each(shape))
-        drifts, swerves = zip(*each, strict=True)
+        drifts = ByKind(self.centre_drift, self.size_drift, self.edge_drift).each(shape)
+        swerves = ByKind(self.centre_swerve, self.size_swerve, self.edge_swerve).each(shape)
+        drifts, swerves = zip(*map(of_component, range(len(factors)), drifts, swerves), strict=True)
         return joined(drifts), joined(swerves)
+
+    @phase
+    def _corrected(self, shape: Shape, state: State, sighting: Sighting, residual: Array) -> Motion:
+        """The Kalman update of the tracks that were seen."""
+        motion = state.motion
+        weakness = 1 + self.weak_noise * (1 - sighting.strengths[None])
+        variance = (self._measurement_noise.column(shape) * weakness) ** 2
+        change = kalman.condition(
+            motion._replace(mean=jnp.zeros_like(residual)), residual, variance
+        )
+        change = change._replace(mean=components.moved(shape, motion.mean, change.mean))
+        return kalman.select(sighting.seen, change, motion)
 
     def _initiate(self, shape: Shape, measured: Array, flow: list[Array]) -> Motion:
         zero = jnp.zeros_like(measured)
         velocity = joined(along_axes(shape, flow, zero[0]))
-        speed = _BIRTH_SPEED.column(shape) * by_place(shape, self.centre_agility, 1)
-        variance = _MEASUREMENT_NOISE.column(shape) ** 2
+        place = self.place_birth_speed * self.centre_agility
+        speed = ByKind(place, self.size_birth_speed, place, self.place_birth_speed).column(shape)
+        variance = self._measurement_noise.column(shape) ** 2
         return Motion(measured, velocity, zero + variance, zero, zero + speed**2)
 
+    def _flow(self, shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
+        """For each newborn, the velocity of the tracks around it; nearer rest if they are few."""
+        count = components.axes(shape)
+        centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
+        known = sighting.is_confirmed(state) & ~sighting.recovered
 
-def units(shape: Shape, state: State) -> list[Any]:
-    """For each component, one size in its own units."""
-    return along_axes(shape, state.per_track["extent"], 1)
+        def around(newborn: tuple[Any, Array]) -> list[Array]:
+            def weighted_sum(values: Array) -> Array:
+                # The barrier keeps the sums apart: a GPU would store weights that they shared.
+                (own, area), values = lax.optimization_barrier((newborn, values))
+                apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
+                return jnp.where(known, values / (1 + apart / area) ** 2, 0).sum()
 
+            total = weighted_sum(jnp.ones_like(centres[0])) + self.rest_weight
+            return [weighted_sum(velocity) / total for velocity in motion.velocity[:count]]
 
-def hidden_shares(shape: Shape, state: State, lost: Array) -> list[Array]:
-    """For each axis, how much of a lost track had gone out of sight before the rest did."""
-    visible = shape.extent(shape.geometry(state.motion.mean))
-    return [
-        jnp.where(lost, jnp.maximum(1 - now / whole, 0), 0)
-        for now, whole in zip(visible, state.per_track["extent"], strict=True)
-    ]
+        areas = extent[0] * extent[1] * self.neighbourhood**2
+        return map_rows(around, (centres, areas), sighting.born & sighting.confident)
 
-
-def variances(shape: Shape, state: State, lost: Array) -> list[Array]:
-    """For each component, of each predicted track's next residual, in sizes squared."""
-
-    def of_component(own: Array, deviation: float, scale: Array, hidden: Any) -> Array:
-        return barrier(jnp.minimum(scale * (own + deviation**2) + hidden, _MOST_DEVIATION**2))
-
-    hidden = barrier([_HIDDEN_VARIANCE * share**2 for share in hidden_shares(shape, state, lost)])
-    filters = state.motion.mean_variance, _MEASUREMENT_NOISE.each(shape)
-    return list(map(of_component, *filters, noise.scales(state), along_axes(shape, hidden, 0)))
+    def _turn_and_speed(self, shape: Shape, state: State) -> tuple[Array, Array]:
+        """Each track's, squared, as shares of both together."""
+        velocity, history, axes = (
+            state.motion.velocity,
+            state.get(TrackHistory),
+            components.axes(shape),
+        )
+        turn = sum((velocity[axis] - history.course[axis]) ** 2 for axis in range(axes))
+        speed = sum(velocity[axis] ** 2 for axis in range(axes))
+        whole = turn + speed + self.slow_speed * history.extent[0] * history.extent[1]
+        return turn / whole, speed / whole
 
 
 @phase
-def _compare(shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Array, Array]:
-    """The measured components, their residuals, and those squared in variances."""
+def _compare(shape: Shape, state: State, sighting: Sighting, expected: Prediction) -> tuple:
+    """The measured components, their residuals, and the surprise: those squared in variances."""
     found, predicted = sighting.geometry, shape.geometry(state.motion.mean)
     model = jax.tree.map(lambda own, old: jnp.where(sighting.born, own, old), found, predicted)
     measured = barrier(shape.measure(shape.align(found, model)))
     residuals = barrier(components.differences(shape, measured, state.motion.mean))
-    spreads = variances(shape, state, sighting.was_missing)
-    surprise = [
-        residual**2 / (unit**2 * variance)
-        for residual, unit, variance in zip(residuals, units(shape, state), spreads, strict=True)
-    ]
+    each = zip(residuals, along_axes(shape, expected.extent, 1), expected.variances, strict=True)
+    surprise = [residual**2 / (unit**2 * variance) for residual, unit, variance in each]
     return joined(measured), joined(residuals), joined(surprise)
 
 
-@phase
-def _corrected(
-    shape: Shape, state: State, sighting: Sighting, residual: Array, far: Array
-) -> Motion:
-    jump = jnp.minimum(1 + _JUMP_RATE * jnp.maximum(far - _JUMP_SURPRISE, 0), _MOST_JUMP)
-    jump, motion = by_place(shape, jump[None], 1), state.motion
-    deviation = _MEASUREMENT_NOISE.column(shape) * (
-        1 + _WEAK_NOISE * (1 - sighting.strengths[None])
-    )
-    doubted = Motion(jnp.zeros_like(residual), motion.velocity, *(jump * v for v in motion[2:]))
-    change = kalman.condition(doubted, residual, deviation**2)
-    return change._replace(mean=components.moved(shape, motion.mean, change.mean))
+def _follow_camera(shape: Shape, state: State, warp: Float[Array, "2 3"]) -> State:
+    def moved() -> tuple[Array, ...]:
+        means = [
+            components.warped(shape, one, warp, is_rate=one is not before[0]) for one in before[:3]
+        ]
+        extent = before[3] * jnp.stack(components.zooms(shape, warp))[:, None]
+        if_live = functools.partial(jnp.where, (state.status != FREE)[None])
+        return tuple(map(if_live, (*means, extent), before))
 
-
-def _flow(shape: Shape, state: State, sighting: Sighting, motion: Motion) -> list[Array]:
-    """For each newborn, the velocity of the tracks around it; nearer rest if they are few."""
-    count = components.axes(shape)
-    centres, extent = shape.measure(sighting.geometry)[:count], shape.extent(sighting.geometry)
-    known = sighting.is_confirmed(state)
-
-    def around(newborn: tuple[Any, Array]) -> list[Array]:
-        def weighted_sum(values: Array) -> Array:
-            # The barrier keeps the sums apart: a GPU would store weights that they shared.
-            (own, area), values = lax.optimization_barrier((newborn, values))
-            apart = sum((centres[axis] - own[axis]) ** 2 for axis in range(count))
-            return jnp.where(known, values / (1 + apart / area) ** 2, 0).sum()
-
-        total = weighted_sum(jnp.ones_like(centres[0])) + _REST_WEIGHT
-        return [weighted_sum(velocity) / total for velocity in motion.velocity[:count]]
-
-    return map_rows(around, (centres, extent[0] * extent[1] * _NEIGHBOURHOOD**2), sighting.born)
+    history = state.get(TrackHistory)
+    before = *state.motion[:2], history.course, history.extent
+    if natively.value:  # the runtime passes a warp even if there is none
+        same = (warp[row, column] == (row == column) for row in range(2) for column in range(3))
+        after = lax.cond(functools.reduce(jnp.logical_and, same), lambda: before, moved)
+    else:
+        after = moved()
+    state = state._replace(motion=state.motion._replace(mean=after[0], velocity=after[1]))
+    return state.put(history._replace(course=after[2], extent=after[3]))
