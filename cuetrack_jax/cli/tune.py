@@ -4,15 +4,15 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
-import tyro
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.notes import without_notes
 from cuetrack_jax.cli.scoring_options import ScoringOptions
 from cuetrack_jax.errors import InputError, printable, reject_unknown
 from cuetrack_jax.evaluation import outputs
-from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
+from cuetrack_jax.evaluation.protocol import Case, Rules
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
 from cuetrack_jax.io.files import prepare_outputs
@@ -42,7 +42,7 @@ class Options(ScoringOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog, config=(tyro.conf.FlagCreatePairsOff,))
+    options = parse(Options, argv, prog)
     if options.trials < 1:
         raise InputError(f"--trials is {options.trials}; it must be at least 1")
     config, journal = options.out / "tracker.toml", options.out / "search.log"
@@ -55,12 +55,13 @@ def main(argv: list[str], prog: str) -> None:
         truths = [sequence.ground_truth() for sequence in sequences]
         inputs = options.load_recordings(sequences, least_demanding(start))
         motions = options.camera_motions(sequences)
+    start = options.tracker_for(start, inputs)
     examples = [
         Labelled(item.replace(detections=options.in_classes_of(truth, item.detections)), truth)
         for item, truth in zip(inputs, truths, strict=True)
     ]
     tuned_on, held_out = _divide(examples, options.hold_out)
-    protocol = options.protocol or choose_protocol(_cases(start, examples))
+    protocol = options.rules(_cases(start, examples), start)
     search = Search(start, Objective(tuned_on, protocol), journal, options.seed)
     _search(search, options.trials)
     write_tracker(config, search.best)
@@ -112,6 +113,6 @@ def _cases(tracker: Tracker, examples: list[Labelled]) -> dict[str, Case]:
     return {one.name: Case(one.truth, rows) for one, rows in zip(examples, results, strict=True)}
 
 
-def _confirm(tracker: Tracker, examples: list[Labelled], protocol: ScoringRules) -> Scores:
+def _confirm(tracker: Tracker, examples: list[Labelled], protocol: Rules) -> Scores:
     with without_notes():
         return score(_cases(tracker, examples), protocol)[COMBINED]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuetrack_jax.evaluation.protocol import ScoringRules
+from cuetrack_jax.evaluation.protocol import Rules
 from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.runtime.recordings import Run, map_runs
@@ -37,7 +37,7 @@ class Labelled(NamedTuple):
 class Objective:
     """The examples' pooled HOTA, by the quick scorer."""
 
-    def __init__(self, examples: Sequence[Labelled], protocol: ScoringRules) -> None:
+    def __init__(self, examples: Sequence[Labelled], protocol: Rules) -> None:
         self.examples = examples
         self._scorers = {one.name: QuickScorer(one.truth, protocol) for one in examples}
 

@@ -4,11 +4,15 @@
 """
 
 import dataclasses
+import functools
 import itertools
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+
+import cuetrack_jax as ct
+from cuetrack_jax.runtime.recordings import track_recordings
 
 FRAME_SIZE = (1920, 1080)
 CENTRE = np.array(FRAME_SIZE) / 2
@@ -44,6 +48,14 @@ class Story:
     def name(self):
         return f"{self.kind}: {self.variant}"
 
+    @functools.cached_property
+    def recording(self):
+        seen = np.arange(1, len(self.frames) + 1)
+        frames = np.repeat(seen, [len(frame.scores) for frame in self.frames])
+        boxes, scores, classes, _ = map(np.concatenate, zip(*self.frames, strict=True))
+        table = ct.Table(boxes, frames=frames, scores=scores, classes=classes)
+        return ct.Recording(table, self.fps, seen=seen, frame_size=self.frame_size)
+
 
 def faults(story, track):
     """What is wrong, in words. `track(story)` gives each frame's (IDs, classes), row for row.
@@ -72,6 +84,19 @@ def faults(story, track):
     return found
 
 
+def broken_stories(tracker):
+    """The names of those that this tracker gets wrong."""
+    stories, broken = all_stories(), set()
+    results = track_recordings(tracker, [story.recording for story in stories])
+    for story, tracks in zip(stories, results, strict=True):
+        columns = np.full((2, len(story.recording.detections)), -1)
+        columns[:, tracks.detection_rows] = tracks.ids, tracks.classes
+        if faults(story, lambda _, columns=columns: [columns]):
+            broken.add(story.name)
+    return broken
+
+
+@functools.cache
 def all_stories():
     """Each plot exactly and at once, then with jitter and after a second of nothing."""
     plots = itertools.chain(
