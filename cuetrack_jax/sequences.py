@@ -15,7 +15,7 @@ from cuetrack_jax.io.tables import as_rows, as_table
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.refinement.recordings import refine_recordings
 from cuetrack_jax.runtime.recordings import Run, map_runs
-from cuetrack_jax.table import Table
+from cuetrack_jax.table import HINDSIGHT_COLUMNS, Table
 from cuetrack_jax.trackers.tracker import Tracker
 
 
@@ -79,20 +79,27 @@ def track_sequences(
     found: list[Any]
     if refine:
         found = refine_recordings(tracker, recordings, devices=devices)
-        if shape == BOXES:
-            pairs = zip(tables, found, strict=True)
-            return [
-                tracks if isinstance(given, Table) else to_mot(tracks) for given, tracks in pairs
-            ]
     else:
         runs = list(map(Run, [tracker] * count, recordings, _rooms(rows)))
         found = map_runs(runs, lambda _, tracks: tracks, devices)
-    return [
-        tracks
-        if isinstance(given, Table) or shape == BOXES
-        else to_shape_rows(tracks, classes=has_class(given, shape))
-        for given, tracks in zip(tables, found, strict=True)
-    ]
+    return list(map(_in_given_form, found, tables, [shape] * count))
+
+
+def _in_given_form(tracks: Any, given: Any, shape: Shape) -> Any:
+    if not isinstance(given, Table):
+        if shape != BOXES:
+            return to_shape_rows(tracks, classes=has_class(given, shape))
+        return to_mot(tracks) if isinstance(tracks, Table) else tracks
+    if (detected := _detected_rows(given)) is None:
+        return tracks
+    return tracks.replace(detection_rows=np.append(detected, -1)[tracks.detection_rows])
+
+
+def _detected_rows(table: Table) -> np.ndarray | None:
+    """Of refined tracks that are tracked again, the rows that hindsight did not fill in."""
+    if table.extras.keys().isdisjoint(HINDSIGHT_COLUMNS):
+        return None
+    return table.with_extras(_row=np.arange(len(table))).as_detections().extras["_row"]
 
 
 def _rooms(tables: list[Table | MotRows]) -> list[np.ndarray]:
@@ -103,8 +110,9 @@ def _rooms(tables: list[Table | MotRows]) -> list[np.ndarray]:
 
 def _named_rows(name: str, table: Any, shape: Shape, needs_table: bool) -> Table | MotRows:
     try:
-        is_plain = shape != BOXES and not isinstance(table, Table)
-        if is_plain:
+        if isinstance(table, Table) and _detected_rows(table) is not None:
+            return table.as_detections()
+        if shape != BOXES and not isinstance(table, Table):
             return from_shape_rows(table, shape)
         return as_table(table) if needs_table else as_rows(table)
     except InputError as error:

@@ -1,1 +1,0 @@
-from cuetrack_jax.runtime.results import why_no_tracks  # noqa: F401
