@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 from typing import Annotated, Literal
 
-import jax
 import tyro
 
 from cuetrack_jax.analysis import LiveCounter
@@ -121,8 +120,8 @@ def _print_summaries(run: PipelineRun, seconds: float) -> None:
         if one.paths and not one.finished:
             print("  Not tracked to its end, so no file was replaced.")
     if frames := sum(one.frames for one in summaries):
-        device = jax.local_devices()[0].device_kind
-        print(f"{frames / seconds:.1f} frames/s on {device}; {seconds:.1f} s, compiling included")
+        devices = "".join(f"; {role} on {device}" for role, device in run.devices.items())
+        print(f"{frames / seconds:.1f} frames/s in {seconds:.1f} s, compiling included{devices}")
     if run.stopped:
         print("Stopped early; the files hold everything so far." if summaries else "Stopped.")
 

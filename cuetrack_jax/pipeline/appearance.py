@@ -44,12 +44,12 @@ class Appearance:
             raise InputError(f"{tracker.name} does not use appearance; leave out `reid`")
         self._is_off, self._awaits_people = reid == OFF, reid == AUTOMATIC and is_used
         self._high_score, self._point_size = np.float32(tracker.high_score), point_size
-        self._embedder: Embedder | None = None
+        self.embedder: Embedder | None = None
 
     def load(self) -> None:
         """So that a mistake in the weights shows before any work."""
-        if self._named and self._embedder is None:
-            self._embedder = _load_embedder(self._named)
+        if self._named and self.embedder is None:
+            self.embedder = _load_embedder(self._named)
 
     def as_brought(self, detections: Table) -> Table:
         return detections.replace(embeddings=None) if self._is_off else detections
@@ -59,7 +59,7 @@ class Appearance:
         if detections.embedding_size and not self._named:
             return self.as_brought(detections), None
         suited = np.ones(len(detections), bool) if self._named else self._find_people(detections)
-        if (embedder := self._embedder) is None:
+        if (embedder := self.embedder) is None:
             return detections, None
         embeddings = np.zeros((len(detections), embedder.size), np.float32)
 
@@ -91,7 +91,7 @@ class Appearance:
         if self._awaits_people:
             self._awaits_people = False
             try:
-                self._embedder = _load_embedder(_PEOPLE_EMBEDDER)
+                self.embedder = _load_embedder(_PEOPLE_EMBEDDER)
             except InputError as error:
                 logger.warning("tracking by geometry alone, without appearance: %s", error)
 

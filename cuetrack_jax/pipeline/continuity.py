@@ -61,6 +61,7 @@ class Continuity:
         fit = fit_motion(*flow)
         if fit and is_widespread(fit.inliers, flow.start, _SAME_SHOT_SHARE):
             self._cuts.pass_over(before, after, fit)
+            after.inherit_corners(before, flow.end)
         elif (verdict := self._cuts(before, after, fit)).cut:
             self._motion = CameraMotion()
             return verdict

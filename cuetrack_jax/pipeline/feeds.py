@@ -29,13 +29,10 @@ class Feed:
     """One reading of a source that has pictures, and how it went.
 
     A camera that drops is tried again for `reconnect` seconds. With `compares`, each picture is
-    compared with those before it, to tell whether it is still. Enough is read ahead to fill the
-    detector's next `batch` while it works on the last.
+    compared with those before it, to tell whether it is still.
     """
 
-    def __init__(
-        self, source: Source, reconnect: float = 0, *, compares: bool = False, batch: int = 1
-    ) -> None:
+    def __init__(self, source: Source, reconnect: float = 0, *, compares: bool = False) -> None:
         # OpenCV is imported only where it is used: it needs libGL, which servers lack.
         from cuetrack_jax.pipeline.continuity import Continuity
         from cuetrack_jax.pipeline.stillness import Stillness
@@ -44,7 +41,7 @@ class Feed:
         self.source, self.pictures, self.reconnect = source, source.pictures, reconnect
         self.continuity = Continuity(source.estimates_motion)
         self.stillness = Stillness() if compares else None
-        self.read_ahead = _READ_AHEAD * batch
+        self.batch = 1  # frames that the detector takes at once; the next batch is read meanwhile
         self.dropped = 0  # live frames that came while the pipeline was busy
         self.is_exhausted = False  # it was read to its end
         self.failure: InputError | None = None  # why it broke off
@@ -163,7 +160,10 @@ class _Reader(threading.Thread):
         warp = warp if warps is None else warps[picture.number - 1]
         cut = cut or cut_owed or picture.number in feed.source.cuts
         arrival = Arrival(feed, picture, warp, cut, still, changes)
-        room = min(feed.read_ahead, max(_READ_AHEAD_PIXELS // math.prod(picture.size), _READ_AHEAD))
+        room = min(
+            _READ_AHEAD * feed.batch,
+            max(_READ_AHEAD_PIXELS // math.prod(picture.size), _READ_AHEAD),
+        )
         with self._changed:
             self._changed.wait_for(lambda: self.ended or len(self.waiting) < room)
             self.waiting.append(arrival)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import jax
 import numpy as np
 
 from cuetrack_jax.core.shapes.oriented import OrientedBoxes
@@ -131,9 +130,10 @@ class Pipeline:
         if self.detections and len(sources) > 1 and Path(self.detections).is_file():
             raise InputError(f"{self.detections}: several sources need a folder with <name>.txt")
         opened = [self._open(source) for source in sources]
-        pairs, batch = zip(opened, self._paths(opened), strict=True), _batch_size(opened)
-        runs = [self._run(source, paths, batch) for source, paths in pairs]
-        return PipelineRun(runs, self._load_networks(opened))
+        runs = [
+            self._run(*pair, len(opened)) for pair in zip(opened, self._paths(opened), strict=True)
+        ]
+        return PipelineRun(runs, self._load_networks(opened), self._appearance)
 
     def observe(
         self, source: SourceName, advance: Callable[[int], None] = lambda _: None
@@ -142,7 +142,7 @@ class Pipeline:
         source = self._open(source)
         if source.pictures is None:
             return self._as_recorded(source)
-        feed, observer = self._reading(source, _batch_size([source]), may_jump=False)
+        feed, observer = self._reading(source, 1, may_jump=False)
         tables, warps, cuts, seen, size = [], [], [], [], None
         frames = observe({feed: observer}, self._load_networks([source]), threading.Event())
         with contextlib.closing(frames):
@@ -250,7 +250,7 @@ class Pipeline:
         prepare_outputs(outputs, inputs)
         return paths
 
-    def _run(self, source: Source, paths: OutputPaths, batch: int) -> SourceRun:
+    def _run(self, source: Source, paths: OutputPaths, sources: int) -> SourceRun:
         outlets = [Outlet(sink) for sink in self.sinks]
         refine = bool(self.refine) and source.repeatable
         style = Style(len(self._classes) != 1, self.shape is not None, self.point_size)
@@ -265,7 +265,7 @@ class Pipeline:
                 path=paths.tracks,
                 keep_angles=style.keep_angles,
             )
-        feed, observer = self._reading(source, batch, may_jump=refine and not paths.detections)
+        feed, observer = self._reading(source, sources, may_jump=refine and not paths.detections)
         embed_all = bool(paths.detections and paths.detections.suffix.lower() in EMBEDDING_SUFFIXES)
         tracking = SourceTracker(
             source,
@@ -277,19 +277,22 @@ class Pipeline:
         outlets += writers(paths, style, self._overlays)
         return PictureRun(feed, observer, tracking, outlets, refine=refine)
 
-    def _reading(self, source: Source, batch: int, *, may_jump: bool) -> tuple[Feed, Observer]:
-        """Recorded detections cost nothing, so only a numeric `stride` leaves any of them out."""
+    def _reading(self, source: Source, sources: int, *, may_jump: bool) -> tuple[Feed, Observer]:
+        """For one of so many `sources`. Recorded detections cost nothing, so only a numeric
+        `stride` leaves any of them out."""
+        feed = Feed(
+            source, self.reconnect, compares=source.detections is None and self.stride == "auto"
+        )
         schedule: Schedule
-        batch = batch if source.repeatable else 1  # A camera's frames must not wait.
+        if source.detections is None and source.repeatable:  # A camera's frames must not wait.
+            feed.batch = _batch_size(self._detector, sources)
         if source.detections is not None:
             stride = 1 if self.stride == "auto" else self.stride
             schedule = FixedSchedule(stride, recorded=replay(source))
         elif self.stride == "auto":
-            schedule = AutomaticSchedule(Pace(source.fps) if may_jump else None, batch)
+            schedule = AutomaticSchedule(Pace(source.fps) if may_jump else None, feed.batch)
         else:
-            schedule = FixedSchedule(self.stride, batch)
-        compares = isinstance(schedule, AutomaticSchedule)
-        feed = Feed(source, self.reconnect, compares=compares, batch=batch)
+            schedule = FixedSchedule(self.stride, feed.batch)
         return feed, Observer(schedule, Tiler(self.tiles, source.name))
 
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
@@ -316,6 +319,7 @@ class Pipeline:
         )
 
 
-def _batch_size(sources: Sequence[Source]) -> int:
-    """How many frames of one source the detector gets at once."""
-    return 1 if jax.default_backend() == "cpu" else max(_ACCELERATOR_BATCH // len(sources), 1)
+def _batch_size(detector: Detector, sources: int) -> int:
+    """How many frames of one recording the detector gets at once."""
+    is_accelerated = not (getattr(detector, "device", None) or "CPU").startswith("CPU")
+    return max(_ACCELERATOR_BATCH // sources, 1) if is_accelerated else 1

@@ -8,6 +8,7 @@ from typing import Self
 
 from cuetrack_jax.detectors import Detector
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.pipeline.appearance import Appearance
 from cuetrack_jax.pipeline.feeds import Feed
 from cuetrack_jax.pipeline.observing import observe
 from cuetrack_jax.pipeline.source_runs import Demand, PictureRun, SourceRun, SourceSummary, TableRun
@@ -23,7 +24,10 @@ class PipelineRun(Iterator[TrackedFrame]):
     sink that fails leaves the others running, and is raised at the end.
     """
 
-    def __init__(self, runs: Sequence[SourceRun], detector: Detector | None) -> None:
+    def __init__(
+        self, runs: Sequence[SourceRun], detector: Detector | None, appearance: Appearance
+    ) -> None:
+        self._detector, self._appearance = detector, appearance
         self._runs, self._demand, self._stop = runs, Demand(), threading.Event()
         # It must hold no reference to this object, so that leaving a loop closes it at once.
         self._frames = _track(runs, detector, self._demand, self._stop)
@@ -47,6 +51,13 @@ class PipelineRun(Iterator[TrackedFrame]):
     def summaries(self) -> list[SourceSummary]:
         summaries = (run.summary for run in self._runs)
         return [one for one in summaries if one.frames or one.paths]
+
+    @property
+    def devices(self) -> dict[str, str]:
+        """Where the "detector" and the "embedder" run, for those that are loaded and tell."""
+        networks = {"detector": self._detector, "embedder": self._appearance.embedder}
+        devices = {role: getattr(network, "device", None) for role, network in networks.items()}
+        return {role: device for role, device in devices.items() if device}
 
     @property
     def stopped(self) -> bool:

@@ -13,6 +13,7 @@ _LONG_SIDE = 480
 _MAX_CORNERS = 600
 _CORNER_SPACING = 18  # pixels; fewer than the most fit, so a patterned coat counts only by its area
 _CORNER_QUALITY = 0.005  # relative to the strongest
+_CORNER_FRAMES = 5  # for which the same corners are followed
 _MIN_CONTRAST = 2.0  # standard deviation in grey levels; below it a frame is blank
 _WINDOW = (16, 16)  # pixels around a corner; OpenCV is twice as fast for a multiple of 8
 _INLIER_DISTANCE = 1.0  # pixels
@@ -26,12 +27,22 @@ class View:
     def __init__(self, picture: Picture) -> None:
         self.frame_size, self.grey = picture.size, picture.grey(_LONG_SIDE)
         self.blank = cv2.meanStdDev(self.grey)[1].item() < _MIN_CONTRAST
+        self._corner_age = 0  # frames since the corners were looked for
 
     @functools.cached_property
     def corners(self) -> np.ndarray:
         """[N, 2]"""
         found = cv2.goodFeaturesToTrack(self.grey, _MAX_CORNERS, _CORNER_QUALITY, _CORNER_SPACING)
         return np.empty((0, 2), np.float32) if found is None else found[:, 0]
+
+    def inherit_corners(self, before: "View", moved: np.ndarray) -> None:
+        """Takes the [N, 2] places to which the corners of `before` have moved, unless they are old.
+
+        Looking for corners costs more than following them.
+        """
+        if before._corner_age < _CORNER_FRAMES:
+            inside = ((moved >= 0) & (moved < self.grey.shape[::-1])).all(axis=1)
+            self.corners, self._corner_age = moved[inside], before._corner_age + 1
 
     @property
     def to_frame(self) -> np.ndarray:

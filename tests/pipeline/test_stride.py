@@ -173,7 +173,7 @@ def test_only_detected_frames_have_their_colours_converted():
 
 @pytest.mark.parametrize("every", ["auto", 1, 3])
 def test_an_accelerator_gets_batches_from_a_bounded_number_of_frames(monkeypatch, every):
-    monkeypatch.setattr(pipeline, "_batch_size", lambda _: 8)
+    monkeypatch.setattr(pipeline, "_batch_size", lambda *_: 8)
     monkeypatch.setattr(stride, "_HELD_PIXELS", 40 * 640 * 360)
     alive, sizes, most_alive = weakref.WeakSet(), [], 0
     detect = tiles.detect
