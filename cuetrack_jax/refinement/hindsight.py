@@ -11,14 +11,13 @@ from cuetrack_jax.refinement.linking import Scorer, link, majority
 from cuetrack_jax.refinement.network import Weights, apply
 from cuetrack_jax.refinement.pairing import spans
 from cuetrack_jax.refinement.paths import (
-    HALF_WIDTHS,
     Paths,
     aligned,
-    smoothing_groups,
     to_rows,
     trace_paths,
     units,
 )
+from cuetrack_jax.refinement.smoothing import smoothing_groups, smoothing_shifts
 from cuetrack_jax.refinement.window import Window, centres_and_extents
 from cuetrack_jax.table import Table
 
@@ -26,7 +25,7 @@ _NETWORK_WEIGHT, _VOTE_WEIGHT = 0.8, 0.4  # in a link's log odds
 # Whatever the network says, a detection stays if all passes track it, it is this strong, and no
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
-_LEAST_OVERLAP = 0.42  # expected with a real object, for a box to be kept
+_LEAST_OVERLAP = 0.45  # expected with a real object, for a box to be kept
 
 
 class Limits(NamedTuple):
@@ -68,15 +67,6 @@ def link_scorer(evidence: Evidence, weights: Weights | None) -> Scorer:
         return odds + appearance.log_odds(*candidates)
 
     return score
-
-
-def smoothing_shifts(outputs: np.ndarray, pulls: np.ndarray, groups: list[int]) -> np.ndarray:
-    """[C, R] in sizes: the pulls towards each fitted line, weighted by the network's [4 H, R].
-
-    It takes NumPy's or JAX's arrays, since training differentiates it.
-    """
-    shares = (outputs / (1 + abs(outputs))).reshape(len(HALF_WIDTHS), 4, -1)
-    return (shares[:, np.array(groups)] * pulls).sum(axis=0)
 
 
 def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:

@@ -15,10 +15,10 @@ from jax import lax
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.refinement.evidence import Evidence, along_and_across, margins, overlaps
 from cuetrack_jax.refinement.pairing import spans
+from cuetrack_jax.refinement.smoothing import PULLS, Neighbourhoods, fit_lines, smoothing_groups
 from cuetrack_jax.refinement.tracklets import Tracklets
 from cuetrack_jax.refinement.window import Window
 
-HALF_WIDTHS = (1, 2, 5, 12, 30)  # in steps, of the straight lines that are fitted around each row
 # A jump is longer than this many sizes, as many for each second, and this many usual moves.
 _JUMP_SIZES, _JUMP_MOVES = 3, 5
 _FILLED_WEIGHT = 0.02  # in those fits, where a strong detection has 1
@@ -57,15 +57,19 @@ def trace_paths(evidence: Evidence, tracklets: Tracklets) -> Paths:
 
     components = bridged(_steady_components(evidence, tracklets))
     extents = bridged(evidence.extents.take(order, axis=1))
-    around = _Around(tracks)
+    around = Neighbourhoods(tracks)
     strength = evidence.strength[before] * detected
     weights = np.where(detected, np.square(strength.clip(0.15, 1)), _FILLED_WEIGHT)
     jumps = _jumps(evidence, order) & goes_on
     in_jump = jumps[latest] & ~detected
     legs = np.cumsum((around.first == around.places) | np.roll(jumps[latest], 1)) - 1
-    pulls = _pulls(_Around(legs), times, components, units(window.shape, extents), weights)
-    paths = Paths(tracks, row_steps, before, after, detected, in_jump, components, extents, pulls, pulls)
-    return paths._replace(features=_features(evidence, tracklets, paths, around, share, gaps))
+    pulls, scales = fit_lines(legs, times, components, units(window.shape, extents), weights)
+    paths = Paths(
+        tracks, row_steps, before, after, detected, in_jump, components, extents, pulls, pulls
+    )
+    return paths._replace(
+        features=_features(evidence, tracklets, paths, around, share, gaps, scales)
+    )
 
 
 def units(shape: Shape, extents: np.ndarray) -> np.ndarray:
@@ -74,11 +78,6 @@ def units(shape: Shape, extents: np.ndarray) -> np.ndarray:
     return np.stack(
         [extents[axis] if kind in ("centre", "edge") else ones for kind, axis in shape.components]
     )
-
-
-def smoothing_groups(shape: Shape) -> list[int]:
-    """For each component, whose smoothing it takes: that of x, y, width or height, as 0 to 3."""
-    return [2 * (kind != "centre") + min(axis, 1) for kind, axis in shape.components]
 
 
 def to_rows(window: Window, frames: np.ndarray, components: np.ndarray) -> np.ndarray:
@@ -154,53 +153,14 @@ def _steady_components(evidence: Evidence, tracklets: Tracklets) -> np.ndarray:
     return np.array(values, np.float64)
 
 
-class _Around:
-    """Sums over the rows of the same track that lie near each row."""
-
-    def __init__(self, tracks: np.ndarray) -> None:
-        lengths = np.bincount(tracks)
-        self.end, self.places = lengths.cumsum()[tracks], np.arange(len(tracks))
-        self.first = self.end - lengths[tracks]
-
-    def sums(self, values: np.ndarray, half_widths: tuple[int, ...]) -> list[np.ndarray]:
-        """For each half width, [V, R] from [V, R]."""
-        running = np.zeros((len(values), values.shape[1] + 1))
-        np.cumsum(values, axis=1, out=running[:, 1:])
-        return [
-            running.take(np.minimum(self.places + half + 1, self.end), axis=1)
-            - running.take(np.maximum(self.places - half, self.first), axis=1)
-            for half in half_widths
-        ]
-
-    def means(self, values: list[np.ndarray], half_widths: tuple[int, ...]) -> list[np.ndarray]:
-        sums = self.sums(np.array([np.ones(len(self.places)), *values]), half_widths)
-        return [one[1:] / one[0] for one in sums]
-
-
-def _pulls(
-    around: _Around, times: np.ndarray, values: np.ndarray, units: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Weighted least squares, with each track measured from its first row to keep precision."""
-    first_units = units.take(around.first, axis=1)
-    times = times - times[around.first]
-    values = (values - values.take(around.first, axis=1)) / first_units
-    terms = np.concatenate([[np.ones_like(times), times, times**2], values, values * times])
-    pulls = np.empty((len(HALF_WIDTHS), *values.shape), np.float32)
-    for pull, sums in zip(pulls, around.sums(terms * weights, HALF_WIDTHS), strict=True):
-        sums[1:] /= sums[0]
-        time, (value, product) = sums[1], np.split(sums[3:], 2)
-        lever = (times - time) / (sums[2] - time**2).clip(1e-6)
-        pull[:] = value + lever * (product - value * time) - values
-    return (pulls * (first_units / units).astype(np.float32)).clip(-1, 1)
-
-
 def _features(
     evidence: Evidence,
     tracklets: Tracklets,
     paths: Paths,
-    around: _Around,
+    around: Neighbourhoods,
     share: np.ndarray,
     gaps: np.ndarray,
+    scales: np.ndarray,
 ) -> np.ndarray:
     window, axes = evidence.window, len(paths.extents)
     tracks, before, after, detected = paths.tracks, paths.before, paths.after, paths.detected
@@ -240,18 +200,21 @@ def _features(
 
     groups = np.array(smoothing_groups(window.shape))
     is_usable = np.array([kind in ("centre", "size") for kind, _ in window.shape.components])
-    pulls = np.zeros((len(HALF_WIDTHS), 4, len(tracks)), np.float32)
-    for at in np.flatnonzero(is_usable):
+    pulls = np.zeros((PULLS, 4, len(tracks)), np.float32)
+    chosen = np.zeros(4)
+    for at in np.flatnonzero(is_usable)[::-1]:
+        chosen[groups[at]] = scales[at]
         np.maximum(pulls[:, groups[at]], np.abs(paths.pulls[:, at]), out=pulls[:, groups[at]])
     steady = np.flatnonzero(detected & (support[tracks] > 0.5 * support.max()))
     steady = steady[:: len(steady) // 2000 + 1]
-    usual_pulls = np.log(pulls[[0, 2, 4]][:, :, steady].clip(max=0.2).mean(axis=2) + 0.002)
+    usual_pulls = np.log(pulls[[0, 1, 2, 4]][:, :, steady].clip(max=0.2).mean(axis=2) + 0.002)
+    usual_pulls = np.diff(usual_pulls, axis=0, prepend=0)
     local_pulls = around.means(list(pulls[0]), (5,))[0]
 
     strays = evidence.strays.over(np.maximum(gaps / 2, window.pace))
     jump = (evidence.centres[:, after] - evidence.centres[:, before]) / paths.extents
     resize = np.abs(np.log(evidence.extents[:2, after] / evidence.extents[:2, before]))
-    whole = np.r_[evidence.summary, usual_pulls.ravel()]
+    whole = np.r_[evidence.summary, usual_pulls.ravel(), chosen]
     parts = [
         np.broadcast_to(whole[:, None], (len(whole), len(tracks))),
         np.array(of_tracks, np.float32).take(tracks, axis=1),

@@ -44,7 +44,7 @@ def vote(tracker: Tracker, windows: Sequence[Window], devices: Any = None) -> li
     """
     trackers = [_varied(tracker, one) for one in PASSES]
     runs = [
-        Run(varied, recording)
+        Run(varied, recording, quiet=True)
         for window in windows
         for varied, recording in zip(trackers * 2, _recordings(window), strict=True)
     ]

@@ -20,7 +20,8 @@ class Dice:
     def __init__(self, seed: Any) -> None:
         self.rng = np.random.default_rng(seed)
         self.fps = float(self.rng.choice(_RATES))
-        self.frames = int(np.clip(self.fps * self.between(10, 30), 90, 500))
+        self.crowd = self.scale(2, 36)  # about this many objects are there at once
+        self.frames = int(np.clip(self.fps * self.between(8, 25), 60, min(450, 3500 / self.crowd)))
 
     def chance(self, probability: float, shape: Any = None) -> Any:
         return self.rng.random(shape) < probability
@@ -62,7 +63,7 @@ class Sightings(NamedTuple):
 def draw_scene(dice: Dice) -> Sightings:
     view = dice.rng.choice(["above", "side", "driving"], p=[0.27, 0.55, 0.18])
     is_enclosed = view != "driving" and dice.chance(0.45)  # a stage, a pitch, a tank
-    at_once = dice.scale(2, 40)
+    at_once = dice.crowd
     real = round(at_once if is_enclosed else at_once * dice.between(1.5, 5))
     count = real + dice.rng.poisson(at_once * dice.scale(0.05, 3))
     moments = dice.rng.integers(0, dice.frames, count)  # at which each is at its starting place
@@ -125,7 +126,7 @@ def _velocities(dice: Dice, real: int, leaders: np.ndarray, is_enclosed: bool) -
     if dice.chance(0.3):  # a herd, or a team
         velocities[:, :real] += dice.wander(patience, 1, 2) * dice.between(0.2, 0.8)
     velocities[:, real:] *= dice.chance(0.35, (count - real, 1))
-    return velocities * dice.scale(0.2, 3.5)
+    return velocities * dice.scale(0.15, 3.5)
 
 
 def _sizes(dice: Dice, count: int, is_upright: bool) -> np.ndarray:

@@ -77,13 +77,13 @@ def _seen_boxes(dice: Dice, scene: Sightings, hidden: np.ndarray, hiders: np.nda
     boxes, count = scene.boxes, len(scene.boxes)
     sizes = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
     # Errors last for a while, flicker, and stay with an object: detectors have their habits.
-    shares = np.sqrt(dice.rng.dirichlet([0.8, 1.0, 0.4]))
+    shares = np.sqrt(dice.rng.dirichlet([0.1, 3, 0.1] if dice.chance(0.2) else [0.7, 0.6, 0.3]))
     errors = shares[0] * _process(dice, scene, dice.scale(0.05, 0.8), 4)
     errors += shares[1] * 0.8 * dice.rng.standard_t(5, (count, 4))
     errors += shares[2] * _process(dice, scene, 20, 4)
     spread = 1 + dice.between(0.5, 3) * hidden + 1.5 * (scene.objects >= scene.real_objects)
     spread = spread * (sizes.T / sizes.mean()) ** -dice.between(0, 0.4) if count else spread
-    seen = boxes + errors * spread.T * sizes * dice.scale(0.01, 0.065)
+    seen = boxes + errors * spread.T * sizes * dice.scale(0.007, 0.06)
     # The hidden side is cut off, or the box is drawn towards what hides it.
     sides = (hiders[:, :2] + hiders[:, 2:] < boxes[:, :2] + boxes[:, 2:]) * 1.0
     free = np.maximum(hiders[:, :2] - boxes[:, :2], boxes[:, 2:] - hiders[:, 2:]) / sizes[:, :2]

@@ -17,11 +17,12 @@ import optax
 from jax import Array, lax
 
 from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
-from cuetrack_jax.refinement.hindsight import link_scorer, smoothing_shifts
+from cuetrack_jax.refinement.hindsight import link_scorer
+from cuetrack_jax.refinement.smoothing import PULLS, smoothing_shifts
 from cuetrack_jax.refinement.linking import link
 from cuetrack_jax.refinement.network import Layers, Weights, forward
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, same_frame
-from cuetrack_jax.refinement.paths import HALF_WIDTHS, to_rows, trace_paths
+from cuetrack_jax.refinement.paths import to_rows, trace_paths
 from cuetrack_jax.refinement.tracklets import Tracklets
 from cuetrack_jax.refinement.votes import vote
 from cuetrack_jax.refinement.window import centres_and_extents, open_window
@@ -30,10 +31,11 @@ from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.presets.generalist import Generalist
 
 _BATCH = 512
-_RIDGE = 0.05  # keeps whitening from blowing up what hardly varies
-_LINKS_A_SCENE, _BOXES_A_SCENE = 1200, 1000  # at most, so that no crowd outweighs the other scenes
+_DECAY = 0.4  # of the weights; less fits the generated scenes better, and real footage worse
+_RIDGE = 0.3  # keeps whitening from blowing up what hardly varies
+_LINKS_A_SCENE, _BOXES_A_SCENE = 500, 400  # at most, so that no crowd outweighs the other scenes
 _LEAST_ROWS = 100
-_LEAST_PURITY = 0.6  # a scene in which the tracker follows less is chaos, and teaches nothing
+_LEAST_PURITY = 0.5  # a scene in which the tracker follows less is chaos, and teaches nothing
 
 Examples = dict[str, np.ndarray]  # each [..., examples]
 Loss = Callable[[Array, dict[str, Array]], Array]  # of each example, from a network's outputs
@@ -44,9 +46,9 @@ class Recipe:
     """How hindsight's networks are trained."""
 
     seed: int = 0
-    scenes: int = 1000
+    scenes: int = 3000
     """How many scenes to generate."""
-    steps: int = 20_000
+    steps: int = 15_000
     """Updates of each network."""
     width: int = 64
     """Of the two hidden layers."""
@@ -91,7 +93,7 @@ def train_on(scenes: Sequence[Scene], recipe: Recipe, tell: Callable[[str], None
     examples = _collect(scenes, functools.partial(_link_examples, weights))
     weights = Weights(fitted("linker", examples, _link_loss, 1, recipe.steps), [])
     examples = _collect(scenes, functools.partial(_box_examples, weights))
-    outputs = 2 + 4 * len(HALF_WIDTHS)
+    outputs = 2 + 4 * PULLS
     return weights._replace(boxes=fitted("boxes", examples, _box_loss, outputs, recipe.steps))
 
 
@@ -225,7 +227,9 @@ def _fit(
     mean, spread = features.mean(axis=1, keepdims=True), features.std(axis=1) + 0.05
     # Many features are alike, and their small differences matter, so they are whitened.
     variances, axes = np.linalg.eigh(np.cov(features[:, ::5] / spread[:, None]))
-    whitening = (axes / np.sqrt(variances + _RIDGE) @ axes.T / spread).astype(np.float32)
+    whitening = (axes / np.sqrt((variances + _RIDGE) / (1 + _RIDGE)) @ axes.T / spread).astype(
+        np.float32
+    )
     examples = examples | {"features": whitening @ (features - mean)}
     examples["weights"] = examples["weights"] / examples["weights"].mean()
     # With the examples first, a batch is a few contiguous reads.
@@ -240,7 +244,9 @@ def _fit(
         )
     ]
     schedule = optax.warmup_cosine_decay_schedule(0, 4e-3, steps // 20, steps)
-    optimiser = optax.chain(optax.clip_by_global_norm(1), optax.adamw(schedule, weight_decay=0.05))
+    optimiser = optax.chain(
+        optax.clip_by_global_norm(1), optax.adamw(schedule, weight_decay=_DECAY)
+    )
 
     def mean_loss(layers: Layers, batch: dict[str, Array]) -> Array:
         return (batch["weights"] * loss(forward(layers, batch["features"]), batch)).mean()
@@ -259,5 +265,8 @@ def _fit(
 
     batches = rng.integers(0, features.shape[1], (steps, _BATCH), np.int32)
     ((weights, biases), *rest), losses = jax.device_get(run(layers, data, batches))
-    first = weights @ whitening, biases - weights @ whitening @ mean  # so that it takes raw features
+    first = (
+        weights @ whitening,
+        biases - weights @ whitening @ mean,
+    )  # so that it takes raw features
     return [first, *rest], float(losses[0]), float(losses[-steps // 20 :].mean())
