@@ -3,16 +3,15 @@
 python -m benchmarks.shapes DATA/shapes
 """
 
-import configparser
 from pathlib import Path
 
-import numpy as np
 import tyro
 
 import cuetrack_jax as ct
 from cuetrack_jax.evaluation.scoring import COMBINED
 from cuetrack_jax.evaluation.shapes import score_shapes
-from cuetrack_jax.io.shape_arrays import from_shape_rows
+from cuetrack_jax.io.reading import make_hints
+from cuetrack_jax.io.splits import find_sequences
 
 # Each folder's shape, and the distance at which a track no longer counts as on its object.
 KINDS: dict[str, tuple[ct.Shape, float]] = {
@@ -24,12 +23,11 @@ KINDS: dict[str, tuple[ct.Shape, float]] = {
 
 def measure(folder: Path, shape: ct.Shape, reach: float) -> dict[str, dict[str, float]]:
     """Scores with the detections' own rows, as the peers' are, and with the filtered ones."""
-    sequences = sorted(path.parent for path in folder.glob("*/det.txt"))
-    detections, truths = (
-        [from_shape_rows(np.loadtxt(one / name, delimiter=","), shape) for one in sequences]
-        for name in ("det.txt", "gt.txt")
-    )
-    rates = [_frame_rate(sequence) for sequence in sequences]
+    hints = make_hints(None, None, shape)
+    sequences = [one.with_hints(hints) for one in find_sequences(folder, "train")]
+    detections = [sequence.detections() for sequence in sequences]
+    truths = [sequence.ground_truth() for sequence in sequences]
+    rates = [sequence.fps for sequence in sequences]
     filtered = ct.track_sequences(ct.generalist(shape=shape), detections, rates)
     detected = [
         tracks.replace(boxes=table.boxes[tracks.detection_rows])
@@ -41,12 +39,6 @@ def measure(folder: Path, shape: ct.Shape, reach: float) -> dict[str, dict[str, 
         return score_shapes(cases, shape, reach=reach)[COMBINED]
 
     return {"detected": score(detected), "filtered": score(filtered)}
-
-
-def _frame_rate(sequence: Path) -> float:
-    info = configparser.ConfigParser()
-    info.read(sequence / "seqinfo.ini")
-    return info.getfloat("Sequence", "frameRate")
 
 
 def main(data: Path, /, kinds: tuple[str, ...] = tuple(KINDS)) -> None:

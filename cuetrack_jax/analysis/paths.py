@@ -69,7 +69,7 @@ class Paths:
             boxes = as_boxes(tracks).boxes
             sizes = np.sqrt(np.abs((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])))
             sides = [0, 2, 3] if point == "foot" else [0, 1, 2, 3]  # a foot needs no head
-            cut = cut_sides(boxes, edges)[:, sides].any(axis=1)
+            cut = np.asarray(cut_sides(boxes, edges)[:, sides].any(axis=1))
         own = (tracks.ids, tracks.frames, tracks.times, tracks.classes, points, sizes, cut)
         paths = Paths(*own, tracks.frames, points, *np.zeros((2, count), bool))
         if earlier is not None:

@@ -147,7 +147,7 @@ def _clear(data: Data, true_lengths: np.ndarray) -> dict[str, Any]:
     ):
         if len(first):
             objects, tracks = objects[first], tracks[second]
-            switches += np.count_nonzero((latest[objects] >= 0) & (latest[objects] != tracks))
+            switches += int(((latest[objects] >= 0) & (latest[objects] != tracks)).sum())
             latest[objects] = tracks
             found[objects] += 1
     shares = found / true_lengths

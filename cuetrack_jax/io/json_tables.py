@@ -41,10 +41,10 @@ def read_json(text: str, path: Path, hints: Hints) -> tuple[Table, Origin]:
             raise
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"{path}: not COCO's layout, at {error}") from error
-    records = _records_in(content) if isinstance(content, dict) else content
-    if not isinstance(records, list):
+    content = _records_in(content) if isinstance(content, dict) else content
+    if not isinstance(content, list):
         raise InputError(f"{path}: is JSON, but neither records with a frame nor COCO's layout")
-    return _from_records(records, _numbered(path, len(records), "record"), hints)
+    return _from_records(content, _numbered(path, len(content), "record"), hints)
 
 
 def _records_in(content: dict[str, Any]) -> list[Any] | None:

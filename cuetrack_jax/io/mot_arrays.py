@@ -135,7 +135,8 @@ def stray_class(column: np.ndarray) -> int | None:
     strays = _are_strays(column)
     classes, count = np.count_nonzero(~strays & (column >= 0)), np.count_nonzero(strays)
     too_large = (column[strays] > MAX_CLASS).all()
-    if count and classes and (too_large or count <= max(_FEW * classes, classes >= 5)):
+    are_few = count <= _FEW * classes or (count == 1 and classes >= 5)
+    if count and classes and (too_large or are_few):
         return int(strays.argmax())
     return None
 

@@ -166,7 +166,7 @@ def _cells(table: Table, class_ids: bool) -> dict[str, list[Any]]:
     """The columns as plain values for text, without digits that mean nothing."""
     measures = {*SHAPE_FIELDS[shape_name(table)], *SHAPE_FIELDS["boxes"]} - set(table.extras)
     places = dict.fromkeys(measures, digits(table)) | {"score": 7}
-    cells = {}
+    cells: dict[str, list[Any]] = {}
     for name, values in _columns(table, class_ids).items():
         if name in places:
             cells[name] = [float(f"{value:.{places[name]}g}") for value in values.tolist()]

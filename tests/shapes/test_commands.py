@@ -15,6 +15,8 @@ from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.evaluation.shape_rules import ShapeRules
 from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.tables import open_detections
+from cuetrack_jax.io.track_files import write_recording
+from cuetrack_jax.io.tracker_config import load_tracker
 
 AFTER_X_AND_Y = {
     "points": [],
@@ -69,6 +71,26 @@ def test_track_follows_and_counts_points_in_plain_rows_or_under_headings():
         np.testing.assert_allclose(tracks.boxes, truth.boxes, atol=2)
     assert set(headed.extras["tag"]) == {"07"}
     assert pd.read_csv("e.csv")["frame"].tolist() == [11]
+
+
+def test_tune_searches_on_points_and_writes_a_tracker_that_knows_them():
+    tank("points")
+    main(["tune", *EVAL[1:], *POINTS, "--reach", "20", "--trials", "2"])
+    assert metrics()["scores"]["held out, before"]["IDF1"] == 100
+    assert load_tracker("out/tracker.toml").shape == ct.Points(size=40)
+
+
+def test_eval_replays_and_saves_the_seen_frames_and_cuts():
+    detections, seen = tank("points").as_detections(), [1, 2, 3, 7, 8, 12, 13, 15, 16, 19, 20]
+    rows = detections[np.isin(detections.frames, seen) & (detections.frames != 15)]
+    write_recording(Path("tank/own.csv"), ct.Recording(rows, seen=seen, cuts=(16,)))
+    half = ["--split", "val_half", "--detections", "own", "--save-detections", "saved"]
+    main(["eval", "--data", "tank", "--out", "out", *POINTS, *half])
+    saved = open_detections("saved/tank.parquet")
+    assert (saved.seen.tolist(), saved.cuts) == (seen[5:], (16,))
+    tracks = ct.read_table("out/tank.txt", tracks=True)  # frame 16 is the half's fifth
+    assert not set(tracks.ids[tracks.frames < 5]) & set(tracks.ids[tracks.frames >= 5])
+    assert len(set(tracks.ids)) == 4
 
 
 @pytest.mark.parametrize("shape", AFTER_X_AND_Y)
