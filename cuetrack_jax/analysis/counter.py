@@ -21,7 +21,6 @@ from cuetrack_jax.analysis.places import Line, Place, check_in_picture, check_pl
 from cuetrack_jax.analysis.timing import first_frame, frame_rate, with_times
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.shapes import check_point_size, shape_name
-from cuetrack_jax.io.times import with_all_times
 from cuetrack_jax.recording import check_fps
 from cuetrack_jax.refinement.pairing import spans
 from cuetrack_jax.table import Table
@@ -229,7 +228,7 @@ def count(
     point_size: float | None = None,
 ) -> Counts:
     """Counts a recording. `fps` replaces its own times; for the rest see `Counter`."""
-    tracks = tracks.replace(times=np.nan) if fps is not None else with_all_times(tracks)
+    tracks = tracks.replace(times=np.nan) if fps is not None else tracks
     fps = frame_rate(tracks) if fps is None else fps
     counter = Counter(
         places,

@@ -13,6 +13,7 @@ logger = logging.getLogger(__name__)
 
 def frame_rate(tracks: Table, otherwise: float | None = None, where: object = "the table") -> float:
     """The mean rate of the tracks' own times, if they have any."""
+    tracks = with_all_times(tracks)
     if len(tracks) and np.ptp(tracks.frames) and (seconds := np.ptp(tracks.times)) > 0:
         return float(f"{np.ptp(tracks.frames) / seconds:.6g}")  # times are stored rounded
     if otherwise is None and len(tracks):

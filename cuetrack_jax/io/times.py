@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cuetrack_jax.errors import InputError
 from cuetrack_jax.table import Table
 
 
@@ -10,6 +11,8 @@ def with_all_times(table: Table) -> Table:
 
     With the time of only one frame there is no pace, and then no row keeps a time.
     """
+    if (infinite := np.isinf(table.times)).any():
+        raise InputError(f"the time of frame {table.frames[infinite.argmax()]} is infinite")
     known = ~np.isnan(table.times)
     if known.all() or not known.any():
         return table

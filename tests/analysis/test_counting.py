@@ -219,3 +219,5 @@ def test_one_missing_time_costs_no_other():
     times = np.array([0, 2, np.nan, 6])
     (event,) = count(walker([250, 280, 310, 340], times=times), [GATE]).events
     assert event.time == 4
+    with pytest.raises(InputError, match="the time of frame 2 is infinite"):
+        count(walker([250, 350], times=[0, np.inf]), [GATE])

@@ -43,7 +43,7 @@ def test_a_source_may_follow_a_list(line, sources, values, tmp_path, monkeypatch
     assert [*flatten(options.set), *flatten(options.line), *options.classes] == values.split()
 
 
-@pytest.mark.parametrize("command", ["count", "report", "eval", "ablate"])
+@pytest.mark.parametrize("command", ["count", "report", "eval", "ablate", "track", "tune"])
 def test_help_offers_no_none(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

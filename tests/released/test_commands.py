@@ -74,7 +74,8 @@ def test_a_tuned_tracker_file_gives_the_same_results_and_metrics():
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_tracks_keep_their_fields(suffix):
-    run(f"track scenes/a --detections classes --tracker search/tracker.toml --out today.{suffix}")
+    online = "--tracker search/tracker.toml --no-refine"
+    run(f"track scenes/a --detections classes {online} --out today.{suffix}")
     for new, old in zip(*map(read_records, (f"today.{suffix}", f"tracks.{suffix}")), strict=True):
         for key in old.keys() - {"version"}:
             assert float(new[key]) == pytest.approx(float(old[key]), abs=1e-3), key
