@@ -1,4 +1,4 @@
-"""Cutting a picture into overlapping tiles, and joining what is found in them.
+"""Windows on a picture: laying them out, joining what is found in them, and seeing them change.
 
 A window is x1, y1, x2, y2 in whole pixels of the picture.
 """
@@ -10,9 +10,11 @@ import numpy as np
 from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.detectors.selection import DENSE_OVERLAP, ONE_OBJECT_OVERLAP, iou, pairwise_iou
 from cuetrack_jax.io.oriented import outlines
+from cuetrack_jax.io.pictures import MAX_IMAGE_SIDE, Picture
 
 _EDGE_SHARE = 0.01  # of a window's longer side; a box that comes this near to its edge is cut
 _SAME_CUT_OBJECT = 0.3  # IoU; a detector places the part of an object less well than the whole
+_CELL, _CHANGE = 4, 12  # A square of so many pixels has changed if it differs by so many levels.
 
 
 def grid(size: tuple[int, int], counts: Sequence[int], overlap: float) -> np.ndarray:
@@ -35,6 +37,8 @@ def grid(size: tuple[int, int], counts: Sequence[int], overlap: float) -> np.nda
 def in_picture(found: FrameDetections, window: np.ndarray) -> FrameDetections:
     """Moves boxes from a window's pixels to the picture's."""
     left, top = window[:2]
+    if left == top == 0:
+        return found
     shift = [left, top, left, top] if found.boxes.shape[1] == 4 else [left, top, 0, 0, 0]
     return found._replace(boxes=found.boxes + np.array(shift, found.boxes.dtype))
 
@@ -45,6 +49,17 @@ def hulls(found: FrameDetections) -> np.ndarray:
         return found.boxes
     corners = outlines(found.boxes)
     return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+
+def lengths(found: FrameDetections) -> np.ndarray:
+    """[N] each box's longer side."""
+    boxes = hulls(found)
+    return (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+
+
+def overlaps_any(boxes: np.ndarray, others: np.ndarray, least: float) -> np.ndarray:
+    """[N] whether each box has an IoU above `least` with one of the `others`."""
+    return (pairwise_iou(boxes, others) > least).any(axis=1)
 
 
 def join(
@@ -108,3 +123,52 @@ def _pairs(
     limit = np.where(cut[pairs].any(axis=1), _SAME_CUT_OBJECT, DENSE_OVERLAP)
     same = overlaps > np.where(same_class, limit, ONE_OBJECT_OVERLAP)
     return pairs[same][np.argsort(-overlaps[same], kind="stable")]
+
+
+class Changes:
+    """What has changed in each of some windows since the detector last saw it."""
+
+    def __init__(self, windows: np.ndarray) -> None:
+        self.windows = windows
+        self.ages = np.zeros(len(windows), int)  # calls of `note` that passed each one over
+        self._seen: dict[int, np.ndarray] = {}
+
+    def note(self, picture: Picture, indices: np.ndarray) -> None:
+        """The detector sees these windows of the picture."""
+        self.ages += 1
+        self.ages[indices] = 0
+        for index in indices:
+            self._seen[index] = _cells_of(picture)[_span(self.windows[index])].copy()
+
+    def changed_cells(
+        self, picture: Picture, indices: np.ndarray, apart_from: Sequence[np.ndarray] = ()
+    ) -> np.ndarray:
+        """How many in each of these windows, outside the boxes `apart_from`."""
+        counted = np.ones(_cells_of(picture).shape, bool)
+        for box in apart_from:
+            counted[_span(box)] = False
+        masks = (self._mask(picture, n) & counted[_span(self.windows[n])] for n in indices)
+        return np.array([np.count_nonzero(mask) for mask in masks], int)
+
+    def has_changed_in(self, picture: Picture, index: int, boxes: np.ndarray) -> bool:
+        """Whether one of these boxes in a window is known to have changed."""
+        if index not in self._seen:
+            return False
+        mask, corner = self._mask(picture, index), np.tile(self.windows[index, :2], 2)
+        return any(mask[_span(box - corner)].any() for box in boxes)
+
+    def _mask(self, picture: Picture, index: int) -> np.ndarray:
+        cells = _cells_of(picture)[_span(self.windows[index])]
+        if index not in self._seen:
+            return np.ones(cells.shape, bool)
+        return np.abs(cells.astype(np.int16) - self._seen[index]) > _CHANGE
+
+
+def _cells_of(picture: Picture) -> np.ndarray:
+    return picture.grey(max(max(picture.size) // _CELL, 1))
+
+
+def _span(box: np.ndarray) -> tuple[slice, slice]:
+    """The cells that a box touches."""
+    left, top, right, bottom = (np.nan_to_num(box).clip(0, MAX_IMAGE_SIDE) // _CELL).astype(int)
+    return slice(top, bottom + 1), slice(left, right + 1)
