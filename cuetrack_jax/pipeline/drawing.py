@@ -13,6 +13,10 @@ _TRAIL_SECONDS = 1.5
 _GOLDEN_RATIO = 0.618034  # as a step in hue, it keeps nearby IDs far apart in colour
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _FAR = 2**20  # pixels; OpenCV's integer coordinates overflow on boxes far outside the picture
+# A box's side is the square root of its area, in pixels. A font's scale of 1 is 22 pixels tall.
+_SIDE_PER_THICKNESS, _SIDE_PER_FONT_SCALE = 30, 130
+_SMALLEST_FONT = 0.3  # that can still be read
+_SMALLEST_NAMED = 32  # A class's name would be several times as wide as a smaller box.
 
 Colour = tuple[int, ...]
 
@@ -40,20 +44,24 @@ class TrackPainter:
         # What is detected at an angle is mostly seen from above.
         self._extend_trails(frame.boxes[:, :2] if turned else feet, ids, frame.time, frame.warp)
         canvas = image.copy()
-        thickness = max(round(max(image.shape[:2]) / 480), 1)
-        for track_id in ids:
+        # Lines and letters grow with the object, up to what suits the picture.
+        sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1))
+        thickest = max(round(max(image.shape[:2]) / 480), 1)
+        widths = (sides / _SIDE_PER_THICKNESS).round().clip(1, thickest).astype(int).tolist()
+        scales = (sides / _SIDE_PER_FONT_SCALE).clip(_SMALLEST_FONT, _font_scale(canvas)).tolist()
+        for track_id, width in zip(ids, widths, strict=True):
             points = _pixels(self._trail[self._trail[:, 1] == track_id, 2:])
-            cv2.polylines(canvas, [points], False, colour_of(track_id), thickness, cv2.LINE_AA)
+            cv2.polylines(canvas, [points], False, colour_of(track_id), width, cv2.LINE_AA)
         shapes = outlines(frame.boxes) if turned else boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
         shapes, line = _pixels(shapes), cv2.LINE_AA if turned else cv2.LINE_8
-        for corners, track_id in zip(shapes, ids, strict=True):
-            cv2.polylines(canvas, [corners], True, colour_of(track_id), thickness, line)
-        named = self._labels and len(frame.class_names) > 1
-        for corners, track_id, label in zip(shapes.tolist(), ids, frame.classes, strict=True):
-            name = frame.tracks.class_name(label) if named else None
+        for corners, track_id, width in zip(shapes, ids, widths, strict=True):
+            cv2.polylines(canvas, [corners], True, colour_of(track_id), width, line)
+        named = (sides >= _SMALLEST_NAMED) & self._labels & (len(frame.class_names) > 1)
+        for row, track_id in enumerate(ids):
+            name = frame.tracks.class_name(frame.classes[row]) if named[row] else None
             text = f"{track_id} {printable(name)}" if name else str(track_id)
-            left, top = min(corners, key=lambda corner: corner[::-1])
-            draw_label(canvas, text, left, top, colour_of(track_id))
+            left, top = min(shapes[row].tolist(), key=lambda corner: corner[::-1])
+            draw_label(canvas, text, left, top, colour_of(track_id), scales[row])
         return canvas
 
     def _extend_trails(
@@ -69,10 +77,19 @@ def _pixels(coordinates: np.ndarray) -> np.ndarray:
     return coordinates.clip(-_FAR, _FAR).round().astype(np.int32, order="C")
 
 
-def draw_label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour) -> int:
-    """Above the box's corner, or as near to it as fits in the picture. Returns its height."""
-    scale = max(max(canvas.shape[:2]) / 2000, 0.4)
-    weight, margin = max(round(1.6 * scale), 1), round(5 * scale)
+def _font_scale(canvas: np.ndarray) -> float:
+    return max(max(canvas.shape[:2]) / 2000, 0.4)
+
+
+def draw_label(
+    canvas: np.ndarray, text: str, left: int, top: int, colour: Colour, scale: float | None = None
+) -> int:
+    """Above the box's corner, or as near to it as fits in the picture. Returns its height.
+
+    The font's `scale` by default suits the picture.
+    """
+    scale = scale or _font_scale(canvas)
+    weight, margin = max(round(1.6 * scale), 1), int(5 * scale)
     (width, height), _ = cv2.getTextSize(text, _FONT, scale, weight)
     width, height = width + 2 * margin, height + 2 * margin
     left, bottom = max(min(left, canvas.shape[1] - width), 0), max(top, height)

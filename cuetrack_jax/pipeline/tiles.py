@@ -53,7 +53,7 @@ _SPOT_AT_LEAST_EVERY = 60
 _MEMORY = 10  # over which the number of objects found is averaged
 _PATIENCE = 30  # for which tiles stay without finding more
 _RESCALE_EVERY = 50
-_LONGEST_SKIP = 16  # of an empty tile in which nothing changes
+_LONGEST_SKIP = 30  # of an empty tile in which nothing changes
 _REST_PER_TILE = 10  # without a survey, after tiles were tried in vain
 
 
@@ -182,10 +182,11 @@ class _Search:
         return self._tiles is not None
 
     def due_tiles(self, picture: Picture) -> np.ndarray:
-        """The tiles that hold an object, have changed, or have not been seen for long."""
+        """The tiles that hold an object, have changed, or have gone unseen for longest."""
         if (tiles := self._tiles) is None:
             return np.empty((0, 4), int)
-        due = overlaps_any(tiles.windows, self._occupied, 0) | (tiles.ages >= _LONGEST_SKIP)
+        due = overlaps_any(tiles.windows, self._occupied, 0)
+        due[np.argsort(-tiles.ages)[: math.ceil(len(due) / _LONGEST_SKIP)]] = True
         due[~due] = tiles.changed_cells(picture, np.flatnonzero(~due)) > 0
         tiles.note(picture, np.flatnonzero(due))
         return tiles.windows[due]
@@ -214,9 +215,12 @@ class _Search:
         if self._frame - self._useful_at >= _PATIENCE:
             self._use(self._whole_scale, None)
         elif self._frame - self._scaled_at >= _RESCALE_EVERY and len(missed):
-            scale, self._scaled_at = _suiting(lengths(found)[found.scores >= _SURE]), self._frame
-            if not _SLACK**2 < scale / self._scale < _SLACK**-2 and scale > self._whole_scale:
-                self._use(scale, Changes(self._grid(scale, _overlap_share(self._detector))))
+            self._rescale(found)
+
+    def _rescale(self, found: FrameDetections) -> None:
+        scale, self._scaled_at = _suiting(lengths(found)[found.scores >= _SURE]), self._frame
+        if not _SLACK**2 < scale / self._scale < _SLACK**-2 and scale > self._whole_scale:
+            self._use(scale, Changes(self._grid(scale, _overlap_share(self._detector))))
 
     def _survey(self, picture: Picture, found: FrameDetections) -> bool:
         """Looks at every spot the first time, and then at one. Tells whether tiles seem to pay."""
@@ -251,7 +255,10 @@ class _Search:
         if len(_missed(closer, found, self._scale, _TINY)) <= _GAIN_TO_START * self._usual_count:
             self._next_spot = self._frame + _REST_PER_TILE * len(tiles)
             return found
-        self._use(scale, Changes(tiles))
+        seen = Changes(tiles)
+        seen.note(picture, np.arange(len(tiles)))
+        self._use(scale, seen)
+        self._rescale(closer)  # The survey's spots cut objects, which made them seem smaller.
         self._usual_count = float((closer.scores >= _SEEN).sum())
         self._useful_at, self._next_spot = self._frame, self._frame + _SPOT_EVERY
         return closer
