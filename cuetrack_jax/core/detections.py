@@ -85,8 +85,6 @@ class Detections(NamedTuple):
             )
         return barrier(self.valid & shape.split(self.boxes).is_proper & jnp.isfinite(self.scores))
 
-    sound = usable
-
 
 def _check_sizes(columns: int, *sizes: tuple[int, ...]) -> None:
     boxes, scores, classes, embeddings = sizes

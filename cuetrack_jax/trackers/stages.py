@@ -213,6 +213,3 @@ def stage_gains(stage: Stage, detections: Features, tracks: Features) -> Float[A
     limit = jnp.where(jnp.isinf(stage.limit), capped, stage.limit).astype(jnp.float32)
     margin = jnp.where(admitted, limit - cost, 0)
     return jnp.where(admitted, margin * tracks.weights.clip(_LEAST_TRUST, 1)[None], -jnp.inf)
-
-
-Side, entrants = Features, stage_inputs

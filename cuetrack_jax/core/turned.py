@@ -1,1 +1,0 @@
-from cuetrack_jax.core.shapes.oriented import wrapped  # noqa: F401
