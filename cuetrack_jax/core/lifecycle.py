@@ -47,16 +47,15 @@ class Sighting(NamedTuple):
         if where is False:
             return self
         rows = jnp.where(where & ~self.born, NONE, self.rows)
-        return self._replace(
-            rows=rows, missed=self.missed & ~where, recovered=self.recovered & ~where
-        )
+        missed, recovered = self.missed & ~where, self.recovered & ~where
+        return self._replace(rows=rows, missed=missed, recovered=recovered)
 
     def is_confirmed(self, state: State) -> Bool[Array, " T"]:
         """Seen, and with an ID."""
         return self.seen & (state.ids != NONE)
 
     def is_steady(self, state: State) -> Bool[Array, " T"]:
-        """A match that is very likely right."""
+        """Matches that are very likely right, and so fit to learn from."""
         return (
             self.is_confirmed(state)
             & (state.hits > 1)
@@ -82,10 +81,12 @@ def age(state: State, dt: Array, memory: ArrayLike, dormancy: ArrayLike | None) 
 
 
 def is_missing(state: State) -> Bool[Array, " T"]:
+    """The tracks that had no detection in the last frame."""
     return state.status & (LOST | DORMANT) != 0
 
 
 def remove(state: State, which: ArrayLike) -> State:
+    """Frees these slots."""
     which = barrier(which)
     return state._replace(
         status=jnp.where(which, FREE, state.status), ids=jnp.where(which, NONE, state.ids)

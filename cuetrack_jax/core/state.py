@@ -77,6 +77,10 @@ class State(NamedTuple):
             per_stream={},
         )
 
+    @property
+    def float_hits(self) -> Float[Array, " T"]:
+        return self.hits.astype(np.float32)
+
     def adding(self, per_track: Sequence[Any] = (), per_stream: Sequence[Any] = ()) -> "State":
         """With these new records."""
         return self._replace(

@@ -579,7 +579,7 @@ class Generalist:
             clutter = 1 + CLUTTER_CONFIRMATION * max(CLUTTER_CHANCE - chance, 0)
             ready = track.evidence > self.settings.confirmation * pace * clutter
             if found.is_first:
-                ready = strengths[slot] > sure and chance > SURE_CHANCE
+                ready = found.confident and strengths[slot] > sure and chance > SURE_CHANCE
             if track.id == NONE and ready:
                 track.id, self.next_id = self.next_id, self.next_id + 1
         births = sum(found.is_first for _, found in strong)

@@ -108,6 +108,21 @@ def test_a_crowd_is_tracked_as_if_all_pairs_were_compared():
     assert plain.next_id > 100
 
 
+def test_a_high_birth_score_starts_no_track_even_at_once():
+    live = ct.LiveTracker(TRACKER.replace(birth_score=0.9))
+    for step in range(20):
+        boxes = np.array([[0, 0, 50, 100], [300, 0, 350, 100]]) + step
+        assert live.update(boxes, [0.95, 0.85]).ids.tolist() == [1, -1]
+
+
+def test_somebody_hidden_walks_on_while_the_rest_of_the_scene_is_still():
+    live, parked = ct.LiveTracker(TRACKER), [900, 0, 1000, 60]
+    for step in range(80):
+        boxes = [parked, [9 * step, 200, 9 * step + 40, 300]][: 1 if 40 <= step < 70 else 2]
+        ids = live.update(boxes, [0.9] * len(boxes)).ids
+    assert ids.tolist() == [1, 2]
+
+
 def test_turning_the_picture_over_sideways_changes_no_id():
     frames = frames_of(scene_table(5)[0])
     mirrored = [(boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1], scores) for boxes, scores, _ in frames]
@@ -119,3 +134,14 @@ def test_one_stray_high_score_does_not_silence_a_timid_detector():
     stray = [(np.array([[5000, 0, 5040, 100]]), np.array([0.99]))]
     plain, upset = (np.concatenate(live_ids(TRACKER, f)[-30:]) for f in (frames, stray + frames))
     assert (upset > 0).sum() > 0.9 * (plain > 0).sum() > 150
+
+
+def test_a_snapshot_leaves_a_tracker_s_arrays_to_its_owner(tmp_path):
+    class Weighted(ct.generalist):
+        weights: np.ndarray = np.ones(3)
+
+    ct.LiveTracker(Weighted(memory=2.0)).save(tmp_path / "own.npz")
+    other = Weighted(memory=2.0, weights=np.zeros(3))
+    assert ct.LiveTracker.load(tmp_path / "own.npz", other).tracker == other
+    with pytest.raises(ct.InputError, match="pass it to load"):
+        ct.LiveTracker.load(tmp_path / "own.npz")

@@ -3,16 +3,15 @@
     a hit:   evidence += the detection's strength - the strength that a birth needs
     a miss:  evidence -= miss_evidence
 
-Enough evidence earns a track its ID. Every detection that no track takes starts one, however weak:
-so a false box that stays has a track of its own, without an ID, and takes nobody else's.
+Enough evidence earns a track its ID. Detections too weak for that start tracks as well: so a false
+box that stays has a track of its own, without an ID, and does not take over somebody else's.
 """
 
-import functools
 import math
 import numbers
-import operator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -75,7 +74,7 @@ class Evidence(LifeCycle):
     crowding_evidence: float = constant(0.35)  # lost by a newborn, times its overlap with another
     most_debt: float = constant(0.45)  # a tentative track ends this far below 0,
     patience: float = constant(0.1)  # and this much further for each hit
-    established_hits: float = constant(50.0)  # from here on a track is shown without evidence
+    established_hits: float = constant(50.0)  # from here on, a weak hit is still reported
     sure_strength: float = constant(0.83)  # a newborn above this gets its ID at once,
     first_sure_strength: float = constant(0.65)  # or above this in the first frame,
     sure_chance: float = constant(0.55)  # if it is this likely to be seen again
@@ -133,7 +132,7 @@ class Evidence(LifeCycle):
         crowding, is_double = self._neighbours(shape, state, sighting)
         strengths = sighting.strengths - jnp.where(sighting.born, crowding, 0)
         state = self._weigh(state, sighting, strengths, is_double)
-        debt = self.most_debt + self.patience * (state.hits - 1).astype(jnp.float32)
+        debt = self.most_debt + self.patience * (state.float_hits - 1)
         in_debt = state.get(TrackEvidence).evidence < -debt
         state = lifecycle.remove(state, in_debt & (state.ids == NONE))
 
@@ -141,7 +140,7 @@ class Evidence(LifeCycle):
         state, chance = self._chance_of_lasting(state, sighting)
         state = lifecycle.confirm(state, self._is_ready(state, sighting, strengths, chance, dt))
 
-        lasting = sighting.seen & (state.hits.astype(jnp.float32) > self.lasting_hits)
+        lasting = sighting.seen & (state.float_hits > self.lasting_hits)
         state = self.saturation.learn(state, sighting, lasting & self.is_shown(state))
         return self.score_scale.learn(state, sighting, lasting, dt)
 
@@ -150,10 +149,7 @@ class Evidence(LifeCycle):
 
     def conflicts(self) -> list[str]:
         low, birth, needed = self.low_score, self.birth_score, self.confirmation
-        if not all(
-            isinstance(x, numbers.Real)
-            for x in (low, birth, needed, self.most_evidence, self.most_pace)
-        ):
+        if not all(isinstance(value, numbers.Real) for value in jax.tree.leaves(self)):
             return []
         messages = []
         if birth < low:
@@ -181,30 +177,21 @@ class Evidence(LifeCycle):
         best = self.score_scale.learnt(state, sighting.groups)
         support = strengths - self.birth_score / jnp.maximum(best, self.confident_score)
         at_hit = jnp.where(sighting.born, 0, jnp.maximum(held, -self.most_debt)) + support
-        is_established = (state.ids != NONE) & (
-            state.hits.astype(jnp.float32) >= self.established_hits
-        )
-        least = jnp.where(
-            is_established & (sighting.scores > self.high_score), _TRACE, -self.most_debt
-        )
+        is_established = (state.ids != NONE) & (state.float_hits >= self.established_hits)
+        is_established &= sighting.scores > self.high_score
+        least = jnp.where(is_established, _TRACE, -self.most_debt)
         at_hit = jnp.where(is_double, -1, at_hit.clip(least, self.most_evidence))
-        evidence = jnp.where(sighting.missed, held - self.miss_evidence, held)
-        new = at_hit, sighting.classes
-        return state.put(
-            TrackEvidence(
-                *(
-                    jnp.where(sighting.seen, *x)
-                    for x in zip(new, (evidence, last_class), strict=True)
-                )
-            )
-        )
+        otherwise = jnp.where(sighting.missed, held - self.miss_evidence, held)
+        evidence = jnp.where(sighting.seen, at_hit, otherwise)
+        last_class = jnp.where(sighting.seen, sighting.classes, last_class)
+        return state.put(TrackEvidence(evidence, last_class))
 
     def _is_ready(
         self, state: State, sighting: Sighting, strengths: Array, chance: Array, dt: Array
     ) -> Array:
         """The tracks that have earned an ID: by their evidence, or by one sure detection."""
         sure = jnp.where(state.last_dt < 0, self.first_sure_strength, self.sure_strength)
-        is_sure = (strengths > sure) & (chance > self.sure_chance)
+        is_sure = sighting.confident & (strengths > sure) & (chance > self.sure_chance)
         pace = jnp.sqrt(self.usual_step / jnp.where(dt > 0, dt, self.usual_step))
         needed = self.confirmation * pace.clip(1 / self.most_pace, self.most_pace)
         needed *= 1 + self.clutter_confirmation * jnp.maximum(self.clutter_chance - chance, 0)
@@ -212,11 +199,12 @@ class Evidence(LifeCycle):
         return sighting.seen & jnp.where(sighting.born, is_sure, is_proven)
 
     def _neighbours(self, shape: Shape, state: State, sighting: Sighting) -> tuple[Array, Array]:
-        """For each tentative track: the evidence that its detection loses by overlapping others,
-        and whether it is a double, a second box for an object that another track follows."""
+        """For each tentative track, the evidence that overlap costs, and whether it is a double.
+
+        A double is a second box for an object that a track with an ID or a higher score follows.
+        """
         known, slots = sighting.is_confirmed(state), indices(len(state.ids))
         extents = list(shape.extent(sighting.geometry))
-        # An ID outranks any score, and what was not seen has no rank.
         ranks = jnp.where(known, 2, jnp.where(sighting.seen, sighting.scores.clip(0, 1), -1))
         ranks, extents = barrier((ranks, extents))
 
@@ -225,12 +213,10 @@ class Evidence(LifeCycle):
             overlap = barrier(shape.overlap(geometry, sighting.geometry))
             ratios = [theirs * (1 / ours) for ours, theirs in zip(extent, extents, strict=True)]
             size, share = math.prod(ratios), self.part_share
-            spans = functools.reduce(
-                operator.or_, [(x > share) & (x * share < 1) for x in ratios[:2]]
-            )
+            as_wide, as_high = ((x > share) & (x * share < 1) for x in ratios[:2])
             is_within = (overlap * size > share) & (score < self.part_score * sighting.scores)
             is_around = (overlap > share * size) & (sighting.scores < self.part_score * score)
-            is_part = (is_within | is_around) & spans & (group == sighting.groups)
+            is_part = (is_within | is_around) & (as_wide | as_high) & (group == sighting.groups)
             outranks = (ranks > rank) | ((ranks == rank) & (slots < slot))
             same = jnp.where(outranks & (is_part | (overlap > self.double_overlap)), overlap, 0)
             return jnp.where(ranks > 1, overlap, 0).max(), barrier(same).max()

@@ -98,7 +98,7 @@ class Gain(Part):
     lost_penalty: float = constant(0.5)
     evidence_weight: float = constant(2.0)  # lost by a track without evidence
     tentative_penalty: float = constant(4.0)  # for a track without an ID,
-    familiar_hits: float = constant(15.0)  # which is halved after this many hits
+    familiar_hits: float = constant(15.0)  # and all its doubt is halved after this many hits
     overlap_weight: float = constant(3.3)
     weakness_weight: float = constant(10.0)
     class_penalty: float = constant(30.0)
@@ -139,13 +139,9 @@ class Gain(Part):
         precisions = [1 / (variance * unit**2 * tail) for variance, unit, tail in each]
 
         size = sum(extent) / len(extent)
-        deviations = (
-            jnp.sqrt(v) * unit for v, unit in zip(expected.variances, extent, strict=False)
-        )
-        reach = self.reach_deviations * functools.reduce(jnp.maximum, deviations)
-        reach = jnp.clip(
-            reach, jnp.where(lost, 0, self.tracked_reach) * size, self.most_reach * size
-        )
+        spread = (jnp.sqrt(expected.variances[axis]) * unit for axis, unit in enumerate(extent))
+        reach = self.reach_deviations * functools.reduce(jnp.maximum, spread)
+        reach = reach.clip(jnp.where(lost, 0, self.tracked_reach * size), self.most_reach * size)
 
         weights = {"centre": self.centre_vagueness, "size": self.size_vagueness}
         vagueness = sum(
@@ -154,11 +150,10 @@ class Gain(Part):
             if kind in weights
         )
         freshness, tentative = 1 / (1 + state.seconds_lost / self.fresh_seconds), state.ids == NONE
-        staleness = jnp.where(lost, self.lost_penalty, 0) - self.freshness_weight * fast_log(
-            freshness
-        )
+        staleness = jnp.where(lost, self.lost_penalty, 0)
+        staleness -= self.freshness_weight * fast_log(freshness)
         doubt = self.evidence_weight * (1 - support)
-        familiarity = 1 + (state.hits.astype(jnp.float32) / self.familiar_hits) ** 2
+        familiarity = 1 + (state.float_hits / self.familiar_hits) ** 2
         doubt = jnp.where(tentative, (doubt + self.tentative_penalty) / familiarity, doubt)
         is_weak = tentative & (expected.strength < self.weak_strength)
         return TrackCues(

@@ -29,8 +29,6 @@ from cuetrack_jax.trackers.adaptive.repeats import Picture
 from cuetrack_jax.trackers.parts import Camera, MotionModel
 from cuetrack_jax.trackers.settings import constant
 
-_MOST_GROWTH = 1.0  # of a size's logarithm in one step
-
 
 @record
 class TrackHistory(NamedTuple):
@@ -99,13 +97,10 @@ class LearntMotion(MotionModel):
         sizes = (count, slots), (count, slots), (components.axes(shape), slots), slots, slots
         ones: Any = [np.ones(size, np.float32) for size in sizes]
         state = state._replace(motion=Motion(*np.ones((5, count, slots), np.float32)))
-        return self.noise_votes.prepare(shape, state).adding(
-            [TrackHistory(*ones)], [Picture.none()]
-        )
+        state = state.adding([TrackHistory(*ones)], [Picture.none()])
+        return self.noise_votes.prepare(shape, state)
 
-    def time_step(
-        self, state: State, detections: Detections, dt: Array
-    ) -> tuple[State, Array, Any]:
+    def time_step(self, state: State, detections: Detections, dt: Array) -> tuple[State, Any, Any]:
         last = state.get(Picture)
         picture = last.next(detections, dt, self.repeat_seconds)
         catch_up = jnp.where(picture.age == 0, last.waited, 0)  # a still scene has nothing to catch
@@ -114,22 +109,17 @@ class LearntMotion(MotionModel):
     def predict(self, shape: Shape, state: State, camera: Camera, agility: Agility) -> State:
         motion, live = state.motion, state.status != FREE
         dt = camera.dt + jnp.where(is_missing(state), 0, camera.delay)
-        steps = [
-            jnp.where(live, dt * velocity, 0)
-            if kind in PLACES
-            else jnp.where(live & ~is_missing(state), dt * velocity, 0).clip(
-                -_MOST_GROWTH, _MOST_GROWTH
-            )
-            for (kind, _), velocity in zip(shape.components, motion.velocity, strict=True)
-        ]
         goes_on = by_place(shape, 1, 1 - is_missing(state)[None].astype(jnp.float32))
+        growth = jnp.where(live & ~is_missing(state), dt, 0)  # a lost track keeps its size
+        steps = [
+            jnp.where(live, dt * rate, 0) if kind in PLACES else jnp.clip(growth * rate, -1, 1)
+            for (kind, _), rate in zip(shape.components, motion.velocity, strict=True)
+        ]
         motion = kalman.diffuse(motion, dt[None], *self._process_noise(shape, state, agility))
-        motion = kalman.select(
-            live, motion._replace(velocity=motion.velocity * goes_on), state.motion
-        )
-        state = state._replace(
-            motion=motion._replace(mean=components.moved(shape, state.motion.mean, steps))
-        )
+        motion = motion._replace(velocity=motion.velocity * goes_on)
+        motion = kalman.select(live, motion, state.motion)
+        motion = motion._replace(mean=components.moved(shape, state.motion.mean, steps))
+        state = state._replace(motion=motion)
         return state if camera.warp is None else _follow_camera(shape, state, camera.warp)
 
     def expected(self, shape: Shape, state: State, lost: Array) -> Prediction:
@@ -157,7 +147,7 @@ class LearntMotion(MotionModel):
     def update(
         self, shape: Shape, state: State, sighting: Sighting, dt: Array, *, may_jump: bool
     ) -> State:
-        sighting = sighting.only_births(state.get(Picture).waited > 0)
+        sighting = sighting.only_births(state.get(Picture).waited > 0)  # a repeat is no news
         expected, old = self.expected(shape, state, sighting.was_missing), state.get(TrackHistory)
         measured, residual, surprise = _compare(shape, state, sighting, expected)
         change = sighting.strengths - old.strength
@@ -174,15 +164,13 @@ class LearntMotion(MotionModel):
 
         extent = stack(*shape.extent(shape.geometry(motion.mean)))
         shrunk = old.extent + jnp.minimum(self.extent_rate * dt, 1) * (extent - old.extent)
-        rate = jnp.clip(self.course_rate * dt, 1 / state.hits.clip(1).astype(jnp.float32), 1)
-        agility = jnp.log(
-            jnp.clip(far / self.usual_surprise, self.least_agility, self.most_agility)
-        )
+        rate = jnp.clip(self.course_rate * dt, 1 / state.float_hits.clip(1), 1)
+        agility = jnp.clip(far / self.usual_surprise, self.least_agility, self.most_agility)
         at_hit = TrackHistory(
             residual,
             course=old.course + rate[None] * (motion.velocity - old.course),
             extent=jnp.maximum(extent, shrunk),
-            log_agility=old.log_agility + self.agility_rate * (agility - old.log_agility),
+            log_agility=old.log_agility + self.agility_rate * (jnp.log(agility) - old.log_agility),
             strength=old.strength + self.strength_rate * change,
         )
         newborn = self._initiate(shape, measured, self._flow(shape, state, sighting, motion))
@@ -225,12 +213,10 @@ class LearntMotion(MotionModel):
     @phase
     def _corrected(self, shape: Shape, state: State, sighting: Sighting, residual: Array) -> Motion:
         """The Kalman update of the tracks that were seen."""
-        motion = state.motion
-        weakness = 1 + self.weak_noise * (1 - sighting.strengths[None])
+        motion, weakness = state.motion, 1 + self.weak_noise * (1 - sighting.strengths[None])
         variance = (self._measurement_noise.column(shape) * weakness) ** 2
-        change = kalman.condition(
-            motion._replace(mean=jnp.zeros_like(residual)), residual, variance
-        )
+        centred = motion._replace(mean=jnp.zeros_like(residual))
+        change = kalman.condition(centred, residual, variance)
         change = change._replace(mean=components.moved(shape, motion.mean, change.mean))
         return kalman.select(sighting.seen, change, motion)
 
@@ -263,11 +249,8 @@ class LearntMotion(MotionModel):
 
     def _turn_and_speed(self, shape: Shape, state: State) -> tuple[Array, Array]:
         """Each track's, squared, as shares of both together."""
-        velocity, history, axes = (
-            state.motion.velocity,
-            state.get(TrackHistory),
-            components.axes(shape),
-        )
+        velocity, history = state.motion.velocity, state.get(TrackHistory)
+        axes = components.axes(shape)
         turn = sum((velocity[axis] - history.course[axis]) ** 2 for axis in range(axes))
         speed = sum(velocity[axis] ** 2 for axis in range(axes))
         whole = turn + speed + self.slow_speed * history.extent[0] * history.extent[1]
@@ -287,13 +270,14 @@ def _compare(shape: Shape, state: State, sighting: Sighting, expected: Predictio
 
 
 def _follow_camera(shape: Shape, state: State, warp: Float[Array, "2 3"]) -> State:
+    """Moves the live tracks with the camera."""
+
     def moved() -> tuple[Array, ...]:
-        means = [
-            components.warped(shape, one, warp, is_rate=one is not before[0]) for one in before[:3]
-        ]
+        mean = components.warped(shape, before[0], warp, is_rate=False)
+        rates = [components.warped(shape, rate, warp, is_rate=True) for rate in before[1:3]]
         extent = before[3] * jnp.stack(components.zooms(shape, warp))[:, None]
         if_live = functools.partial(jnp.where, (state.status != FREE)[None])
-        return tuple(map(if_live, (*means, extent), before))
+        return tuple(map(if_live, (mean, *rates, extent), before))
 
     history = state.get(TrackHistory)
     before = *state.motion[:2], history.course, history.extent

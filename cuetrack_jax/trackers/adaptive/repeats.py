@@ -15,6 +15,8 @@ from jaxtyping import Bool, Float, Int
 from cuetrack_jax.core.detections import Detections
 from cuetrack_jax.core.state import record
 
+_SLACK = 1.7  # a picture may stay this much longer than the last one, as rates seldom divide
+
 
 @record
 class Picture(NamedTuple):
@@ -41,7 +43,7 @@ class Picture(NamedTuple):
     @property
     def is_copy(self) -> Bool[Array, ""]:
         """Whether the frame is a repeat, about as the last picture had them."""
-        return (self.waited > 0) & (self.waited < 1.7 * self.last_wait)
+        return (self.waited > 0) & (self.waited < _SLACK * self.last_wait)
 
 
 def _fingerprint(detections: Detections) -> Int[Array, ""]:

@@ -74,14 +74,12 @@ class ScoreScale(Part):
 
     def learn(self, state: State, sighting: Sighting, lasting: Array, dt: Array) -> State:
         """The mean is mostly that of moving objects, since what stands still may be false."""
-        _, (x, y, *_), (width, height, *_), *_ = state.get(TrackHistory)
+        history = state.get(TrackHistory)
+        (x, y), (width, height) = history.course[:2], history.extent[:2]
         moves = x**2 + y**2 > self.moving_speed**2 * width * height
-        weights = jnp.where(
-            moves, 1, jnp.where(state.ids != NONE, jnp.float32(self.still_weight), 0)
-        )
-        classes, weights = barrier(
-            (jnp.where(lasting, sighting.groups & (CLASSES - 1), NONE), weights)
-        )
+        if_still = jnp.where(state.ids != NONE, jnp.float32(self.still_weight), 0)
+        weights = barrier(jnp.where(moves, 1, if_still))
+        classes = barrier(jnp.where(lasting, sighting.groups & (CLASSES - 1), NONE))
 
         def of_class(group: Array) -> tuple[Array, Array]:
             return _best_and_mean(classes == group, sighting.scores, weights)
