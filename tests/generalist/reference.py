@@ -555,7 +555,8 @@ class Generalist:
             if slot in doubles:
                 track.evidence = -1
             elif found := seen.get(slot):
-                best = max(scores.best(found.label), CONFIDENT_SCORE)
+                best = scores.best(found.label) or min(found.score / found.strength, 1)
+                best = max(best, CONFIDENT_SCORE)
                 support = strengths[slot] - self.settings.birth_score / best
                 established = track.id != NONE and track.hits >= ESTABLISHED_HITS
                 least = (

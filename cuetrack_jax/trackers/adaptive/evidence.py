@@ -175,6 +175,8 @@ class Evidence(LifeCycle):
         """Adds the frame's evidence. A hit forgives most of what misses have taken."""
         held, last_class = state.get(TrackEvidence)
         best = self.score_scale.learnt(state, sighting.groups)
+        of_frame = jnp.minimum(sighting.scores / sighting.strengths.clip(1e-3), 1)
+        best = jnp.where(best > 0, best, of_frame)
         support = strengths - self.birth_score / jnp.maximum(best, self.confident_score)
         at_hit = jnp.where(sighting.born, 0, jnp.maximum(held, -self.most_debt)) + support
         is_established = (state.ids != NONE) & (state.float_hits >= self.established_hits)
