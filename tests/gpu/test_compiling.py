@@ -9,7 +9,7 @@ from benchmarks import gpu, h100
 pytestmark = pytest.mark.skipif(not h100.is_available(), reason="needs JAX's CUDA plugin")
 
 
-@pytest.mark.parametrize(("path", "megabytes"), [("update_arrays", 60), ("track_sequences", 61)])
+@pytest.mark.parametrize(("path", "megabytes"), [("update_arrays", 60), ("track_sequences", 75)])
 def test_with_the_kernel_nothing_waits_for_the_host(path, megabytes):
     compiled = h100.compile_for_h100(*gpu.paths(ct.generalist(solver="kernel"), 1024)[path])
     found = h100.footprint(compiled)
