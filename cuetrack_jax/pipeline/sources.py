@@ -193,6 +193,8 @@ def _table_source(path: Path, fps: float | None, hints: Hints) -> Source:
         sequence = open_sequence(folder.parent).with_hints(hints)
         hints = sequence.hints
     file = open_detections(path, hints)
+    if file.first_frame == 0 and file.table.frames.min(initial=1) > 0:
+        file = file.from_frame_1()  # Without a row in frame 0, nothing later would show its count.
     table = file.table.replace(times=np.nan) if fps else file.table
     fps = fps or _rate_of(table) or (sequence.fps if sequence else _assumed_rate(path))
     source = Source(table_name(path), fps, files=(path,), frame_size=hints.frame_size)

@@ -1,11 +1,15 @@
+import dataclasses
 import itertools
 import json
 
 import cv2
+import numpy as np
 import pytest
 
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.detectors import load_detector
+from cuetrack_jax.evaluation.inputs import load_recording
+from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.io.video import open_video
 
 
@@ -30,12 +34,12 @@ def test_a_person_who_fills_the_picture_can_start_a_track(real_data):
     assert detector([close_up])[0].scores.max() >= 0.7
 
 
-def test_estimated_camera_motion_is_as_good_as_the_supplied(real_data, tmp_path):
-    common = ["--data", real_data / "MOT17", "--sequences", "MOT17-11", "--detections", "yolox"]
-    supplied = hota(tmp_path, *common, "--camera-motion", "file")
-    assert hota(tmp_path, *common, "--camera-motion", "estimate") == pytest.approx(
-        supplied, abs=0.5
-    )
+def test_estimated_camera_motion_is_within_a_pixel_of_the_supplied(real_data):
+    sequence = open_sequence(real_data / "MOT17/train/MOT17-11-FRCNN")
+    sequence = dataclasses.replace(sequence, last=300)
+    errors = load_recording(sequence, "yolox", "estimate").warps - sequence.warps()
+    points = np.array([[x, y, 1] for x in (400, 1500) for y in (300, 800)])
+    assert np.abs(errors @ points.T).mean() < 1
 
 
 def test_eval_names_the_sequences_that_have_no_frames(real_data, tmp_path):
