@@ -21,14 +21,16 @@ _JUMP_FRAMES, _LONGEST_JUMP = 3, 0.35
 _MOST_GROWTH = 0.06  # of a box's size, a second
 
 _MOST_SCATTER = 0.016  # sizes. Rougher boxes need every frame, for hindsight to average.
-_MOST_TURNING = 0.11  # of the squared speed. Walkers and cars have less, and fish and dancers more.
+_MOST_TURNING = 0.12  # of the squared speed. Walkers and cars have less, and fish and dancers more.
+# In a crowd that mingles, far less turning is enough to mix up its tracks.
+_MINGLING_OVERLAP, _MINGLING_SHARE, _MOST_MINGLED_TURNING = 0.2, 0.28, 0.025
 _TURNING_ALLOWANCE = 0.01  # seconds of a track that turns outright; less than this proves nothing
 _SLOW = 1.0  # sizes a second, below which a track says little about turning
 # Seconds over which a track's velocity, its course, and the habits of all tracks are averaged.
 _VELOCITY_SECONDS, _COURSE_SECONDS, _HABIT_SECONDS = 0.2, 1.0, 8.0
 
 _SAME_OBJECT = 0.35  # the least overlap of an expected box and a found one
-_STRONG = 0.85  # of the usual best score; weaker boxes come and go by chance
+_STRONG = 0.9  # of the usual best score; weaker boxes come and go by chance
 _BEST_SCORE_RATE = 0.05  # per detected frame
 _MOST_SURPRISE = 0.05  # the share of the strong boxes that may come or go within a jump
 
@@ -63,6 +65,7 @@ class _Habits(NamedTuple):
     turning: float = 0
     moving: float = 0
     growth: float = 0
+    mingling: float = 0  # overlapping another track
 
 
 class Pace:
@@ -85,7 +88,9 @@ class Pace:
         """The seconds that may pass between two detected frames; 0 asks for every frame."""
         habits = self._habits
         is_new = self._time - self._start < _WARM_UP
-        is_erratic = habits.turning > _MOST_TURNING * habits.moving + _TURNING_ALLOWANCE
+        mingles = habits.mingling > _MINGLING_SHARE * habits.seconds
+        most_turning = _MOST_MINGLED_TURNING if mingles else _MOST_TURNING
+        is_erratic = habits.turning > most_turning * habits.moving + _TURNING_ALLOWANCE
         if is_new or is_erratic or habits.roughness > 0:
             return 0
         return _JUMP_SECONDS if habits.growth > _MOST_GROWTH * habits.seconds else self._long_jump
@@ -136,9 +141,9 @@ class Pace:
         along = (now.velocity * now.course).sum(axis=1).clip(0) ** 2 / course.clip(1e-12)
         whole = speed + _SLOW**2 * sizes.prod(axis=1)
         growth = np.abs(now.growth).min(axis=1) * (now.growth.prod(axis=1) > 0)
-        shown = np.array(
-            [np.ones(len(sizes)), votes, (speed - along) / whole, speed / whole, growth]
-        )
+        mingles = (_overlaps(now.boxes, now.boxes) > _MINGLING_OVERLAP).sum(axis=1) > 1
+        turning, moving = (speed - along) / whole, speed / whole
+        shown = np.array([np.ones(len(sizes)), votes, turning, moving, growth, mingles])
         kept = math.exp(-dt / _HABIT_SECONDS) * np.array(self._habits)
         self._habits = _Habits(*kept + dt * shown[:, past.ages > 0].sum(axis=1))
 
