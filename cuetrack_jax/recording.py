@@ -77,14 +77,25 @@ class Recording:
         return np.arange(index.first_frame, last + 1)
 
     def frame_times(self, index: FrameIndex | None = None) -> np.ndarray:
-        """[F] seconds: `times`, or else the detections' own, or else by `fps`."""
+        """[F] seconds: `times`, or else the detections' own, or else by `fps`.
+
+        Frames that share a time are spread evenly up to the next.
+        """
         frames, fps = self.frames(index), check_fps(self.fps)
         if self.times is not None:
             times = np.asarray(self.times, np.float64)[: len(frames)]
-            if times.shape != frames.shape or not (np.diff(times) >= 0).all():
-                raise InputError(f"times must rise, and cover the {len(frames)} frames")
-            return times
-        own = _times_of(self.detections, frames) if isinstance(self.detections, Table) else None
+            if (
+                times.shape != frames.shape
+                or not np.isfinite(times).all()
+                or (np.diff(times) < 0).any()
+            ):
+                raise InputError(
+                    f"times must be finite and rise, and cover the {len(frames)} frames"
+                )
+            return _spread(frames, times, fps)
+        own = (
+            _times_of(self.detections, frames, fps) if isinstance(self.detections, Table) else None
+        )
         return np.arange(len(frames)) / fps if own is None else own
 
     def steps(self, index: FrameIndex | None = None) -> Steps:
@@ -165,7 +176,7 @@ def guess_seen_frames(counts: np.ndarray) -> np.ndarray:
     return np.r_[before, np.repeat(filled, steps) + usual * within]
 
 
-def _times_of(table: Table, wanted: np.ndarray) -> np.ndarray | None:
+def _times_of(table: Table, wanted: np.ndarray, fps: float) -> np.ndarray | None:
     """The times of the `wanted` frames by a table's two columns, or None if it has no times."""
     frames, times = table.frames, table.times
     if not len(times) or np.isnan(times).all():
@@ -174,8 +185,28 @@ def _times_of(table: Table, wanted: np.ndarray) -> np.ndarray | None:
     times = times[first_rows]
     if not (np.isfinite(times).all() and (np.diff(times) >= 0).all()):
         raise InputError("times must be given for all rows or none, and rise with the frames")
+    times = _spread(known, times, fps)
     pace = (times[-1] - times[0]) / max(known[-1] - known[0], 1)
     return np.interp(wanted, known, times) + pace * (wanted - wanted.clip(known[0], known[-1]))
+
+
+def _spread(frames: np.ndarray, times: np.ndarray, fps: float) -> np.ndarray:
+    """Frames that share a time, as under a clock of whole seconds, are spread evenly over its tick."""
+    is_first = np.diff(times, prepend=-np.inf) > 0
+    if is_first.all():
+        return times
+    firsts, ticks, run = frames[is_first], times[is_first], is_first.cumsum() - 1
+    if len(ticks) == 1:
+        return times + (frames - frames[0]) / fps
+    lengths, pauses = np.diff(firsts, append=frames[-1] + 1), np.diff(ticks)
+    tick = np.quantile(pauses, 0.1)
+    # The first and the last tick are partial, and so is one before a pause.
+    usual = np.median(pauses[1:] / lengths[1:-1]) if len(ticks) > 2 else 1 / fps
+    room = np.append(pauses, tick)
+    is_whole = (room < 1.5 * tick) & (firsts > firsts[0]) & (firsts < firsts[-1])
+    paces = np.where(is_whole, room / lengths, np.minimum(usual, room / lengths))
+    ticks[0] += max(min(room[0], tick) - lengths[0] * paces[0], 0)
+    return ticks[run] + (frames - firsts[run]) * paces[run]
 
 
 def _chained(warps: np.ndarray, seen: np.ndarray) -> np.ndarray:

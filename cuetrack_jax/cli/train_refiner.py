@@ -3,8 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-import tyro
-
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.files import prepare_outputs, replacing
 from cuetrack_jax.refinement.network import save_weights
@@ -20,7 +19,7 @@ class Options(Recipe):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = tyro.cli(Options, args=argv, prog=prog)
+    options = parse(Options, argv, prog)
     for name, least in {"seed": 0, "scenes": 20, "steps": 100, "width": 1}.items():
         if getattr(options, name) < least:
             raise InputError(f"--{name} is {getattr(options, name)}; it must be at least {least}")

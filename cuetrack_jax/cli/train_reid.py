@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.training import TrainingArguments, say, train
 from cuetrack_jax.models.reid.weights import open_reid
 from cuetrack_jax.training.reid import generated
@@ -26,7 +25,7 @@ class Arguments(TrainingArguments):
 
 
 def main(argv: list[str], prog: str) -> None:
-    arguments = tyro.cli(Arguments, args=argv, prog=prog)
+    arguments = parse(Arguments, argv, prog)
     arguments.set_up_process()
     recipe = arguments.recipe(ReIDRecipe() if arguments.data else generated.BRIEF_RECIPE)
     if arguments.init is not None:

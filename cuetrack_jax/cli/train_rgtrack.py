@@ -5,8 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
+from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.training import TrainingArguments, say, train
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.evaluation.scoring import COMBINED
@@ -33,7 +32,7 @@ class Arguments(TrainingArguments):
 
 
 def main(argv: list[str], prog: str) -> None:
-    arguments = tyro.cli(Arguments, args=argv, prog=prog)
+    arguments = parse(Arguments, argv, prog)
     arguments.set_up_process()
     if not arguments.data:
         return _train_on_generated_scenes(arguments)

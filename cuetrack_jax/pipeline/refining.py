@@ -27,9 +27,8 @@ class Refiner:
     why, and the frames from there on keep their online tracks.
     """
 
-    def __init__(self, tracker: Tracker, frame_size: tuple[int, int] | None = None) -> None:
-        """Without `frame_size`, it is taken from the first frame that has an image."""
-        self._tracker, self.frame_size, self._stitcher = tracker, frame_size, Stitcher()
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker, self._stitcher = tracker, Stitcher()
         self._frames: list[TrackedFrame] = []
         self._counts: list[int] = []  # of each held frame's detections
         self._begin = 0  # the first held frame that is not settled; those before are its past
@@ -38,8 +37,6 @@ class Refiner:
 
     def push(self, frame: TrackedFrame) -> list[TrackedFrame]:
         """The earlier frames that this one lets us settle; often none."""
-        if self.frame_size is None and frame.image is not None:
-            self.frame_size = frame.image.shape[1], frame.image.shape[0]
         self._frames.append(dataclasses.replace(frame, image=None))
         self._counts.append(0 if frame.detections is None else len(frame.detections))
         if len(self._frames) % _CHECK_EVERY or (span := self._plan()).stop == len(self._frames):
@@ -88,7 +85,7 @@ class Refiner:
             warps=stack_warps(one.warp for one in frames),
             cuts=tuple(numbers[1:][[one.cut for one in frames[1:]]].tolist()),
             seen=numbers[[one.detections is not None for one in frames]],
-            frame_size=self.frame_size,
+            frame_size=frames[0].size,
         )
         (tracks,) = refine_parts(self._tracker, [Part(recording)])
         in_source = Span(*(index + self._frames_gone for index in span))

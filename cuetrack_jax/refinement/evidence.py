@@ -53,6 +53,7 @@ class Evidence(NamedTuple):
     margin: np.ndarray  # [N] to the picture's edge, in its own sizes
     successions: np.ndarray  # [3, M] a detection, its track's next one, in how many passes
     strays: Strays
+    least_area: float  # about that of the smallest objects that this detector finds
     summary: np.ndarray  # of the footage as a whole, for the networks
 
 
@@ -79,7 +80,8 @@ def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
     return Evidence(
         *(window, np.ascontiguousarray(votes.T), steps, times, centres, extents, strength, support),
         *(covered, doubled, margin, _successions(votes), strays),
-        np.array([*summary, spread], np.float32),
+        float(np.quantile(extents[:2, :: len(steps) // 2000 + 1].prod(axis=0), 0.03)),
+        np.array([*summary, spread, _log_lifetime(votes[0], times)], np.float32),
     )
 
 
@@ -113,6 +115,14 @@ def along_and_across(values: np.ndarray) -> np.ndarray:
 def in_track_order(ids: np.ndarray) -> np.ndarray:
     """The order of detections by ID, and within one by time. Small integers sort far faster."""
     return np.argsort(ids.astype(np.uint16) if ids.max() < 2**16 else ids, kind="stable")
+
+
+def _log_lifetime(ids: np.ndarray, times: np.ndarray) -> float:
+    """The logarithm of how long a pass's tracks last, in seconds, up to 15."""
+    first, last = np.full(ids.max() + 1, np.inf), np.full(ids.max() + 1, -np.inf)
+    first[ids[::-1]], last[ids] = times[::-1], times
+    lives = (last - first)[ids[ids > 0]]
+    return float(np.log(lives.clip(0.1, 15).mean())) if len(lives) else 0.0
 
 
 def _successions(votes: np.ndarray) -> np.ndarray:

@@ -153,6 +153,15 @@ def _steady_components(evidence: Evidence, tracklets: Tracklets) -> np.ndarray:
     return np.array(values, np.float64)
 
 
+def _shared_share(steps: np.ndarray, pulls: np.ndarray) -> float:
+    """The correlation between the pulls of one step. A shaking camera moves all boxes together."""
+    pulls = pulls.clip(-0.1, 0.1)
+    together, alone, counts = (
+        np.bincount(steps, values) for values in (pulls, pulls**2, pulls != 0)
+    )
+    return float((together**2 - alone).sum() / ((alone * (counts - 1).clip(0)).sum() + 1e-6))
+
+
 def _features(
     evidence: Evidence,
     tracklets: Tracklets,
@@ -209,12 +218,13 @@ def _features(
     steady = steady[:: len(steady) // 2000 + 1]
     usual_pulls = np.log(pulls[[0, 1, 2, 4]][:, :, steady].clip(max=0.2).mean(axis=2) + 0.002)
     usual_pulls = np.diff(usual_pulls, axis=0, prepend=0)
+    shake = [_shared_share(paths.steps, paths.pulls[1, axis] * detected) for axis in range(2)]
     local_pulls = around.means(list(pulls[0]), (5,))[0]
 
     strays = evidence.strays.over(np.maximum(gaps / 2, window.pace))
     jump = (evidence.centres[:, after] - evidence.centres[:, before]) / paths.extents
     resize = np.abs(np.log(evidence.extents[:2, after] / evidence.extents[:2, before]))
-    whole = np.r_[evidence.summary, usual_pulls.ravel(), chosen]
+    whole = np.r_[evidence.summary, usual_pulls.ravel(), chosen, shake]
     parts = [
         np.broadcast_to(whole[:, None], (len(whole), len(tracks))),
         np.array(of_tracks, np.float32).take(tracks, axis=1),

@@ -57,6 +57,9 @@ class _End(NamedTuple):
     places: np.ndarray  # [A, 3, E] where each fit puts it, in its sizes
     velocities: np.ndarray  # [A, 3, E] in its sizes a second
     sizes: np.ndarray  # [A, 3, E] mean logarithms
+    growth: np.ndarray  # [E] of the size's logarithm, in a second
+    room: np.ndarray  # [E] to the picture's edge, in its sizes
+    room_rate: np.ndarray  # [E] the change of that in a second
     features: np.ndarray  # [_, E] that need no partner
 
 
@@ -94,6 +97,13 @@ def link_features(
         return np.log(np.square(along_and_across(vectors) / stray).sum(axis=0) + 0.01) / 2
 
     speed_stray = np.exp(evidence.strays.over(np.array([4 * pace]))[:2, None]) / (4 * pace)
+
+    def cosine(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Near 0 if either velocity is too slow to have a direction."""
+        slow = np.square(0.15 + 0.1 * speed_stray.mean())
+        lengths = (np.square(one).sum(axis=0) + slow) * (np.square(other).sum(axis=0) + slow)
+        return (one * other).sum(axis=0) / np.sqrt(lengths)
+
     first, second = evidence.votes[a.rows], evidence.votes[b.rows]  # [4, E, P]
     passes = np.full(first.shape[2], 1 / first.shape[2], np.float32)
     labelled = first > 0
@@ -111,6 +121,10 @@ def link_features(
         *(judged(resize, size_stray), judged(resize[:, 2:], 0.1)),
         judged_whole(leaving - arriving, speed_stray),
         *(judged_whole(speed[:, 1:2], speed_stray) for speed in (leaving, arriving)),
+        [cosine(leaving[:, 2], arriving[:, 2]), cosine(leaving[:, 1], arriving[:, 1])],
+        [cosine(speed[:, 2], move[:, 0] / np.maximum(gap, pace)) for speed in (leaving, arriving)],
+        np.arcsinh(10 * (resize[:, 2] - gap * (a.growth + b.growth) / 2)).mean(axis=0),
+        [np.arcsinh(a.room + gap * a.room_rate), np.arcsinh(b.room - gap * b.room_rate)],
         (labelled & (second > 0)) @ passes,
         (labelled & (first == second)) @ passes,
     ]
@@ -137,18 +151,25 @@ def _end(
     time, place = mean(times), mean(places)
     variance = (mean(times**2) - time**2).clip(0) + 0.05 * pace**2
     velocities = (mean(places * times) - place * time) / variance
+    margin, size = evidence.margin[rows], sizes.mean(axis=0)
+    growth, room_rate = (
+        ((mean(values * times) - mean(values) * time) / variance)[2] for values in (size, margin)
+    )
     own = [strength, evidence.covered[rows], evidence.doubled[rows]]
     features = [
         *(values[0] for values in own),
         *(mean(values)[1] for values in own),
         *(evidence.margin[outer], evidence.support[outer], np.log(tracklets.lengths[which])),
         *means[:, which],
+        np.arcsinh(5 * growth),
+        np.log(unit[:2, 0].prod(axis=0) / evidence.least_area).clip(-1, 4),
     ]
     end = (
         rows[list(_VOTING)],
         place - velocities * time,
         velocities,
         mean(sizes),
+        *(growth, margin[0], room_rate),
         np.array(features),
     )
     return _End(*(part.take(link_ends, axis=-1) for part in end))

@@ -54,7 +54,7 @@ def vote(tracker: Tracker, windows: Sequence[Window], devices: Any = None) -> li
         ids[tracks.detection_rows] = tracks.ids
         return ids
 
-    found, count = map_runs(runs, ids_of), len(PASSES)
+    found, count = map_runs(runs, ids_of, devices), len(PASSES)
     return [
         np.stack(found[at : at + count] + [ids[::-1] for ids in found[at + count : at + 2 * count]])
         for at in range(0, len(found), 2 * count)

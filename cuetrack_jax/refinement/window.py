@@ -116,6 +116,8 @@ def _is_sound(table: Table, shape: Shape) -> np.ndarray:
     with np.errstate(invalid="ignore", over="ignore"):
         components = shape.measure(shape.split(table.boxes))
         sound = np.isfinite(table.scores)
+        if (filled := table.extras.get("filled")) is not None and filled.dtype == bool:
+            sound &= ~filled  # an earlier hindsight's guess is no detection
         for (kind, _), values in zip(shape.components, components, strict=True):
             sound &= (np.abs(values) < 1e15) & ((kind != "size") | (values > 1e-15))
     return sound

@@ -5,6 +5,7 @@ is learnt from them holds for footage of any kind. Axes: F frames, K objects, R 
 unit is an object's usual height.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,49 +61,121 @@ class Sightings(NamedTuple):
     real_objects: int  # those from this number on only fool the detector
 
 
+class _Projection(NamedTuple):
+    centres: np.ndarray  # [F, K, 2] in pixels
+    sizes: np.ndarray  # [F, K, 2]; 0 where it is out of range
+    depths: np.ndarray  # [F, K]
+    real_objects: int
+    moments: np.ndarray  # [K] the frame in the middle of each one's life,
+    lives: np.ndarray  # [K] which lasts this many frames either way
+
+
+class _Lens(NamedTuple):
+    """A level camera above flat ground, in which objects show between two distances."""
+
+    focal: float  # in pixels
+    height: float
+    near: float
+    far: float
+
+    @staticmethod
+    def draw(dice: Dice, height: float, depth_ratio: float) -> "_Lens":
+        focal = dice.between(800, 1800)
+        near = focal * max(height / PICTURE[1] / dice.between(0.7, 1.2), 1 / dice.between(250, 650))
+        return _Lens(focal, height, near, near * depth_ratio)
+
+    def project(
+        self, dice: Dice, across: np.ndarray, depths: np.ndarray, sizes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        zoom = self.focal / depths.clip(0.3)
+        sizes = sizes * (zoom * ((depths > 0.4 * self.near) & (depths < 1.5 * self.far)))[..., None]
+        hops = np.abs(dice.wander(0.2, depths.shape[1])) * dice.scale(0.001, 0.06)
+        horizon = 0.9 * PICTURE[1] - self.focal * self.height / self.near * dice.between(0.7, 1)
+        rows = horizon + (self.height - hops) * zoom - sizes[..., 1] / 2
+        return np.stack([PICTURE[0] / 2 + across * zoom, rows], axis=-1), sizes, depths
+
+
 def draw_scene(dice: Dice) -> Sightings:
-    view = dice.rng.choice(["above", "side", "driving"], p=[0.27, 0.55, 0.18])
-    is_enclosed = view != "driving" and dice.chance(0.45)  # a stage, a pitch, a tank
-    at_once = dice.crowd
-    real = round(at_once if is_enclosed else at_once * dice.between(1.5, 5))
-    count = real + dice.rng.poisson(at_once * dice.scale(0.05, 3))
-    moments = dice.rng.integers(0, dice.frames, count)  # at which each is at its starting place
-    # Companions take their leader's way, close beside it.
-    leaders = np.arange(count)
-    follows = (
-        dice.chance(dice.rng.choice([0, 0.3, 0.5]), count) & (leaders < real) & (leaders % 3 > 0)
-    )
-    leaders[follows] -= leaders[follows] % 3
-    moments = moments[leaders]
-    ways = np.cumsum(_velocities(dice, real, leaders, is_enclosed), axis=0) / dice.fps
-    ways -= ways[moments, np.arange(count)]
-    ways += follows[:, None] * dice.normal(count, 2) * dice.between(0.3, 1)
-    sizes = _sizes(dice, count, is_upright=view == "side" and dice.chance(0.75))
-    if view == "above":
-        centres, sizes, depths = _from_above(dice, ways, sizes, leaders, at_once, is_enclosed)
-    else:
-        is_driving = view == "driving"
-        centres, sizes, depths = _in_perspective(
-            dice, ways, sizes, leaders, moments, is_enclosed, is_driving
-        )
-    if view == "driving" or dice.chance(0.45):  # a camera whose motion nobody tells us
+    view = dice.rng.choice(["above", "side", "driving", "road"], p=[0.22, 0.42, 0.14, 0.22])
+    draw = _road if view == "road" else functools.partial(_open_ground, view=view)
+    centres, sizes, depths, real, moments, lives = draw(dice)
+    if view == "driving" or dice.chance(
+        0.2 if view == "road" else 0.45
+    ):  # a camera whose motion nobody tells us
         pan = (
             dice.wander(dice.scale(0.5, 5), 1, 2)
             * dice.scale(5, 300)
             * [1, dice.between(0.05, 0.5)]
         )
-        centres = centres + pan + dice.normal(dice.frames, 1, 2) * dice.scale(0.1, 3)
+        centres = centres + pan + dice.normal(dice.frames, 1, 2) * dice.scale(0.03, 3)
 
     whole = np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
     cropped = whole.clip(0, np.tile(PICTURE, 2))
     inside = (cropped[..., 2:] - cropped[..., :2]).prod(axis=-1) / sizes.prod(axis=-1).clip(1e-9)
-    lives = np.where(np.arange(count) < real, np.inf, dice.scale(0.03, 15, count) * dice.fps)
-    if view == "above" and not is_enclosed and dice.chance(0.5):  # into holes, or out of focus
-        lives[:real] = dice.frames * dice.scale(0.1, 1, real)
     present = np.abs(np.arange(dice.frames)[:, None] - moments) < lives
     frames, objects = rows = np.nonzero(present & (inside > dice.between(0.1, 0.5)))
     boxes = cropped if dice.chance(0.7) else whole
     return Sightings(frames, objects, boxes[rows], depths[rows], inside[rows], real)
+
+
+def _open_ground(dice: Dice, view: str) -> _Projection:
+    is_enclosed = view != "driving" and dice.chance(0.45)  # a stage, a pitch, a tank
+    real = round(dice.crowd if is_enclosed else dice.crowd * dice.between(1.5, 5))
+    count = real + dice.rng.poisson(dice.crowd * dice.scale(0.05, 3))
+    # Companions take their leader's way, close beside it.
+    leaders = np.arange(count)
+    follows = dice.chance(dice.rng.choice([0, 0.3, 0.5]), count) & (leaders < real)
+    follows &= leaders % 3 > 0
+    leaders[follows] -= leaders[follows] % 3
+    moments = dice.rng.integers(0, dice.frames, count)[leaders]
+    ways = np.cumsum(_velocities(dice, real, leaders, is_enclosed), axis=0) / dice.fps
+    ways -= ways[moments, np.arange(count)]
+    ways += follows[:, None] * dice.normal(count, 2) * dice.between(0.3, 1)
+    sizes = _sizes(dice, count, is_upright=view == "side" and dice.chance(0.75))
+    lives = _lives(dice, real, count)
+    if view != "above":
+        seen = _from_the_side(dice, ways, sizes, leaders, moments, is_enclosed, view == "driving")
+        return _Projection(*seen, real, moments, lives)
+    if not is_enclosed and dice.chance(0.5):  # into holes, or out of focus
+        lives[:real] = dice.frames * dice.scale(0.1, 1, real)
+    return _Projection(*_from_above(dice, ways, sizes, leaders, is_enclosed), real, moments, lives)
+
+
+def _road(dice: Dice) -> _Projection:
+    """Cars or walkers in lanes, both ways. One leaves just where the next one enters."""
+    are_cars, lens = dice.chance(0.65), _Lens.draw(dice, dice.scale(1, 8), dice.between(2.5, 9))
+    speed = dice.scale(1.5, 12) if are_cars else dice.between(0.5, 1.2)
+    angle = dice.normal(1)[0] * 0.4 if dice.chance(0.6) else dice.between(0, np.pi)  # from the view
+    along, across = np.array([[np.sin(angle), np.cos(angle)], [np.cos(angle), -np.sin(angle)]])
+    length = lens.far * (1.5 if abs(along[1]) > 0.7 else 0.6)
+    travel, lanes = speed * dice.frames / dice.fps, dice.rng.integers(1, 4)
+    real = int(np.clip(dice.crowd * (1 + travel / length), 3, 150))
+    count = real + dice.rng.poisson(dice.crowd * dice.scale(0.05, 2))
+    directions = np.where(dice.chance(dice.rng.choice([0.5, 0.5, 0.5, 0, 1]), count), 1, -1)
+    lane, width = dice.rng.integers(0, lanes, count), 2.2 if are_cars else dice.between(0.3, 1)
+    offsets = directions * (lane + 0.5) * width + dice.normal(count) * width * dice.between(
+        0.05, 0.3
+    )
+    offsets = offsets + dice.wander(5, count) * width * dice.scale(0.02, 0.4)
+    # A lane keeps its pace, as in a queue at the lights.
+    paces = np.exp(dice.wander(6, 2 * lanes) * dice.between(0, 0.8))[
+        :, lane + lanes * (directions > 0)
+    ]
+    paces = (
+        paces * np.exp(dice.wander(8, count) * dice.between(0.03, 0.25)) * (np.arange(count) < real)
+    )
+    moments = dice.rng.integers(0, dice.frames, count)
+    ways = np.cumsum(paces * speed / dice.fps, axis=0)
+    starts = dice.between(-length / 2 - travel * (np.arange(count) < real), length / 2)
+    places = (directions * (ways + starts))[..., None] * along + offsets[..., None] * across
+    places += [dice.normal(1)[0] * 0.15 * lens.near, np.sqrt(lens.near * lens.far)]
+    sizes = _sizes(dice, count, is_upright=not are_cars, most_swing=0.04 if are_cars else 0.2)
+    seen = lens.project(dice, places[..., 0], places[..., 1], sizes)
+    return _Projection(*seen, real, moments, _lives(dice, real, count))
+
+
+def _lives(dice: Dice, real: int, count: int) -> np.ndarray:
+    return np.where(np.arange(count) < real, np.inf, dice.scale(0.03, 15, count) * dice.fps)
 
 
 def _velocities(dice: Dice, real: int, leaders: np.ndarray, is_enclosed: bool) -> np.ndarray:
@@ -129,12 +202,14 @@ def _velocities(dice: Dice, real: int, leaders: np.ndarray, is_enclosed: bool) -
     return velocities * dice.scale(0.15, 3.5)
 
 
-def _sizes(dice: Dice, count: int, is_upright: bool) -> np.ndarray:
+def _sizes(dice: Dice, count: int, is_upright: bool, most_swing: float = 0.3) -> np.ndarray:
     """[F, K, 2] widths and heights, which change as limbs swing and bodies turn."""
     aspects = dice.scale(0.3, 0.55) if is_upright else dice.scale(0.5, 2.5)
     aspects = aspects * np.exp(dice.normal(count) * dice.between(0.03, 0.25))
     heights = np.exp(dice.normal(count) * dice.between(0.02, 0.18))
-    swing = dice.scale(0.01, 0.3) * np.array([1, dice.between(0.1, 0.6) if is_upright else 1])
+    swing = dice.scale(0.01, most_swing) * np.array(
+        [1, dice.between(0.1, 0.6) if is_upright else 1]
+    )
     changes = dice.wander(dice.scale(0.15, 3), count, 2) * swing
     return np.c_[aspects * heights, heights] * np.exp(changes)
 
@@ -148,18 +223,17 @@ def _from_above(
     ways: np.ndarray,
     sizes: np.ndarray,
     leaders: np.ndarray,
-    at_once: float,
     is_enclosed: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     pixels = dice.scale(20, 180)
-    ground = PICTURE / pixels * min(1, np.sqrt(at_once) * dice.scale(1.8, 8) * pixels / 1200)
+    ground = PICTURE / pixels * min(1, np.sqrt(dice.crowd) * dice.scale(1.8, 8) * pixels / 1200)
     places = ways + (dice.between(0, 1, (len(leaders), 2)) * ground)[leaders]
     places = _bounced(places, ground) if is_enclosed else places
     depths = np.broadcast_to(dice.between(0, 1, len(leaders)), ways.shape[:2])
     return (places - ground / 2) * pixels + PICTURE / 2, sizes * pixels, depths
 
 
-def _in_perspective(
+def _from_the_side(
     dice: Dice,
     ways: np.ndarray,
     sizes: np.ndarray,
@@ -168,16 +242,13 @@ def _in_perspective(
     is_enclosed: bool,
     is_driving: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count, focal = len(leaders), dice.between(800, 1800)
-    height = (
-        dice.between(0.8, 1.5)
-        if is_driving
-        else dice.scale(0.4, 1.3)
-        if dice.chance(0.5)
-        else dice.scale(1, 6)
-    )  # of the camera
-    near = max(focal * height / PICTURE[1] / dice.between(0.7, 1.2), focal / dice.between(250, 650))
-    far = near * (dice.between(1.3, 2.5) if is_enclosed else dice.between(2, 8))
+    height = dice.scale(0.4, 1.3) if dice.chance(0.5) else dice.scale(1, 6)
+    ratio = dice.between(1.3, 2.5) if is_enclosed else dice.between(2, 8)
+    lens, count = (
+        _Lens.draw(dice, dice.between(0.8, 1.5) if is_driving else height, ratio),
+        len(leaders),
+    )
+    focal, _, near, far = lens
     starts = dice.between(near, far, count)[leaders]
     reach = PICTURE[0] / 2 / focal * (near if is_enclosed else starts) * dice.between(0.3, 1)
     across = ways[..., 0] + dice.between(-1, 1, count)[leaders] * reach
@@ -189,9 +260,4 @@ def _in_perspective(
         driven = np.cumsum(dice.scale(0.5, 7) * np.exp(0.4 * dice.wander(5))) / dice.fps
         closing = np.where(dice.chance(0.3, count), dice.between(-0.1, 0.1, count), 1)[leaders]
         depths = depths - (driven[:, None] - driven[moments]) * closing
-    zoom = focal / depths.clip(0.3)
-    sizes = sizes * (zoom * ((depths > 0.4 * near) & (depths < 1.5 * far)))[..., None]
-    hops = np.abs(dice.wander(0.2, count)) * dice.scale(0.001, 0.06)
-    horizon = 0.9 * PICTURE[1] - focal * height / near * dice.between(0.7, 1)
-    rows = horizon + (height - hops) * zoom - sizes[..., 1] / 2
-    return np.stack([PICTURE[0] / 2 + across * zoom, rows], axis=-1), sizes, depths
+    return lens.project(dice, across, depths, sizes)

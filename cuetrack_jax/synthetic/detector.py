@@ -32,7 +32,7 @@ def detected_scene(seed: object) -> DetectedScene:
     found = _reported(dice, found)
 
     # Some data sets label what is wholly hidden, and others do not.
-    is_labelled = (hidden < dice.rng.choice([0.9, 2, 2])) | (scores > 0.1)
+    is_labelled = (hidden < dice.rng.choice([0.9, 2, 2, 2])) | (scores > 0.1)
     is_labelled &= scene.objects < scene.real_objects
     truth, size, seen = own.replace(boxes=scene.boxes, scores=1)[is_labelled], PICTURE, None
     if dice.chance(0.15):

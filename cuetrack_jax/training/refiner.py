@@ -18,11 +18,11 @@ from jax import Array, lax
 
 from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
 from cuetrack_jax.refinement.hindsight import link_scorer
-from cuetrack_jax.refinement.smoothing import PULLS, smoothing_shifts
 from cuetrack_jax.refinement.linking import link
 from cuetrack_jax.refinement.network import Layers, Weights, forward
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, same_frame
 from cuetrack_jax.refinement.paths import to_rows, trace_paths
+from cuetrack_jax.refinement.smoothing import PULLS, smoothing_shifts
 from cuetrack_jax.refinement.tracklets import Tracklets
 from cuetrack_jax.refinement.votes import vote
 from cuetrack_jax.refinement.window import centres_and_extents, open_window
