@@ -37,13 +37,13 @@ class Canvas:
     size: Size
     picture: Size
     corner: tuple[int, int] = (0, 0)  # top, left
-    fill: int = PAD_VALUE
+    fill: tuple[float, ...] = (PAD_VALUE,) * 3  # the padding's RGB
 
     @classmethod
     def cornered(cls, frame: Size, limit: Size, fill: int = PAD_VALUE) -> "Canvas":
         """Padded below and to the right, as far as the next multiple of `SIZE_STEP`."""
         picture = fitted_size(frame, limit)
-        return cls(padded_size(picture), picture, fill=fill)
+        return cls(padded_size(picture), picture, fill=(fill,) * 3)
 
     @classmethod
     def centred(cls, frame: Size, limit: Size, step: int | None) -> "Canvas":
@@ -58,7 +58,7 @@ class Canvas:
         (top, left), (height, width) = self.corner, self.picture
         resized = cv2.resize(frame, (width, height), interpolation=method)
         margins = top, self.size[0] - height - top, left, self.size[1] - width - left
-        return cv2.copyMakeBorder(resized, *margins, cv2.BORDER_CONSTANT, value=(self.fill,) * 3)
+        return cv2.copyMakeBorder(resized, *margins, cv2.BORDER_CONSTANT, value=self.fill)
 
     def to_frame(self, boxes: np.ndarray, frame: Size) -> np.ndarray:
         (top, left), scale = self.corner, frame_scale(frame, self.picture)

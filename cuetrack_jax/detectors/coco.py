@@ -1,5 +1,7 @@
 """The classes of the COCO data set, in the order of the detectors trained on it."""
 
+from collections.abc import Sequence
+
 COCO_CLASSES = (
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
     "traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog",
@@ -16,6 +18,22 @@ COCO_CLASSES = (
 # The data set's own numbers run from 1 to 90, and skip some.
 _SKIPPED = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 COCO_CATEGORIES = dict(zip(sorted(set(range(1, 91)) - set(_SKIPPED)), COCO_CLASSES, strict=True))
+
+# RT-DETR's and Darknet's files spell six of them as PASCAL VOC does.
+_COCO_SPELLINGS = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "pottedplant": "potted plant",
+    "diningtable": "dining table",
+    "tvmonitor": "tv",
+}
+
+
+def answers_to(name: str, class_names: Sequence[str]) -> set[str]:
+    """What a class may be called: its name, and COCO's for it unless another class has that."""
+    usual = _COCO_SPELLINGS.get(name, name)
+    return {name} if usual in class_names else {name, usual}
 
 
 def guessed_names(count: int) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.core.precision import on_host
+from cuetrack_jax.detectors.coco import answers_to
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames, are_names
@@ -47,7 +48,8 @@ class FunctionDetector(Detector):
             return found
         if not self._names.names and not all(map(str.isdigit, self._classes)):
             raise InputError("the detector does not name its classes; ask for them by number")
-        wanted = [n for n in set(numbers) if {str(n), self.class_names[n]} & set(self._classes)]
+        known, asked = self.class_names, set(self._classes)
+        wanted = [n for n in set(numbers) if {str(n), *answers_to(known[n], known)} & asked]
         return found.select(np.isin(numbers, wanted))
 
     def _numbers(self, classes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.detectors.coco import answers_to
 from cuetrack_jax.errors import reject_unknown
 
 MIN_SCORE = 0.1  # the trackers ignore anything weaker
@@ -47,10 +48,12 @@ class Detector(abc.ABC):
 def class_indices(classes: Sequence[str], class_names: Sequence[str]) -> list[int]:
     """The numbers of the classes asked for, by name or by number. Asking for none gives all."""
     numbers = [str(index) for index in range(len(class_names))]
-    reject_unknown([name for name in classes if name not in numbers], class_names, "the class")
-    by_number = set(classes) - set(class_names)
+    spellings = [answers_to(name, class_names) for name in class_names]
+    unnamed = set(classes).difference(*spellings)
+    unknown = [name for name in classes if name in unnamed and name not in numbers]
+    reject_unknown(unknown, class_names, "the class")
     return [
         index
-        for index, name in enumerate(class_names)
-        if not classes or name in classes or numbers[index] in by_number
+        for index, names in enumerate(spellings)
+        if not classes or not names.isdisjoint(classes) or numbers[index] in unnamed
     ]

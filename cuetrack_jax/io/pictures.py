@@ -111,6 +111,7 @@ class PictureReader:
     files: tuple[Path, ...] = ()  # what no output may replace
     live: bool = False  # frames keep coming whether or not they are read
     repeatable: bool = True  # another reading gives the same pictures
+    states_rate: bool = True  # or else `fps` is a guess
 
     def between(self, first: int, last: int) -> "PictureReader":
         """Frames `first` to `last`, numbered from 1."""
@@ -132,7 +133,7 @@ class PictureReader:
             for picture in self.read():
                 yield picture.at(picture.number, (picture.number - 1) / fps)
 
-        return dataclasses.replace(self, fps=fps, read=read)
+        return dataclasses.replace(self, fps=fps, read=read, states_rate=True)
 
 
 def check_image_size(width: int, height: int, where: object) -> None:

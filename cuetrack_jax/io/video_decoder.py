@@ -11,9 +11,10 @@ from av.container import InputContainer
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.pictures import Picture, Pictures, check_image_size
 from cuetrack_jax.io.sequences import DEFAULT_FPS
+from cuetrack_jax.io.video_colours import Colours
 from cuetrack_jax.io.video_playback import Clock, Display
+from cuetrack_jax.io.video_streams import STREAM_TIMEOUT, connect
 
-_STREAM_TIMEOUT = 20.0  # seconds of silence
 _UNTIMED_FORMAT = "mpjpeg"  # a web camera's JPEGs, which FFmpeg stamps at 25 a second
 _FORMATS_WITHOUT_PRESENTATION_TIMES = ("avi", "asf")
 # Formats whose header states the length. For the others FFmpeg only estimates it.
@@ -31,15 +32,21 @@ _TS_LAYOUTS = ((188, 188), (192, 188), (204, 204))
 class Decoder:
     """`address` is a file's path or a stream's URL. Messages name only the `label`."""
 
-    def __init__(self, address: Path | str, label: str, *, square_pixels: bool = True) -> None:
+    def __init__(
+        self,
+        address: Path | str,
+        label: str,
+        colours: Colours,
+        *,
+        square_pixels: bool = True,
+        trust: Path | None = None,
+    ) -> None:
         self._label, self._file = label, address if isinstance(address, Path) else None
         try:
-            self._container = av.open(
-                str(address),
-                options={"rtsp_flags": "prefer_tcp"},  # UDP loses packets, smearing the picture
-                timeout=None if self._file else _STREAM_TIMEOUT,
-                metadata_errors="replace",
-            )
+            if isinstance(address, Path):
+                self._container = av.open(str(address), metadata_errors="replace")
+            else:
+                self._container = connect(address, label, trust)
         except av.FFmpegError as error:
             # The error's own text holds the whole address.
             raise InputError(f"{label}: cannot be opened: {_cause(error)}") from None
@@ -47,10 +54,11 @@ class Decoder:
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{label}: holds no video that can be decoded")
         check_image_size(stream.width, stream.height, label)
-        self._stream, self._display = stream, Display(stream, label, square_pixels)
+        self._stream, self._display = stream, Display(stream, label, colours, square_pixels)
         self._format = self._container.format.name.split(",")[0]
         self.fps = float(stream.guessed_rate or stream.average_rate or DEFAULT_FPS)
         self.untimed = self._format == _UNTIMED_FORMAT and not self._file
+        self.states_rate = self.untimed or _states_rate(self._container, stream)
         formats = _FORMATS_WITH_LENGTH + (() if self._file else _STREAMS_WITH_LENGTH)
         stated = self._format in formats and stream.frames < _AVI_OPEN_ENDED
         self._seconds = _stated_seconds(self._container, stream) if stated else 0.0
@@ -117,8 +125,17 @@ def _cause(error: av.FFmpegError) -> str:
     if isinstance(error, av.InvalidDataError | av.EOFError):
         return "not a video, or a truncated or damaged one"
     if isinstance(error, av.ExitError):
-        return f"no answer in {_STREAM_TIMEOUT:g} seconds"
+        return f"no answer in {STREAM_TIMEOUT:g} seconds"
     return str(error.strerror)
+
+
+def _states_rate(container: InputContainer, stream: av.VideoStream) -> bool:
+    """FFmpeg gives 25 frames a second to bare frames, unless their codec's header has a rate."""
+    name, flags = container.format.name, container.format.flags
+    if name == _UNTIMED_FORMAT or name.endswith("_pipe"):
+        return False
+    is_bare = flags & av.format.Flags.no_timestamps.value
+    return bool(stream.codec_context.framerate if is_bare else stream.guessed_rate)
 
 
 def _stated_seconds(container: InputContainer, stream: av.VideoStream) -> float:

@@ -1,13 +1,13 @@
 """When, and which way up, a player would show each decoded frame."""
 
 import functools
-import threading
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from cuetrack_jax.io.pictures import Pixels, check_image_size, shrink
+from cuetrack_jax.io.video_colours import Colours, Conversion
 
 _FORMATS_WITH_BYTE_PLANES = {f"{kind}{n}p" for kind in ("yuv", "yuvj") for n in (420, 422, 444)}
 
@@ -35,9 +35,11 @@ class Clock:
 class Display:
     """Call with each decoded frame for its pixels as shown: square, turned and mirrored."""
 
-    def __init__(self, stream: av.VideoStream, label: str, square_pixels: bool) -> None:
+    def __init__(
+        self, stream: av.VideoStream, label: str, colours: Colours, square_pixels: bool
+    ) -> None:
         self._stream, self._label, self._square_pixels = stream, label, square_pixels
-        self._converter = _Converter()
+        self._colours = colours
         self._stored_size: tuple[int, int] | None = None
         self._width = 0
         self._matrix: np.ndarray = np.eye(2)
@@ -45,7 +47,7 @@ class Display:
     def __call__(self, frame: av.VideoFrame) -> Pixels:
         if (frame.width, frame.height) != self._stored_size:
             self._adapt(frame)
-        return _FramePixels(frame, self._width, self._matrix, self._converter)
+        return _FramePixels(frame, self._width, self._matrix, self._colours.conversion(frame))
 
     def _adapt(self, frame: av.VideoFrame) -> None:
         # The container's word holds for the size that the video starts with.
@@ -59,25 +61,14 @@ class Display:
             self._matrix = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
 
 
-class _Converter:
-    """Converts one video's frames to RGB, from any thread."""
-
-    def __init__(self) -> None:
-        self._reformatter, self._lock = VideoReformatter(), threading.Lock()
-
-    def __call__(self, frame: av.VideoFrame, width: int) -> np.ndarray:
-        with self._lock:
-            return self._reformatter.reformat(frame, width, None, "rgb24", threads=1).to_ndarray()
-
-
 class _FramePixels(Pixels):
     """`width` is the frame's with square pixels. By the `matrix` [[a, b], [c, d]], a stored (x, y)
     is shown at (ax + cy, bx + dy)."""
 
     def __init__(
-        self, frame: av.VideoFrame, width: int, matrix: np.ndarray, converter: _Converter
+        self, frame: av.VideoFrame, width: int, matrix: np.ndarray, convert: Conversion
     ) -> None:
-        self._frame, self._width, self._convert = frame, width, converter
+        self._frame, self._width, self._convert = frame, width, convert
         (a, b), (c, d) = matrix.tolist()
         self._turned = abs(b) > abs(a)
         across, down = (c, b) if self._turned else (a, d)

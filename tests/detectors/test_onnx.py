@@ -117,7 +117,7 @@ def test_rfdetr(tmp_path, fed, logits, metadata):
     ("kind", "logits", "processor", "size", "pixel"),
     [
         ("detr", np.log([0.05, 0.8, 0.15]), {"size": {"shortest_edge": 40}}, (40, 80), IMAGENET),
-        ("yolos", np.log([0.05, 0.8, 0.15]), {"size": 40, "max_size": 60}, (30, 60), IMAGENET),
+        ("yolos", np.log([0.05, 0.8, 0.15]), {"size": 40, "max_size": 60}, (16, 48), IMAGENET),
         (
             "d_fine",
             [0, LOGIT],
@@ -139,6 +139,34 @@ def test_transformers(tmp_path, fed, kind, logits, processor, size, pixel):
     assert_finds_the_dog(tmp_path, classes=["dog"])
     assert fed["pixel_values"].shape == (1, 3, *size) and fed["pixel_mask"].all()
     np.testing.assert_allclose(fed["pixel_values"][0, :, 0, 0], pixel, atol=1e-5)
+
+
+@pytest.mark.parametrize("sides", [["H", "W"], [64, 64]])
+def test_transformers_pads_as_its_processor_does_and_answers_to_cocos_names(tmp_path, fed, sides):
+    inputs = {"pixel_values": ("f4", ["B", 3, *sides]), "pixel_mask": ("i8", ["B", 8, 8])}
+    box = [0.5, 0.25, 0.5, 0.25]  # of the padded size
+    outputs = {"logits": rows([0, LOGIT], count=1), "pred_boxes": rows(box, count=1)}
+    path = save_constant(tmp_path / "model.onnx", inputs, outputs)
+    (tmp_path / "config.json").write_text(json.dumps({"id2label": {0: "sofa", 1: "motorbike"}}))
+    processor = {"size": {"max_height": 64, "max_width": 64}, "do_pad": True}
+    processor["pad_size"] = {"height": 64, "width": 64}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    for name in ("motorcycle", "motorbike"):
+        assert_finds_the_dog(path, "motorbike", classes=[name])
+    np.testing.assert_allclose(fed["pixel_values"][0, :, 31, 0], IMAGENET, atol=1e-5)
+    np.testing.assert_allclose(fed["pixel_values"][0, :, 32:], 0, atol=0.01)
+    assert fed["pixel_mask"][0].all(axis=1).tolist() == [True] * 4 + [False] * 4
+
+
+def test_a_frame_may_hold_thousands_of_objects_and_a_full_export_says_so(tmp_path, caplog):
+    corners = np.indices((60, 50)).reshape(2, -1).T
+    dense = np.c_[corners, np.ones((3000, 2)), np.zeros(3000), np.full(3000, 0.8)]
+    path = save_constant(tmp_path / "a.onnx", IMAGES, {"output0": dense.T[None].astype("f4")}, PETS)
+    assert len(load_detector(path)([FRAME])[0].boxes) == 3000 and not caplog.text
+    selected = np.c_[corners, corners + 1, np.full(3000, 0.8), np.ones(3000)][None, :300]
+    path = save_constant(tmp_path / "b.onnx", IMAGES, {"output0": selected.astype("f4")}, PETS)
+    load_detector(path)([FRAME, FRAME])
+    assert caplog.text.count("b.onnx: gives at most 300 boxes a frame") == 1
 
 
 def test_weights_beside_the_model_load_and_are_named_when_lost(tmp_path):

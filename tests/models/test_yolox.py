@@ -10,11 +10,13 @@ from flax import nnx
 from scipy.special import expit
 
 import cuetrack_jax as ct
-from cuetrack_jax.detectors import load_detector
+from cuetrack_jax.detectors import load_detector, releases, yolox
 from cuetrack_jax.detectors.canvas import Canvas, float_planes
 from cuetrack_jax.detectors.yolox import YoloxProfile
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.video import open_video
+from cuetrack_jax.models.downloads import sha256_of
+from cuetrack_jax.models.onnx_model import OnnxModel
 from cuetrack_jax.models.yolox import runners
 from cuetrack_jax.models.yolox.network import Yolox
 from cuetrack_jax.models.yolox.weights import load_yolox
@@ -150,6 +152,36 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, change, complaint):
     save_checkpoint(tmp_path / "bad.pth", {"model": state})
     with pytest.raises(InputError, match=complaint):
         load_yolox(tmp_path / "bad.pth")
+
+
+def test_a_pinned_release_takes_raw_pixels_whatever_its_filters_suggest(export, monkeypatch):
+    monkeypatch.setattr(yolox, "_takes_normalised_pixels", lambda kernel: True)
+    assert load_detector(export).profile.normalised
+    monkeypatch.setitem(releases._YOLOX_SHA256, "nano", sha256_of(export))
+    assert not load_detector(export).profile.normalised
+
+
+def test_the_second_pass_runs_only_for_what_fills_the_picture(export, frames, monkeypatch):
+    sizes, run = [], OnnxModel.run
+    monkeypatch.setattr(
+        OnnxModel,
+        "run",
+        lambda self, feed: sizes.append(feed["images"].shape[3]) or run(self, feed),
+    )
+    detector = load_detector(export, classes=["person"])
+    (found,) = detector(frames[:1])
+    assert sizes == [832]
+    left, top, right, bottom = found.boxes[0].astype(int)
+    middle, height = (left + right) // 2, (bottom - top) // 2
+    close_up = frames[0][top : top + height, max(middle - height * 2 // 3, 0) :][
+        :, : height * 4 // 3
+    ]
+    (twice,), (once,) = (
+        detector([close_up]),
+        load_detector(export, input_size=(832, 832))([close_up]),
+    )
+    assert sizes[:3] == [832, 832, 416]
+    assert twice.scores.max() > once.scores[once.classes == 0].max(initial=0)
 
 
 def test_a_batch_of_mixed_sizes_gives_what_each_frame_gives_alone(export, frames):

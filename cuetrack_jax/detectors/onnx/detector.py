@@ -41,16 +41,15 @@ class OnnxDetector(Detector):
         canvases = [export.canvas(frame.shape[:2]) for frame in frames]
 
         def run(batch: list[int]) -> Iterator[FrameDetections]:
-            size = canvases[batch[0]].size
-            painted = (canvases[index].paint(frames[index], export.antialias) for index in batch)
+            canvas = canvases[batch[0]]
+            painted = (canvas.paint(frames[index], export.antialias) for index in batch)
             images = [float_planes(image, export.mean, export.deviation) for image in painted]
-            outputs = run_images(self._model, images, export.other_inputs(size))
+            outputs = run_images(self._model, images, export.other_inputs(canvas))
             for index, own in zip(batch, outputs, strict=True):
-                found = self._select(export.decode(own, size))
-                boxes = canvases[index].to_frame(found.boxes, frames[index].shape[:2])
-                yield found._replace(boxes=boxes)
+                found = self._select(export.decode(own, canvas.size))
+                yield found._replace(boxes=canvas.to_frame(found.boxes, frames[index].shape[:2]))
 
-        return run_in_batches([canvas.size for canvas in canvases], run, self._batch_sizes)
+        return run_in_batches(canvases, run, self._batch_sizes)
 
     def _select(self, candidates: FrameDetections) -> FrameDetections:
         dense = self._export.dense

@@ -23,6 +23,7 @@ from cuetrack_jax.models.onnx_model import OnnxModel
 _USUAL_SIZE = (640, 640)
 _USUAL_FRAME = (1080, 1920)
 _MOST_CLASSES = 1000  # assumed of a file that does not show how many it has
+_YOLOS_PATCH = 16  # pixels; its processor rounds both sides down to whole patches
 _SOFTMAX_MODELS = ("detr", "yolos", "table-transformer")  # later ones score each class alone
 
 
@@ -50,7 +51,7 @@ def rtdetr_export(model: OnnxModel, input_size: Size | None) -> Export | None:
         antialias=True,
         mean=PIXEL_MEAN if normalised else 0,
         deviation=PIXEL_STD if normalised else 255,
-        other_inputs=lambda size: {"orig_target_sizes": np.array(size[::-1])},
+        other_inputs=lambda canvas: {"orig_target_sizes": np.array(canvas.size[::-1])},
     )
 
 
@@ -85,22 +86,37 @@ def transformers_export(model: OnnxModel, input_size: Size | None) -> Export | N
     config, processor = (_read_companion(model.path, name) for name in COMPANION_FILES)
     names = config.get("id2label") or dict(enumerate(guessed_names(config.get("num_labels", 2))))
     exclusive = config.get("model_type") in _SOFTMAX_MODELS
-    stretched = fixed_size(model, input_size)
+    fixed = fixed_size(model, input_size)
     scale = 1 / processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
     mean, deviation = np.zeros(3), np.ones(3)
     if processor.get("do_normalize", True):
         mean = np.array(processor.get("image_mean", PIXEL_MEAN / 255))
         deviation = np.array(processor.get("image_std", PIXEL_STD / 255))
 
-    def canvas(frame: Size) -> Canvas:
-        size = stretched or _processor_size(processor, frame, input_size)
-        return Canvas(size, size)
+    pad = processor.get("pad_size") if processor.get("do_pad", True) and not input_size else None
+    step = _YOLOS_PATCH if config.get("model_type") == "yolos" else 1
 
-    def mask(size: Size) -> Tensors:
+    def canvas(frame: Size) -> Canvas:
+        if fixed and not pad:
+            return Canvas(fixed, fixed)
+        picture = _processor_size(processor, frame, input_size, step)
+        if not pad:
+            return Canvas(picture, picture)
+        size = fixed or (pad["height"], pad["width"])
+        fits = picture[0] <= size[0] and picture[1] <= size[1]
+        # Its padding is 0 after scaling, and its boxes are shares of the padded size.
+        fill = tuple(np.broadcast_to(scale * mean, 3).round().tolist())
+        return Canvas(size, picture if fits else fitted_size(picture, size), fill=fill)
+
+    def mask(canvas: Canvas) -> Tensors:
         if "pixel_mask" not in model.inputs:
             return {}
-        lengths = zip(model.inputs["pixel_mask"][1:], size, strict=True)
-        return {"pixel_mask": np.ones([fixed or length for fixed, length in lengths])}
+        lengths = zip(model.inputs["pixel_mask"][1:], canvas.size, canvas.picture, strict=True)
+        rows, columns = (
+            np.arange(cells or side) * side < filled * (cells or side)
+            for cells, side, filled in lengths
+        )
+        return {"pixel_mask": np.outer(rows, columns)}
 
     return Export(
         ClassNames(names).listed(),
@@ -128,7 +144,9 @@ def _decode_queries(
     return FrameDetections(corners(outputs[boxes][0], size), scores.max(axis=1), best)
 
 
-def _processor_size(processor: Mapping[str, Any], frame: Size, asked: Size | None) -> Size:
+def _processor_size(
+    processor: Mapping[str, Any], frame: Size, asked: Size | None, step: int
+) -> Size:
     size = processor.get("size", {})
     if isinstance(size, int):  # as written before 2023
         size = {"shortest_edge": size, "longest_edge": processor.get("max_size")}
@@ -139,7 +157,8 @@ def _processor_size(processor: Mapping[str, Any], frame: Size, asked: Size | Non
         limit = sides if frame[0] <= frame[1] else sides[::-1]
     else:
         limit = size.get("max_height", _USUAL_SIZE[0]), size.get("max_width", _USUAL_SIZE[1])
-    return fitted_size(frame, asked or limit)
+    height, width = (max(side // step, 1) * step for side in fitted_size(frame, asked or limit))
+    return height, width
 
 
 def _read_companion(model: Path, name: str) -> dict[str, Any]:

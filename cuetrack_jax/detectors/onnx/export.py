@@ -26,7 +26,7 @@ class Export:
     antialias: bool = False
     mean: ArrayLike = 0  # the network takes (RGB bytes - mean) / deviation
     deviation: ArrayLike = 255
-    other_inputs: Callable[[Size], Tensors] = lambda size: {}  # for one image
+    other_inputs: Callable[[Canvas], Tensors] = lambda canvas: {}  # for one image
 
 
 def image_input(model: OnnxModel) -> str | None:
