@@ -7,7 +7,7 @@ from cuetrack_jax.refinement.tracklets import Tracklets
 
 _REACH = 3.0  # seconds from a tracklet's end, over which its embeddings are averaged
 _LEAST_PAIRS = 3
-_WEIGHT = 10.0  # log odds for each unit of unlikeness below the neutral
+_WEIGHT = 5.0  # log odds for each unit of unlikeness below the neutral
 _NEUTRAL = 0.5
 _HALF_COUNT = 2.0  # the average of this many embeddings is trusted by half
 

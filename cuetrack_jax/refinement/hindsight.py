@@ -25,7 +25,11 @@ _NETWORK_WEIGHT, _VOTE_WEIGHT = 0.8, 0.4  # in a link's log odds
 # Whatever the network says, a detection stays if all passes track it, it is this strong, and no
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
-_LEAST_OVERLAP = 0.45  # expected with a real object, for a box to be kept
+_STEADY_SECONDS, _STEADY_SHARE = 1.0, 0.95  # So does a track this long, seen and backed this often.
+# The overlap with a real object that a box must promise. A short or weak track needs more, since it
+# is worth little if it is right.
+_LEAST_OVERLAP, _SHORT_PENALTY = 0.4, 0.5
+_WEAK_STRENGTH, _WEAK_PENALTY = 0.7, 0.5
 
 
 class Limits(NamedTuple):
@@ -69,11 +73,26 @@ def link_scorer(evidence: Evidence, weights: Weights | None) -> Scorer:
     return score
 
 
+def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.ndarray:
+    """[R] flags, by the overlap with a real object that the network expects of each box."""
+    tracks, detected, rows = paths.tracks, paths.detected, paths.before
+    counts, lives = np.bincount(tracks, detected), np.bincount(tracks)
+    strength, support, doubled = (
+        np.bincount(tracks, values[rows] * detected) / counts
+        for values in (evidence.strength, evidence.support, evidence.doubled)
+    )
+    needed = _LEAST_OVERLAP + _SHORT_PENALTY / np.sqrt(counts)
+    needed += _WEAK_PENALTY * (_WEAK_STRENGTH - strength).clip(0)
+    is_steady = (np.minimum(counts / lives, support) > _STEADY_SHARE) & (doubled < _SURE_DOUBLED)
+    is_steady &= (counts > 5) & (counts * evidence.window.pace >= _STEADY_SECONDS)
+    is_sure = (evidence.support == 1) & (evidence.strength > _SURE_STRENGTH)
+    is_sure &= evidence.doubled < _SURE_DOUBLED
+    return (overlap > needed[tracks]) | (detected & (is_sure[rows] | is_steady[tracks]))
+
+
 def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:
     """[R] flags. A gap is filled only between boxes that stay, and where objects keep their way."""
-    kept, places = overlap > _LEAST_OVERLAP, np.arange(len(overlap))
-    is_sure = (evidence.support == 1) & (evidence.strength > _SURE_STRENGTH)
-    kept |= paths.detected & (is_sure & (evidence.doubled < _SURE_DOUBLED))[paths.before]
+    kept, places = _worth_keeping(evidence, paths, overlap), np.arange(len(overlap))
     if limits.restore < np.inf:
         times, begins = evidence.window.step_times[paths.steps], np.full(len(kept), np.inf)
         online = evidence.votes[paths.after, 0] > 0

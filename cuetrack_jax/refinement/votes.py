@@ -27,11 +27,11 @@ class Pass(NamedTuple):
 # Each runs forwards, and then each backwards. The first is the tracker as it would run online.
 PASSES = (
     Pass(0.0),
-    Pass(0.015, centre_agility=2.5, birth_score=0.7, confirmation=0.2),
-    Pass(0.015, centre_agility=0.4, birth_score=0.9, confirmation=0.2),
-    Pass(0.04, birth_score=0.8, confirmation=0.2),
-    Pass(0.025, centre_agility=5.0, confirmation=0.2),
-    Pass(0.025, centre_agility=0.2, birth_score=0.65, confirmation=0.2),
+    Pass(0.01, centre_agility=2.5, birth_score=0.7, confirmation=0.2),
+    Pass(0.01, centre_agility=0.4, birth_score=0.9, confirmation=0.2),
+    Pass(0.025, birth_score=0.8, confirmation=0.2),
+    Pass(0.015, centre_agility=5.0, confirmation=0.2),
+    Pass(0.015, centre_agility=0.2, birth_score=0.65, confirmation=0.2),
 )
 
 _NOISE = np.random.default_rng(0).standard_normal((4099, 8))

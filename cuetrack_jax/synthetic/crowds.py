@@ -113,7 +113,7 @@ def draw_scene(dice: Dice) -> Sightings:
     cropped = whole.clip(0, np.tile(PICTURE, 2))
     inside = (cropped[..., 2:] - cropped[..., :2]).prod(axis=-1) / sizes.prod(axis=-1).clip(1e-9)
     present = np.abs(np.arange(dice.frames)[:, None] - moments) < lives
-    frames, objects = rows = np.nonzero(present & (inside > dice.between(0.1, 0.5)))
+    frames, objects = rows = np.nonzero(present & (inside > dice.between(0.1, 0.4)))
     boxes = cropped if dice.chance(0.7) else whole
     return Sightings(frames, objects, boxes[rows], depths[rows], inside[rows], real)
 

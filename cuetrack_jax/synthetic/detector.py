@@ -31,9 +31,14 @@ def detected_scene(seed: object) -> DetectedScene:
     found = Table.concatenate([own, *_second_boxes(dice, scene, own), _clutter(dice, own)])
     found = _reported(dice, found)
 
-    # Some data sets label what is wholly hidden, and others do not.
+    # Some data sets label what is wholly hidden, and others do not,
     is_labelled = (hidden < dice.rng.choice([0.9, 2, 2, 2])) | (scores > 0.1)
     is_labelled &= scene.objects < scene.real_objects
+    is_labelled &= scene.inside > dice.between(0, 0.5)  # nor slivers at the edge,
+    heights = scene.boxes[:, 3] - scene.boxes[:, 1]  # or what is far away
+    is_labelled &= heights > dice.rng.choice([0, 0, dice.between(0.3, 0.7)]) * heights.sum() / max(
+        len(heights), 1
+    )
     truth, size, seen = own.replace(boxes=scene.boxes, scores=1)[is_labelled], PICTURE, None
     if dice.chance(0.15):
         found, truth = (
