@@ -20,7 +20,18 @@ LAYERS = [
         "refinement",
     ),
     *("sequences", "synthetic"),
-    *("models", "detectors", "pipeline", "evaluation", "tuning", "training", "analysis", "cli"),
+    *(
+        "models",
+        "detectors",
+        "pipeline",
+        "evaluation",
+        "tuning",
+        "training",
+        "analysis",
+        "export",
+        "archive",
+        "cli",
+    ),
 ]
 
 
