@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cuetrack_jax.analysis.counts import Counts, Event
+from cuetrack_jax.analysis.counts import Counts, Event, Movement, find_movement
 from cuetrack_jax.analysis.edges import UNKNOWN_EDGES, guess_edges
 from cuetrack_jax.analysis.ground import SPEED_SECONDS, Ground
 from cuetrack_jax.analysis.paths import Paths, PointName, is_too_long, points_of
@@ -75,11 +75,12 @@ class Counter:
         self._fps, self._margin, self._ground = fps, margin, ground
         self._point_size = point_size
         self._edges = frame_size or UNKNOWN_EDGES
-        self._near_misses = collections.Counter[tuple[Line, str]]()  # by line, and how
+        self._near_misses = collections.Counter[tuple[str, str]]()  # by line, and how
         self.totals = collections.Counter[tuple[str, str]]()  # so far, by place and event
         self._recent = Paths.of(Table(), point)  # the ends of the paths that may go on
         self._passages: dict[tuple[int, int], dict[Place, _Passage]] = {}  # by ID and origin
         self._events: list[Event] = []
+        self._movements: list[Movement] = []
         self._named = Table()  # holds the latest class names
         self._first, self._frame, self._time = 1, -1, 0.0
 
@@ -119,19 +120,18 @@ class Counter:
         """Whoever is inside a zone in the latest frame has not left it."""
         return self._end_paths(self._recent, self._recent.ids)
 
-    def finish(self) -> Counts:
+    def finish(self, *, notes: bool = True) -> Counts:
+        """Without `notes`, it is left to the caller to `note_near_misses`."""
         self.end_tracks()
-        for (line, how), tracks in self._near_misses.items():
-            if tracks > (crossings := sum(self.totals[line.name, way] for way in line.events)):
-                logger.warning(
-                    "line %r: %d of the tracks %s it and so are not counted, and %d cross it; "
-                    "move it further into where objects are tracked",
-                    *(line.name, tracks, how, crossings),
-                )
-        self._near_misses.clear()
         order = {place.name: at for at, place in enumerate(self.places)}
         events = sorted(self._events, key=lambda one: (one.frame, one.id, order[one.place]))
-        return Counts(self.places, events, self._time + 1 / self._fps)
+        movements = sorted(self._movements, key=lambda one: (one.time, one.id))
+        end_time = self._time + 1 / self._fps
+        counts = Counts(self.places, events, end_time, movements, dict(self._near_misses))
+        self._near_misses.clear()
+        if notes:
+            note_near_misses([counts])
+        return counts
 
     def _follow(self, paths: Paths) -> None:
         """Only a crossing and getting clear change anything, and they are few among the points."""
@@ -184,7 +184,7 @@ class Counter:
                 ("begin beyond", line.lies_ahead(ends.points, ends.beginnings)),
                 ("end before", line.lies_ahead(lost.beginnings, lost.points)),
             ):
-                self._near_misses[line, how] += int(ahead.sum())
+                self._near_misses[line.name, how] += int(ahead.sum())
 
     def _close(self, paths: Paths, row: int, measures: np.ndarray | None) -> list[Event]:
         events = []
@@ -199,7 +199,25 @@ class Counter:
                 self._settle(passage, place)
             events += passage.events
         name = self._named.class_name(int(paths.classes[row]))
-        return [event._replace(class_name=name) for event in events]
+        events = [event._replace(class_name=name) for event in events]
+        if movement := find_movement(events):
+            self._movements.append(movement)
+        return events
+
+
+def note_near_misses(recordings: Sequence[Counts], prefix: str = "") -> None:
+    """Warns of each line that more tracks begin beyond, or end before, than cross."""
+    misses = collections.Counter[tuple[str, str]]()
+    for counts in recordings:
+        misses.update(counts.near_misses)
+    crossings = collections.Counter(one.place for counts in recordings for one in counts.events)
+    for (line, how), tracks in misses.items():
+        if tracks > crossings[line]:
+            logger.warning(
+                "%sline %r: %d of the tracks %s it and so are not counted, and %d cross it; "
+                "move it further into where objects are tracked",
+                *(prefix, line, tracks, how, crossings[line]),
+            )
 
 
 def _event_at(paths: Paths, row: int, place: Place, measures: np.ndarray | None) -> Event:

@@ -48,7 +48,7 @@ class Paths:
     cut: np.ndarray  # the picture's edge cuts the box, so that the point is not its object's
     origins: np.ndarray  # the frame in which the point's path began
     beginnings: np.ndarray  # [N, 2] where it began
-    hidden: np.ndarray  # the point was filled in
+    hidden: np.ndarray  # the point was filled in, here or by hindsight
     counted: np.ndarray  # it was counted earlier, and is here only for the points after it
 
     @staticmethod
@@ -71,7 +71,10 @@ class Paths:
             sides = [0, 2, 3] if point == "foot" else [0, 1, 2, 3]  # a foot needs no head
             cut = np.asarray(cut_sides(boxes, edges)[:, sides].any(axis=1))
         own = (tracks.ids, tracks.frames, tracks.times, tracks.classes, points, sizes, cut)
-        paths = Paths(*own, tracks.frames, points, *np.zeros((2, count), bool))
+        filled = tracks.extras.get("filled", np.empty((0, 0)))
+        is_mask = filled.ndim == 1 and filled.dtype.kind in "biu"
+        hidden = filled != 0 if is_mask else np.zeros(count, bool)
+        paths = Paths(*own, tracks.frames, points, hidden, np.zeros(count, bool))
         if earlier is not None:
             pairs = zip(vars(earlier).values(), vars(paths).values(), strict=True)
             paths = Paths(*map(np.concatenate, pairs))

@@ -36,13 +36,21 @@ class TrackedRecording:
     length: int | None = None  # frames of footage, if known
 
     def check(self, places: Sequence[Place]) -> None:
-        """Where the picture's size is unknown, the tracks' reach gives a hint of it."""
-        check_places(places, self.frame_size)
-        reach = far_corners(self.tracks).max(axis=0, initial=0)
-        for place in places if len(self.tracks) and not self.frame_size else ():
-            if (place.points.min(axis=0) > reach).any():
-                message = "%s %r lies beyond all boxes, which end at %.0f,%.0f; see `frame_size`"
-                logger.warning(message, place.kind, place.name, *reach)
+        check_reach([self.tracks], places, self.frame_size)
+
+
+def check_reach(
+    parts: Sequence[Table], places: Sequence[Place], size: tuple[int, int] | None
+) -> None:
+    """Where the picture's size is unknown, the tracks' reach gives a hint of it."""
+    check_places(places, size)
+    if size or not any(map(len, parts)):
+        return
+    reach = np.max([far_corners(part).max(axis=0) for part in parts if len(part)], axis=0)
+    for place in places:
+        if (place.points.min(axis=0) > reach).any():
+            message = "%s %r lies beyond all boxes, which end at %.0f,%.0f; see `frame_size`"
+            logger.warning(message, place.kind, place.name, *reach)
 
 
 def open_recording(
@@ -64,9 +72,7 @@ def open_recording(
     path, hints = Path(path), make_hints(box_format, frame_size, shape, first_frame)
     if fps is not None:
         check_fps(fps)
-    folder = (truth_path or path).absolute().parent
-    in_sequence = folder.name == "gt" and (folder.parent / "seqinfo.ini").exists()
-    sequence = open_sequence(folder.parent) if in_sequence else None
+    sequence = sequence_of(truth_path or path)
     pictures = _open_pictures(Path(video), fps) if video else None
     size = hints.frame_size or (picture_size(pictures) if pictures else None)
     size = size or (sequence.frame_size if sequence else None)
@@ -81,6 +87,13 @@ def open_recording(
     return TrackedRecording(name, with_times(tracks, rate), rate, size, pictures, length)
 
 
+def sequence_of(path: Path) -> Any:
+    """The sequence whose `gt/` holds the file, if there is one."""
+    folder = path.absolute().parent
+    in_sequence = folder.name == "gt" and (folder.parent / "seqinfo.ini").exists()
+    return open_sequence(folder.parent) if in_sequence else None
+
+
 def read_shown(path: Path, hints: Hints, length: int | None = None) -> Table:
     """The tracks to be counted or shown, in pixels. `length` is the footage's, if there is any.
 
@@ -89,7 +102,11 @@ def read_shown(path: Path, hints: Hints, length: int | None = None) -> Table:
     file = open_tracks(path, hints)
     if file.table.frames.min(initial=1) > 0 and (length or file.first_frame == 0):
         file = file.from_frame_1(length)
-    tracks = without_ignored(file.table)
+    return checked(without_ignored(file.table), path)
+
+
+def checked(tracks: Table, path: Path) -> Table:
+    """Refuses rows that are not pixels of a picture."""
     if (shape := shape_name(tracks)) in ("points_3d", "boxes_3d"):
         raise InputError(f"{path}: holds {shape}; only what lies in a picture is counted or shown")
     if are_shares(tracks.boxes):
@@ -97,12 +114,16 @@ def read_shown(path: Path, hints: Hints, length: int | None = None) -> Table:
     return tracks
 
 
-def without_ignored(tracks: Table) -> Table:
-    """Ground truth flags reflections and the like with a score of 0 throughout."""
-    tracks = tracks[tracks.ids >= 0]
-    if tracks.scored.all() or not tracks.scored.any():
-        return tracks
-    return tracks[np.isin(tracks.ids, tracks.ids[tracks.scored])]
+def without_ignored(tracks: Table, scored_ids: np.ndarray | None = None) -> Table:
+    """Ground truth flags reflections and the like with a score of 0 throughout.
+
+    If the table is a part of a file, `scored_ids` are those that have a score anywhere in it.
+    """
+    kept = tracks.ids >= 0
+    scored_ids = tracks.ids[kept & tracks.scored] if scored_ids is None else scored_ids
+    if len(scored_ids) and not tracks.scored.all():
+        kept &= np.isin(tracks.ids, scored_ids)
+    return tracks if kept.all() else tracks[kept]
 
 
 def picture_size(pictures: PictureReader) -> tuple[int, int]:

@@ -1,71 +1,203 @@
-"""`cuetrack count`: from a file of tracks to crossings, visits and speeds."""
+"""`cuetrack count`: from files of tracks to crossings, visits, movements and speeds."""
 
+import collections
+import contextlib
 import dataclasses
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import tyro
+from tqdm import tqdm
 
 from cuetrack_jax.analysis import count_files
 from cuetrack_jax.analysis.counter import Counter
-from cuetrack_jax.analysis.recording import open_recording
+from cuetrack_jax.analysis.folders import TracksFile, find_tracks
+from cuetrack_jax.analysis.plans import CameraPlan, Plan
+from cuetrack_jax.analysis.sources import OnRows, SourceCounts, count_sources
+from cuetrack_jax.analysis.totals import MovementTotal, Total, movements, totals
 from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.file_options import TableOptions
-from cuetrack_jax.cli.place_options import PlaceOptions, print_counts
+from cuetrack_jax.cli.notes import with_flags
+from cuetrack_jax.cli.place_options import SiteOptions, print_counts
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.files import prepare_outputs
+from cuetrack_jax.io.observed import Observed
+from cuetrack_jax.io.spreadsheets import WriteRows
+from cuetrack_jax.table import Table
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(TableOptions, PlaceOptions):
+class Options(TableOptions, SiteOptions):
     """Count who crosses lines and visits zones, in the tracks of any tracker."""
 
-    tracks: tyro.conf.Positional[Path]
-    """A file of tracks: MOT or KITTI text, CSV, JSON Lines, Parquet or a folder of labels."""
+    tracks: tyro.conf.Positional[tuple[Path, ...]]
+    """Files of tracks (MOT or KITTI text, CSV, JSON Lines, Parquet), or folders of them."""
+    totals: Path | None = None
+    """A CSV or xlsx file of counts by interval, place, direction and class."""
+    movements: Path | None = None
+    """A CSV or xlsx file of who went from which place to which, by interval and class."""
     out: Path | None = None
     """A CSV file with a row for each event."""
     fps: float | None = None
-    """Frames a second, in place of the file's own times."""
+    """Frames a second, in place of the files' own times."""
     occupancy: Path | None = None
     """A CSV file with the number inside each zone, whenever it changes."""
     positions: Path | None = None
     """A CSV file with every box's position and speed on the --ground."""
 
+    @property
+    def outputs(self) -> list[Path]:
+        paths = self.totals, self.movements, self.out, self.occupancy, self.positions
+        return [path for path in paths if path]
+
 
 def main(argv: list[str], prog: str) -> None:
     options = parse(Options, argv, prog)
-    places, counting = options.places, options.counting
-    if not (places or options.positions):
-        raise InputError("name a --line or a --zone; cuetrack report lets you draw them")
-    if options.positions and not options.ground:
-        raise InputError("--positions needs four or more --ground points")
-    if options.occupancy and not options.zone:
-        raise InputError("--occupancy needs a --zone")
-    outputs = [path for path in (options.out, options.occupancy, options.positions) if path]
-    for path in outputs:
-        count_files.check_csv_name(path)
-    prepare_outputs(outputs, [options.tracks])
-    recording = open_recording(
+    plan = options.plan
+    _check(options, plan)
+    errors = []
+
+    def on_error(error: InputError) -> None:
+        errors.append(error)
+        tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+
+    is_one_path = len(options.tracks) == 1
+    files = find_tracks(
         options.tracks,
-        fps=options.fps,
-        box_format=options.box_format,
-        frame_size=options.frame_size,
-        shape=options.shape,
-        first_frame=options.first_frame,
+        on_error=None if is_one_path and not options.tracks[0].is_dir() else on_error,
     )
-    recording.check(places)
-    tracks, size = recording.tracks, recording.frame_size
-    counter = Counter(
-        places, recording.fps, frame_size=size, point_size=options.point_size, **counting
+    is_one_file = len(files) == 1 and not errors
+    prepare_outputs(
+        options.outputs, [*(file.path for file in files), *filter(None, [options.site])]
     )
-    counter.update(tracks if places else tracks[:0])
-    counts = counter.finish()
-    if options.out:
-        count_files.write_events(options.out, counts)
-    if options.occupancy:
-        count_files.write_occupancy(options.occupancy, counts)
-    if options.positions:
-        ground = counting["ground"]
-        count_files.write_positions(options.positions, tracks, ground, options.point, size)
-    print_counts(counts)
-    if outputs:
-        print(printable(f"Saved {', '.join(map(str, outputs))}"))
+    with (
+        contextlib.ExitStack() as stack,
+        tqdm(total=len(files), unit="file", leave=False, disable=is_one_file or None) as bar,
+    ):
+        outputs = _Outputs(options, stack, files)
+        for source in count_sources(
+            files,
+            plan,
+            hints=options.hints,
+            fps=options.fps,
+            point_size=options.point_size,
+            on_error=None if is_one_file else on_error,
+            on_file=lambda file: bar.update(),
+            on_recording=outputs.positions if options.positions else None,
+        ):
+            outputs.write(source)
+            with tqdm.external_write_mode():
+                _print(source, options, is_one_file)
+        if not outputs.has_sources:
+            raise InputError("nothing could be counted")
+    if options.outputs:
+        print(printable(f"Saved {', '.join(map(str, options.outputs))}"))
+    if errors:
+        raise InputError(f"{len(errors)} of the files could not be counted; the others were")
+
+
+def _check(options: Options, plan: Plan) -> None:
+    """So that a mistake in the options is told once, and before any work is done."""
+    if not options.tracks:
+        raise InputError("name a file of tracks, or a folder of them")
+    cameras = [plan.for_camera(name) for name in (plan.site.cameras if plan.site else [""])]
+    kinds = {place.kind for camera in cameras for place in camera.places}
+    if not (kinds or options.positions):
+        raise InputError(
+            "name a --line or a --zone, or a --site; cuetrack report lets you draw them"
+        )
+    if options.positions and not any(camera.counting["ground"] for camera in cameras):
+        raise InputError("--positions needs four or more --ground points")
+    if options.occupancy and "zone" not in kinds:
+        raise InputError("--occupancy needs a --zone")
+    if options.interval and not (options.totals or options.movements):
+        raise InputError("--every needs a file for --totals or --movements")
+    Counter((), 1 if options.fps is None else options.fps, **options.counting)
+    for path in options.outputs:
+        is_sheet = path in (options.totals, options.movements)
+        (count_files.check_sheet_name if is_sheet else count_files.check_csv_name)(path)
+
+
+def _print(source: SourceCounts, options: Options, is_one_file: bool) -> None:
+    indent = "" if is_one_file else "  "
+    if not is_one_file:
+        files = len({path for one in source.recordings for path in one.files})
+        seconds = sum(span.seconds for one in source.recordings for span in one.observed.spans)
+        length = f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"
+        print(printable(f"{source.name}: {files} file{'s' * (files != 1)}, {length}"))
+    print_counts(*(one.counts for one in source.recordings), indent=indent)
+    ways = collections.Counter[tuple[str, str]]()
+    for row in movements(source) if options.movements else ():
+        ways[row.origin, row.destination] += row.count or 0
+    for (origin, destination), count in ways.items():
+        print(printable(f"{indent}{origin} to {destination}: {count}"))
+
+
+class _Outputs:
+    """The files, which get a source at a time, and their names when the `stack` closes."""
+
+    def __init__(
+        self, options: Options, stack: contextlib.ExitStack, files: list[TracksFile]
+    ) -> None:
+        self._options, self._stack, self._is_many = options, stack, len(files) > 1
+        self._writers: dict[Path, WriteRows] = {}
+        self.has_sources = False
+
+    def write(self, source: SourceCounts) -> None:
+        options, self.has_sources = self._options, True
+        for counts, observed, _ in source.recordings:
+            if options.out:
+                self._rows(
+                    options.out, count_files.EVENT_FIELDS, counts.events, source.name, observed
+                )
+            if options.occupancy:
+                rows = count_files.occupancy_rows(counts)
+                self._rows(
+                    options.occupancy, count_files.OCCUPANCY_FIELDS, rows, source.name, observed
+                )
+            if options.positions:  # so that it is written even if there was no row
+                self._rows(
+                    options.positions, count_files.POSITION_FIELDS, [], source.name, observed
+                )
+        for path, row_type, title, make in (
+            (options.totals, Total, "Totals", totals),
+            (options.movements, MovementTotal, "Movements", movements),
+        ):
+            if path:
+                writing = count_files.writing_intervals(path, row_type._fields, title)
+                self._writer(path, writing)(make(source, options.interval))
+
+    def positions(self, source: str, plan: CameraPlan) -> OnRows:
+        path, ground, measurer = self._options.positions, plan.counting["ground"], None
+
+        def write(tracks: Table, observed: Observed) -> None:
+            nonlocal measurer
+            if path and ground:
+                point, size = plan.counting["point"], observed.frame_size
+                measurer = measurer or count_files.Positions(ground, point, size)
+                self._rows(
+                    path, count_files.POSITION_FIELDS, measurer.rows(tracks), source, observed
+                )
+
+        return write
+
+    def _rows(
+        self,
+        path: Path,
+        fields: tuple[str, ...],
+        rows: Iterable[Sequence],
+        source: str,
+        observed: Observed,
+    ) -> None:
+        if self._is_many or observed.clock(0):
+            fields += count_files.SOURCE_FIELDS
+            rows = count_files.with_source(rows, source, observed)
+        self._writer(path, count_files.writing_rows(path, fields))(rows)
+
+    def _writer(
+        self, path: Path, writing: contextlib.AbstractContextManager[WriteRows]
+    ) -> WriteRows:
+        if path not in self._writers:
+            self._writers[path] = self._stack.enter_context(writing)
+        return self._writers[path]

@@ -4,6 +4,7 @@ The rows cannot show that. With it, an hour without traffic can be told from an 
 recording, and the clock is known for formats that have no column for it.
 """
 
+import bisect
 import dataclasses
 import json
 import zoneinfo
@@ -56,12 +57,28 @@ class Observed:
 
     def clock(self, time: float) -> datetime | None:
         """The clock at a time of the tracks, or None if it is not known."""
-        begun = [span for span in self.spans if span.time <= time + 1e-6] or self.spans[:1]
-        if not begun or (start := begun[-1].start) is None:
+        begun = bisect.bisect_right(self.spans, time + 1e-6, key=lambda span: span.time)
+        if not self.spans or (span := self.spans[max(begun - 1, 0)]).start is None:
             return None
-        zone = find_zone(self.zone) if self.zone else None
-        start = start.replace(tzinfo=start.tzinfo or zone)
-        return from_stamp(to_stamp(start) + time - begun[-1].time, zone or start.tzinfo)
+        zone = self.zone_at(span)
+        start = span.start.replace(tzinfo=span.start.tzinfo or zone)
+        return from_stamp(to_stamp(start) + time - span.time, zone)
+
+    def zone_at(self, span: Span) -> tzinfo | None:
+        """The named zone, or else the span's own UTC offset, if it has one."""
+        return find_zone(self.zone) if self.zone else span.start.tzinfo if span.start else None
+
+    def in_zone(self, zone: str | None) -> "Observed":
+        """Shown in `zone`, or else in its own. Clocks without an offset are taken to lie in it."""
+        if not (zone := zone or self.zone):
+            return self
+        spans = [
+            dataclasses.replace(span, start=span.start.replace(tzinfo=find_zone(zone)))
+            if span.start and not span.start.tzinfo
+            else span
+            for span in self.spans
+        ]
+        return dataclasses.replace(self, zone=zone, spans=tuple(spans))
 
     def clock_texts(self, times: Iterable[float]) -> list[str]:
         """The `clock` column for these times; "" where it is not known."""

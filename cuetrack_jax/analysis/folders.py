@@ -1,0 +1,128 @@
+"""The files of tracks in folders, their cameras, and which of them continue each other."""
+
+import collections
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from natsort import natsorted
+
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.label_folders import is_label_folder
+from cuetrack_jax.io.observed import ENDING, Observed, read_observed
+from cuetrack_jax.io.tables import is_table, table_name
+
+_UNFINISHED = re.compile(r"\.partial(-\d+)?\.")
+# How the files that counting writes begin: events, occupancy, positions, totals and movements.
+_OUR_RESULTS = re.compile(
+    rb"frame,time,(id,class,(place|ground_x)|place,inside),|(\xef\xbb\xbf)?start,end,source,"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TracksFile:
+    path: Path
+    name: str  # its path without the suffix, from the folder that was given
+    camera: str
+    observed: Observed | None
+
+
+def find_tracks(
+    paths: Sequence[str | os.PathLike],
+    leave_out: Iterable[Path] = (),
+    on_error: Callable[[InputError], None] | None = None,
+) -> list[TracksFile]:
+    """The files among `paths`, and those in folders and their subfolders, each once.
+
+    A camera's name is in the file's `.observed.json`. Without one, it is that of the file's
+    folder, or of the file if that is the only one given.
+    """
+    given = [Path(path) for path in paths]
+    taken = {path.resolve() for path in leave_out}
+    tables = [path for path in given if not path.is_dir() or is_label_folder(path)]
+    # A shell's pattern, such as tracks/*, also names the files that go with the tables.
+    tables = [path for path in tables if not _goes_with_a_table(path)] or tables
+    top = Path(os.path.commonpath([_full(path).parent for path in given]))
+    found = []
+    for path in given:
+        if path in tables:
+            found.append((path, top))
+        elif path.is_dir():
+            inside = [one for one in _tables_in(path) if one.resolve() not in taken]
+            if not inside:
+                report(InputError(f"{path}: holds no file of tracks; see cuetrack track"), on_error)
+            found += [(one, _full(path) if len(given) == 1 else top) for one in inside]
+    found = list({path.resolve(): (path, root) for path, root in found}.values())
+    folders = [_full(path).parent.relative_to(root) for path, root in found]
+    names = [folder / table_name(path) for folder, (path, _) in zip(folders, found, strict=True)]
+    uses, files = collections.Counter(names), []
+    for (path, root), folder, name in zip(found, folders, names, strict=True):
+        try:
+            observed = read_observed(path)
+        except (InputError, OSError) as error:
+            report(error, on_error)
+            continue
+        camera = name.name if given == [path] else folder.as_posix() if folder.name else root.name
+        name = name if uses[name] == 1 else folder / path.name
+        files.append(
+            TracksFile(path, name.as_posix(), observed.camera if observed else camera, observed)
+        )
+    return files
+
+
+def joined(files: Sequence[TracksFile]) -> list[list[TracksFile]]:
+    """Each recording's files in order: a file follows the one that it `continues`."""
+    by_path, following = {_full(file.path): file for file in files}, {}
+    for file in files:
+        if file.observed and file.observed.continues:
+            before = by_path.get(_full(file.path.parent / file.observed.continues))
+            if before and before.observed:
+                following.setdefault(before.path, file)
+    later = {file.path for file in following.values()}
+    recordings, done = [], set()
+    # The later ones come again so that none is lost if files name each other in a circle.
+    for first in sorted(files, key=lambda file: file.path in later):
+        recording, next_file = list[TracksFile](), first
+        while next_file.path not in done:
+            recording.append(next_file)
+            done.add(next_file.path)
+            next_file = following.get(next_file.path, next_file)
+        recordings += [recording] * bool(recording)
+    return recordings
+
+
+def report(error: InputError | OSError, on_error: Callable[[InputError], None] | None) -> None:
+    """Tells `on_error` of a bad file, or raises if there is nobody to tell."""
+    if on_error is None:
+        raise error
+    is_ours = isinstance(error, InputError)
+    on_error(InputError(str(error) if is_ours else f"{error.filename}: {error.strerror}"))  # type: ignore[union-attr]
+
+
+def _tables_in(folder: Path) -> Iterator[Path]:
+    for path in natsorted(folder.iterdir(), key=str):
+        if path.name.startswith(".") or _UNFINISHED.search(path.name):
+            continue
+        if path.is_dir() and not is_label_folder(path):
+            if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                yield from _tables_in(path)
+        elif is_table(path) and not _is_our_result(path):
+            yield path
+
+
+def _goes_with_a_table(path: Path) -> bool:
+    return path.name.endswith((ENDING, ".classes.json", ".frames.json"))
+
+
+def _is_our_result(path: Path) -> bool:
+    if path.suffix.lower() != ".csv" or not os.access(path, os.R_OK) or not path.is_file():
+        return path.name.endswith(ENDING)
+    with path.open("rb") as file:
+        return bool(_OUR_RESULTS.match(file.read(64)))
+
+
+def _full(path: Path) -> Path:
+    """Absolute and without dots, but with its links as they are: they may give the names."""
+    return Path(os.path.normpath(path.absolute()))

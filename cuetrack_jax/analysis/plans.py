@@ -1,0 +1,60 @@
+"""What is counted in each camera's picture, from a site file and from options."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.analysis.counter import MARGIN
+from cuetrack_jax.analysis.ground import Ground
+from cuetrack_jax.analysis.paths import PointName
+from cuetrack_jax.analysis.places import Line, Place, Zone, check_places
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.site import Camera, Site
+
+
+class CameraPlan(NamedTuple):
+    places: tuple[Place, ...]
+    counting: dict[str, Any]  # the keywords `point`, `margin` and `ground` of `Counter`
+    camera: Camera  # the site's entry, for its classes, regions to ignore and time zone
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """`places` are counted in every camera, beside its own. The other settings replace its own."""
+
+    site: Site | None = None
+    places: tuple[Place, ...] = ()
+    point: PointName | None = None
+    margin: float | None = None
+    ground: Ground | None = None
+
+    def __post_init__(self) -> None:
+        """Finds a mistake in any camera's entry before the first file is read."""
+        check_places(self.places, None)
+        for name in self.site.cameras if self.site else ():
+            try:
+                check_places(self.for_camera(name).places, None)
+            except InputError as error:
+                cause = str(error).replace("`ground`", "its ground")
+                raise InputError(
+                    f"{self.site and self.site.path}: camera {name!r}: {cause}"
+                ) from None
+
+    def for_camera(self, *names: str, alone: bool = False) -> CameraPlan:
+        """See `Site.find` for the arguments."""
+        if self.site and not self.places:
+            camera = self.site.camera(*names, alone=alone)
+        else:
+            camera = (self.site and self.site.find(*names, alone=alone)) or Camera()
+        places = (
+            *(Line(name, points) for name, points in camera.lines.items()),
+            *(Zone(name, points) for name, points in camera.zones.items()),
+            *self.places,
+        )
+        ground = self.ground
+        if camera.ground and not ground:
+            ground = Ground(*np.hsplit(np.array(camera.ground), 2))
+        margin = next(one for one in (self.margin, camera.margin, MARGIN) if one is not None)
+        point = self.point or camera.point or "foot"
+        return CameraPlan(places, {"point": point, "margin": margin, "ground": ground}, camera)

@@ -1,0 +1,297 @@
+"""Counting many files of tracks, a camera at a time.
+
+Files that continue each other go through one `Counter`, so that no crossing is lost at a cut.
+Only one file's rows are in memory at a time.
+"""
+
+import collections
+import dataclasses
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.analysis.counter import Counter, note_near_misses
+from cuetrack_jax.analysis.counts import Counts, describe
+from cuetrack_jax.analysis.folders import TracksFile, joined, report
+from cuetrack_jax.analysis.intervals import CLOCK_SLACK
+from cuetrack_jax.analysis.paths import LONGEST_GAP_SECONDS, points_of
+from cuetrack_jax.analysis.places import Place
+from cuetrack_jax.analysis.plans import CameraPlan, Plan
+from cuetrack_jax.analysis.timed_tracks import TimedTracks, read_timed
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.observed import Observed, Span, to_stamp
+from cuetrack_jax.io.reading import Hints
+from cuetrack_jax.table import Table
+
+logger = logging.getLogger(__name__)
+
+# Is called as a recording begins, with its source's name and its plan. What it returns gets the
+# recording's rows, some whole frames at a time, with what has been observed up to them.
+OnRows = Callable[[Table, Observed], None]
+OnRecording = Callable[[str, CameraPlan], OnRows]
+
+
+class CountedRecording(NamedTuple):
+    """A stretch without a gap. The spans and the events have the same frames and times."""
+
+    counts: Counts
+    observed: Observed
+    files: tuple[Path, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class SourceCounts:
+    """The recordings that share a time axis: a camera's, or a single one that has no clock."""
+
+    name: str
+    places: tuple[Place, ...]
+    recordings: list[CountedRecording]
+
+    @staticmethod
+    def of(name: str, counts: Counts, observed: Observed | None = None) -> "SourceCounts":
+        """Without `observed`, all from time 0 to the end of the counts was watched."""
+        observed = observed or Observed(name, None, None, (Span(None, 0, counts.end_time, 1, 0),))
+        return SourceCounts(name, counts.places, [CountedRecording(counts, observed)])
+
+    def describe(self, place: str) -> dict[str, str]:
+        return describe([recording.counts for recording in self.recordings], place)
+
+
+def count_sources(
+    files: Sequence[TracksFile],
+    plan: Plan,
+    *,
+    hints: Hints | None = None,
+    fps: float | None = None,
+    point_size: float | None = None,
+    on_error: Callable[[InputError], None] | None = None,
+    on_file: Callable[[TracksFile], None] = lambda file: None,
+    on_recording: OnRecording | None = None,
+) -> Iterator[SourceCounts]:
+    """`on_error` is told of each bad file, whose time is then not observed; without it they raise.
+
+    `on_file` is told of each file that is done. `hints`, `fps` and `point_size` hold for all.
+    """
+    cameras = collections.defaultdict(list)
+    for recording in joined(files):
+        cameras[recording[0].camera].append(recording)
+    for camera, recordings in cameras.items():
+        sources = _Sources(plan, len(cameras) == 1, len(recordings) == 1, point_size, on_recording)
+        for recording in sorted(recordings, key=_start):
+            for file in recording:
+                try:
+                    tracks = read_timed(file.path, file.observed, hints or Hints(), fps)
+                    sources.add(file, tracks, recording)
+                    del tracks  # before the next is read
+                except (InputError, OSError) as error:
+                    sources.end_recording()
+                    is_named = isinstance(error, OSError) or str(file.path) in str(error)
+                    is_named |= on_error is None and len(files) == 1
+                    report(error if is_named else InputError(f"{file.path}: {error}"), on_error)
+                on_file(file)
+            sources.end_recording()
+        yield from sources.finish(f"{camera}: " * (len(files) > 1))
+
+
+def _start(recording: list[TracksFile]) -> float:
+    spans = recording[0].observed.spans if recording[0].observed else ()
+    return to_stamp(spans[0].start) if spans and spans[0].start else np.inf
+
+
+class _Sources:
+    """One camera's. Recordings without a clock, and those that double another, are their own."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        alone: bool,
+        single: bool,
+        point_size: float | None,
+        on_recording: OnRecording | None,
+    ) -> None:
+        self._plan, self._alone, self._single = plan, alone, single
+        self._point_size, self._on_recording = point_size, on_recording
+        self._done: dict[str, list[CountedRecording]] = {}
+        self._covered = collections.defaultdict[str, list[tuple[float, float]]](list)
+        self._running: _Recording | None = None
+        self._unseen_classes: set[str] | None = None
+
+    def add(self, file: TracksFile, tracks: TimedTracks, recording: list[TracksFile]) -> None:
+        names = recording[0].name, file.camera
+        plan = (
+            self._running.plan
+            if self._running
+            else self._plan.for_camera(*names, alone=self._alone)
+        )
+        tracks.check(plan.places)
+        self._check_classes(plan, tracks)
+        observed = tracks.observed.in_zone(plan.camera.time_zone)
+        for index, spans in enumerate(_unbroken(observed.spans)):
+            stretch = dataclasses.replace(observed, camera=file.camera, spans=spans)
+            running = self._running
+            if index or not (running and running.goes_on_with(stretch)):
+                self.end_recording()
+                source, since = self._source_for(stretch, file, recording[0])
+                running = _Recording(source, plan, stretch, since, tracks.fps, self._point_size)
+                running.on_rows = self._on_recording(source, plan) if self._on_recording else None
+            running.add(file.path, tracks, spans)
+            self._running = running
+
+    def end_recording(self) -> None:
+        if running := self._running:
+            self._running, recording = None, running.finish()
+            self._done.setdefault(running.source, []).append(recording)
+            if (extent := _extent(recording.observed.spans)) is not None:
+                self._covered[running.source].append(extent)
+
+    def finish(self, prefix: str) -> Iterator[SourceCounts]:
+        for name in sorted(self._unseen_classes or ()):
+            logger.warning("%sno track has the site's class %r", prefix, name)
+        for name, recordings in self._done.items():
+            note_near_misses([one.counts for one in recordings], f"{name}: " * bool(prefix))
+            recordings.sort(key=lambda one: _extent(one.observed.spans) or ())
+            yield SourceCounts(name, recordings[0].counts.places, recordings)
+
+    def _check_classes(self, plan: CameraPlan, tracks: TimedTracks) -> None:
+        names = {name for part in tracks.parts for name in part.class_names}
+        numbers = [one for one in plan.camera.classes if isinstance(one, int)]
+        if numbers and not all(name.isdecimal() for name in names):
+            raise InputError(f"has classes by name; name the site's class {numbers[0]} too")
+        if self._unseen_classes is None:
+            self._unseen_classes = {_class_key(one) for one in plan.camera.classes}
+        for part in tracks.parts if self._unseen_classes else ():
+            labels = np.unique(part.classes).tolist()
+            self._unseen_classes -= {_class_key(part.class_name(label)) for label in labels}
+
+    def _source_for(
+        self, stretch: Observed, file: TracksFile, first: TracksFile
+    ) -> tuple[str, float]:
+        """Its name, and how many of the stretch's first seconds that source has seen already.
+
+        `first` is the first of the files that continue each other.
+        """
+        if (extent := _extent(stretch.spans)) is None:
+            return first.camera if self._single and first.observed else first.name, 0
+        if (site := self._plan.site) and site.find(first.name, first.camera) != site.find(
+            first.camera
+        ):
+            return first.name, 0  # the file has an entry of its own
+        start, end = extent
+        for earlier, later in self._covered[first.camera]:
+            if (shared := min(end, later) - max(start, earlier)) <= CLOCK_SLACK:
+                continue
+            if start < earlier or shared > min(end - start, later - earlier) / 2:
+                message = "%s: covers the time of another file of %r, so it is a source of its own"
+                logger.warning(message, file.path, first.camera)
+                return first.name, 0
+            message = "%s: its first %.0f s are in the file before, and are counted only there"
+            logger.warning(message, file.path, shared)
+            return first.camera, shared
+        return first.camera, 0
+
+
+class _Recording:
+    """Numbers the frames and times of its files through, and counts them."""
+
+    def __init__(
+        self,
+        source: str,
+        plan: CameraPlan,
+        observed: Observed,
+        skipped: float,
+        fps: float,
+        point_size: float | None,
+    ) -> None:
+        self.source, self.plan = source, plan
+        self._counter = Counter(
+            plan.places, fps, frame_size=observed.frame_size, point_size=point_size, **plan.counting
+        )
+        self._observed = dataclasses.replace(observed, spans=(), continues=None)
+        self._since = observed.spans[0].time + skipped if skipped else -np.inf
+        self.on_rows: OnRows | None = None
+        self._files: list[Path] = []
+        self._class_names: tuple[str, ...] = ()
+
+    def goes_on_with(self, stretch: Observed) -> bool:
+        last, first = self._observed.spans[-1], stretch.spans[0]
+        return stretch.frame_size == self._observed.frame_size and _clocks_meet(last, first)
+
+    def add(self, path: Path, tracks: TimedTracks, spans: Sequence[Span]) -> None:
+        frames_on, time_on = 0, 0.0
+        if self._observed.spans:
+            last = self._observed.spans[-1]
+            frames_on = max(last.first_frame + last.frames - spans[0].first_frame, 0)
+            time_on = last.time + last.seconds - spans[0].time
+            time_on *= time_on > 0 and frames_on > 0  # or else the file's own numbers go on
+        moved = [
+            dataclasses.replace(
+                span, first_frame=span.first_frame + frames_on, time=span.time + time_on
+            )
+            for span in spans
+        ]
+        observed = dataclasses.replace(self._observed, spans=(*self._observed.spans, *moved))
+        end = spans[-1].first_frame + spans[-1].frames
+        for rows in tracks.windows(spans[0].first_frame, end):
+            if rows.class_names != self._class_names[: len(rows.class_names)]:
+                rows = rows.renumber_classes(self._class_names)
+                self._class_names = rows.class_names
+            rows = rows.replace(
+                frames=rows.frames + frames_on,
+                times=rows.times + time_on,
+                class_names=self._class_names,
+            )
+            if self.plan.camera.ignore or self._since > rows.times.min():
+                ignored = self.plan.camera.ignores(points_of(rows, "centre"))
+                rows = rows[~ignored & (rows.times >= self._since)]
+            self._counter.update(rows if self.plan.places else rows[:0])
+            if self.on_rows:
+                self.on_rows(rows, observed)
+        self._observed = observed
+        self._files.append(path)
+        if (last := moved[-1]).frames:
+            last_time = last.time + last.seconds * (1 - 1 / last.frames)
+            self._counter.update(Table(), now=(last.first_frame + last.frames - 1, last_time))
+
+    def finish(self) -> CountedRecording:
+        counts = self._counter.finish(notes=False)
+        if wanted := set(map(_class_key, self.plan.camera.classes)):
+            counts = dataclasses.replace(
+                counts,
+                events=[one for one in counts.events if _class_key(one.class_name) in wanted],
+                movements=[one for one in counts.movements if _class_key(one.class_name) in wanted],
+            )
+        return CountedRecording(counts, self._observed, tuple(self._files))
+
+
+def _class_key(name: object) -> str:
+    return str(name).casefold()
+
+
+def _extent(spans: Sequence[Span]) -> tuple[float, float] | None:
+    """From when to when by the clock, if that is known."""
+    if not (spans and spans[0].start and spans[-1].start):
+        return None
+    return to_stamp(spans[0].start), to_stamp(spans[-1].start) + spans[-1].seconds
+
+
+def _clocks_meet(earlier: Span, later: Span) -> bool:
+    """Over a longer gap, no track can be followed."""
+    if not (earlier.start and later.start):
+        return earlier.start == later.start
+    gap = to_stamp(later.start) - to_stamp(earlier.start) - earlier.seconds
+    return abs(gap) <= LONGEST_GAP_SECONDS
+
+
+def _unbroken(spans: Sequence[Span]) -> list[tuple[Span, ...]]:
+    """One file's spans, in runs without a gap."""
+    runs = [[span] for span in spans[:1]]
+    for earlier, later in itertools.pairwise(spans):
+        gap = later.time - earlier.time - earlier.seconds
+        if gap > LONGEST_GAP_SECONDS or not _clocks_meet(earlier, later):
+            runs.append([])
+        runs[-1].append(later)
+    return list(map(tuple, runs))
