@@ -191,7 +191,7 @@ def _times_of(table: Table, wanted: np.ndarray, fps: float) -> np.ndarray | None
 
 
 def _spread(frames: np.ndarray, times: np.ndarray, fps: float) -> np.ndarray:
-    """Frames that share a time, as under a clock of whole seconds, are spread evenly over its tick."""
+    """Spreads frames that share a time, as under a clock of whole seconds, over its tick."""
     is_first = np.diff(times, prepend=-np.inf) > 0
     if is_first.all():
         return times

@@ -10,7 +10,7 @@ class Camera:
     """Maps between each of F frames and steady coordinates, which are those of the first frame."""
 
     def __init__(self, warps: np.ndarray | None) -> None:
-        """`warps` are [F, 2, 3], onto each frame from the one before, or None for a fixed camera."""
+        """`warps` are [F, 2, 3], onto each frame from the one before, or None if it is fixed."""
         self._maps = None
         if warps is None or (warps == np.eye(2, 3)).all():
             return

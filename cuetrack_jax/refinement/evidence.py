@@ -157,12 +157,11 @@ def _measure_strays(
         moves, sizes = np.diff(centres[:, triples], axis=1), extents[:, triples]
         moves /= sizes[:, 1:2]
         swerves = (moves[:, 1] / after - moves[:, 0] / before) * np.sqrt(before * after)
-        measures = moves[:, 1], np.log(sizes[:, 2] / sizes[:, 1]), swerves
-        measures = np.concatenate([along_and_across(values) for values in measures])
+        vectors = moves[:, 1], np.log(sizes[:, 2] / sizes[:, 1]), swerves
+        measures = np.concatenate([along_and_across(values) for values in vectors])
         rank = int(_QUANTILE * len(after))
         strays.append(np.partition(measures, rank, axis=1)[:, rank] + _LEAST_STRAY)
         seconds.append(np.sort(after)[len(after) // 2])
     if not strays:
         return Strays(np.log([pace]), np.full((6, 1), np.log(_FIRST_STRAY)))
-    strays = np.maximum.accumulate(strays)
-    return Strays(np.log(np.maximum.accumulate(seconds)), np.log(strays).T)
+    return Strays(*(np.log(np.maximum.accumulate(values)).T for values in (seconds, strays)))

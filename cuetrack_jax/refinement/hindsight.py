@@ -6,6 +6,7 @@ import numpy as np
 
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.refinement.appearance import Appearance
+from cuetrack_jax.refinement.box_features import box_features
 from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
 from cuetrack_jax.refinement.linking import Scorer, link, majority
 from cuetrack_jax.refinement.network import Weights, apply
@@ -40,16 +41,20 @@ class Limits(NamedTuple):
     fill: float = np.inf
 
 
+NO_LIMITS = Limits()
+
+
 def refine_window(window: Window, votes: np.ndarray, weights: Weights, limits: Limits) -> Table:
     """The tracks, track by track, with IDs from 1. `votes` are [P, N]."""
     if not votes.any():
         return no_tracks(window.shape)
     evidence = gather_evidence(window, votes)
-    paths = trace_paths(evidence, link(evidence, link_scorer(evidence, weights), limits.join))
-    outputs = apply(weights.boxes, paths.features)
+    tracks = link(evidence, link_scorer(evidence, weights), limits.join)
+    paths = trace_paths(evidence, tracks)
+    outputs = apply(weights.boxes, box_features(evidence, tracks, paths))
     overlap, doubt = 1 / (1 + np.exp(-outputs[:2].clip(-30, 30)))
     kept = np.flatnonzero(_kept(evidence, paths, overlap, limits))
-    shifts = smoothing_shifts(outputs[2:], paths.pulls, smoothing_groups(window.shape))
+    shifts = smoothing_shifts(outputs[2:], paths.fits.pulls, smoothing_groups(window.shape))
     components = paths.components + shifts * units(window.shape, paths.extents)
     return _in_every_frame(evidence, paths, kept, components, doubt, limits.fill)
 

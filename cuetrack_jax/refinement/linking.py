@@ -195,7 +195,7 @@ def majority(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _absorbed(
     evidence: Evidence, tracklets: Tracklets, longest_join: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Short tracks, each with the longer one that the passes put it with and that lacks its steps."""
+    """Short tracks, each with a longer one that lacks its steps and has the passes' votes."""
     before, after, counts = evidence.successions
     first, second = tracklets.labels[before], tracklets.labels[after]
     apart = np.flatnonzero((first != second) & (first >= 0) & (second >= 0))
@@ -219,6 +219,6 @@ def _absorbed(
     clashes = np.bincount(
         pair, taken.take(taken.searchsorted(wanted), mode="clip") == wanted, len(short)
     )
-    fits = np.flatnonzero(clashes <= 0.3 * lengths[short])
-    fits = fits[_ranks(short[fits], -counts[fits] / evidence.votes.shape[1]) == 0]
-    return short[fits], long[fits]
+    free = np.flatnonzero(clashes <= 0.3 * lengths[short])
+    best = free[_ranks(short[free], -counts[free] / evidence.votes.shape[1]) == 0]
+    return short[best], long[best]

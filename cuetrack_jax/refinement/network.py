@@ -2,6 +2,7 @@
 
 import functools
 import importlib.resources
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,13 @@ def apply(layers: Layers, features: np.ndarray) -> np.ndarray:
         block[:, : count - start] = features[:, start : start + _BLOCK]
         outputs.append(_compiled(layers, block))
     return np.concatenate(outputs, axis=1)[:, :count]
+
+
+def stack_features(features: Mapping[str, Any], count: int) -> np.ndarray:
+    """[I, count], in order. Each entry is [..., count], or [..., 1] if all examples share it."""
+    rows = [np.asarray(values, np.float32) for values in features.values()]
+    rows = [values.reshape(-1, values.shape[-1]) for values in rows]
+    return np.concatenate([np.broadcast_to(values, (len(values), count)) for values in rows])
 
 
 def save_weights(path: Path, weights: Weights) -> None:

@@ -1,7 +1,6 @@
-"""Each track's box in every step of its life, detected or filled in: how to smooth it, and whether
-to keep it.
+"""Each track's box in every step of its life, detected or filled in.
 
-Axes: R rows, track by track; A axes of space; C components of a shape; H scales of smoothing.
+Axes: R rows, track by track; A axes of space; C components of a shape.
 """
 
 import functools
@@ -13,9 +12,9 @@ import numpy as np
 from jax import lax
 
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.refinement.evidence import Evidence, along_and_across, margins, overlaps
+from cuetrack_jax.refinement.evidence import Evidence
 from cuetrack_jax.refinement.pairing import spans
-from cuetrack_jax.refinement.smoothing import PULLS, Neighbourhoods, fit_lines, smoothing_groups
+from cuetrack_jax.refinement.smoothing import Fits, fit_lines
 from cuetrack_jax.refinement.tracklets import Tracklets
 from cuetrack_jax.refinement.window import Window
 
@@ -33,8 +32,7 @@ class Paths(NamedTuple):
     in_jump: np.ndarray  # [R] in a gap that the object cannot have crossed in a straight line
     components: np.ndarray  # [C, R] in steady coordinates, with sizes as logarithms
     extents: np.ndarray  # [A, R] in steady coordinates
-    pulls: np.ndarray  # [H, C, R] from each row to the line fitted around it, in sizes
-    features: np.ndarray  # [_, R] for the network
+    fits: Fits
 
 
 def trace_paths(evidence: Evidence, tracklets: Tracklets) -> Paths:
@@ -57,19 +55,13 @@ def trace_paths(evidence: Evidence, tracklets: Tracklets) -> Paths:
 
     components = bridged(_steady_components(evidence, tracklets))
     extents = bridged(evidence.extents.take(order, axis=1))
-    around = Neighbourhoods(tracks)
     strength = evidence.strength[before] * detected
     weights = np.where(detected, np.square(strength.clip(0.15, 1)), _FILLED_WEIGHT)
     jumps = _jumps(evidence, order) & goes_on
     in_jump = jumps[latest] & ~detected
-    legs = np.cumsum((around.first == around.places) | np.roll(jumps[latest], 1)) - 1
-    pulls, scales = fit_lines(legs, times, components, units(window.shape, extents), weights)
-    paths = Paths(
-        tracks, row_steps, before, after, detected, in_jump, components, extents, pulls, pulls
-    )
-    return paths._replace(
-        features=_features(evidence, tracklets, paths, around, share, gaps, scales)
-    )
+    legs = np.cumsum((np.diff(tracks, prepend=-1) != 0) | np.roll(jumps[latest], 1)) - 1
+    fits = fit_lines(legs, times, components, units(window.shape, extents), weights)
+    return Paths(tracks, row_steps, before, after, detected, in_jump, components, extents, fits)
 
 
 def units(shape: Shape, extents: np.ndarray) -> np.ndarray:
@@ -151,103 +143,3 @@ def _steady_components(evidence: Evidence, tracklets: Tracklets) -> np.ndarray:
         else:
             values.append(np.log(own / scale) if kind == "size" else own)
     return np.array(values, np.float64)
-
-
-def _shared_share(steps: np.ndarray, pulls: np.ndarray) -> float:
-    """The correlation between the pulls of one step. A shaking camera moves all boxes together."""
-    pulls = pulls.clip(-0.1, 0.1)
-    together, alone, counts = (
-        np.bincount(steps, values) for values in (pulls, pulls**2, pulls != 0)
-    )
-    return float((together**2 - alone).sum() / ((alone * (counts - 1).clip(0)).sum() + 1e-6))
-
-
-def _features(
-    evidence: Evidence,
-    tracklets: Tracklets,
-    paths: Paths,
-    around: Neighbourhoods,
-    share: np.ndarray,
-    gaps: np.ndarray,
-    scales: np.ndarray,
-) -> np.ndarray:
-    window, axes = evidence.window, len(paths.extents)
-    tracks, before, after, detected = paths.tracks, paths.before, paths.after, paths.detected
-    frames = window.step_frames[paths.steps]
-    centres, extents = (
-        window.camera.in_picture(frames, paths.components[:axes]),
-        paths.extents.copy(),
-    )
-    extents[:2] *= window.camera.zoom(frames)
-    strength, support = tracklets.mean(evidence.strength), tracklets.mean(evidence.support)
-    worth = strength * tracklets.lengths
-    covered, doubled = overlaps(paths.steps, centres, extents, worth[tracks] / (1 + 9 * ~detected))
-    sizes = np.log(extents[0] * extents[1]) / 2
-    lives = np.bincount(tracks)
-    of_tracks = [
-        *(np.log(tracklets.lengths), tracklets.lengths / lives, strength, support),
-        np.maximum.reduceat(evidence.strength[tracklets.order], tracklets.starts),
-        *(np.bincount(tracks, values) / lives for values in (covered, doubled)),
-        np.log(
-            np.hypot(
-                *(
-                    (evidence.centres[:2, tracklets.lasts] - evidence.centres[:2, tracklets.firsts])
-                    / evidence.extents[:2, tracklets.firsts]
-                )
-            )
-            + 0.1
-        ),
-    ]
-
-    # How far the passes doubt that each detection continues the one before.
-    earlier, later = evidence.votes[np.roll(before, 1)], evidence.votes[after]
-    passes = np.full(earlier.shape[1], 1 / earlier.shape[1], np.float32)
-    dissent = ((earlier != later) & (earlier > 0) & (later > 0)) @ passes
-    dissent[around.first == around.places] = 0
-    own = evidence.strength[before] * detected, evidence.support[before] * detected
-    nearby = around.means([*own, detected, doubled, dissent], (2, 10))
-
-    groups = np.array(smoothing_groups(window.shape))
-    is_usable = np.array([kind in ("centre", "size") for kind, _ in window.shape.components])
-    pulls = np.zeros((PULLS, 4, len(tracks)), np.float32)
-    chosen = np.zeros(4)
-    for at in np.flatnonzero(is_usable)[::-1]:
-        chosen[groups[at]] = scales[at]
-        np.maximum(pulls[:, groups[at]], np.abs(paths.pulls[:, at]), out=pulls[:, groups[at]])
-    steady = np.flatnonzero(detected & (support[tracks] > 0.5 * support.max()))
-    steady = steady[:: len(steady) // 2000 + 1]
-    usual_pulls = np.log(pulls[[0, 1, 2, 4]][:, :, steady].clip(max=0.2).mean(axis=2) + 0.002)
-    usual_pulls = np.diff(usual_pulls, axis=0, prepend=0)
-    shake = [_shared_share(paths.steps, paths.pulls[1, axis] * detected) for axis in range(2)]
-    local_pulls = around.means(list(pulls[0]), (5,))[0]
-
-    strays = evidence.strays.over(np.maximum(gaps / 2, window.pace))
-    jump = (evidence.centres[:, after] - evidence.centres[:, before]) / paths.extents
-    resize = np.abs(np.log(evidence.extents[:2, after] / evidence.extents[:2, before]))
-    whole = np.r_[evidence.summary, usual_pulls.ravel(), chosen, shake]
-    parts = [
-        np.broadcast_to(whole[:, None], (len(whole), len(tracks))),
-        np.array(of_tracks, np.float32).take(tracks, axis=1),
-        [
-            detected,
-            np.log(gaps + window.pace),
-            np.log1p(evidence.steps[after] - evidence.steps[before]),
-        ],
-        [
-            np.minimum(share, 1 - share),
-            np.log1p(along_and_across(jump).sum(axis=0)),
-            resize.sum(axis=0),
-        ],
-        strays[[0, 1, 4, 5]],
-        [
-            (values[before] + values[after]) / 2
-            for values in (evidence.strength, evidence.support, evidence.doubled)
-        ],
-        [covered, doubled, dissent, margins(window, centres, extents)],
-        [(sizes - np.median(sizes[steady])).clip(-3, 3)],
-        [np.log1p(np.minimum(around.places - around.first, around.end - 1 - around.places))],
-        *nearby,
-        np.log(pulls[[0, 1, 3]] + 0.005),
-        np.log(local_pulls + 0.003),
-    ]
-    return np.concatenate([np.reshape(part, (-1, len(tracks))) for part in parts], dtype=np.float32)

@@ -4,6 +4,7 @@ A window settles the frames of its core. A margin on either side gives those fra
 their future, and lets IDs carry over.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.frame_index import index_frames
 from cuetrack_jax.recording import Recording
-from cuetrack_jax.refinement.hindsight import Limits, no_tracks, refine_window
+from cuetrack_jax.refinement.hindsight import NO_LIMITS, Limits, no_tracks, refine_window
 from cuetrack_jax.refinement.network import shipped_weights
 from cuetrack_jax.refinement.pairing import best_first
 from cuetrack_jax.refinement.votes import vote
@@ -38,7 +39,7 @@ _BATCH_ROWS = 50_000  # for each processor core, in the windows that are refined
 
 
 class Span(NamedTuple):
-    """A window's frames, counted from 0: `first` up to `stop`, with a core of `begin` up to `end`."""
+    """A window's frames from 0: `first` up to `stop`, with a core of `begin` up to `end`."""
 
     first: int
     begin: int
@@ -57,15 +58,16 @@ def refine_recordings(
     tracker: Tracker,
     recordings: Sequence[Recording],
     *,
-    limits: Limits = Limits(),  # noqa: B008 (it is immutable)
+    limits: Limits = NO_LIMITS,
     online_ids: Sequence[np.ndarray] | None = None,
     devices: Any = None,
 ) -> list[Table]:
-    """Each recording's tracks with hindsight, by frame, with the extra columns `doubt` and `filled`.
+    """Each recording's tracks with hindsight, by frame, with the columns `doubt` and `filled`.
 
     `online_ids` has, for each recording, each detection's ID in an earlier result, or 0.
     """
-    stitchers, settled = [Stitcher() for _ in recordings], [[] for _ in recordings]  # type: ignore[var-annotated]
+    stitchers = [Stitcher() for _ in recordings]
+    settled: list[list[Table]] = [[] for _ in recordings]
     windows = (
         (at, *window)
         for at, recording in enumerate(recordings)
@@ -81,7 +83,7 @@ def refine_recordings(
 def refine_parts(
     tracker: Tracker,
     parts: Sequence[Part],
-    limits: Limits = Limits(),  # noqa: B008
+    limits: Limits = NO_LIMITS,
     devices: Any = None,
 ) -> list[Table]:
     """Each window's tracks. All their passes are one batch, and the rest takes a thread each."""
@@ -90,10 +92,9 @@ def refine_parts(
     for part, window, votes in zip(parts, windows, ballots, strict=True):
         if part.online_ids is not None:
             votes[0] = part.online_ids[window.detections.detection_rows]
+    refine = functools.partial(refine_window, weights=weights, limits=limits)
     with ThreadPoolExecutor(cores()) as threads:
-        return list(
-            threads.map(lambda *pair: refine_window(*pair, weights, limits), windows, ballots)
-        )
+        return list(threads.map(refine, windows, ballots))
 
 
 def plan_window(tracker: Tracker, times: np.ndarray, rows_before: np.ndarray, begin: int) -> Span:
@@ -193,7 +194,8 @@ def _windows(
 def check_shape(table: Table, tracker: Tracker) -> None:
     if len(table) and table.boxes.shape[1] != (shape := tracker.shape).columns:
         raise InputError(
-            f"rows have {table.boxes.shape[1]} numbers, but the tracker follows {shape.name}, of {shape.columns}"
+            f"rows have {table.boxes.shape[1]} numbers, "
+            f"but the tracker follows {shape.name}, of {shape.columns}"
         )
 
 

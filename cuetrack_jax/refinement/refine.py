@@ -36,8 +36,8 @@ def refine(
 ) -> Any:
     """Improves tracks with hindsight. No ID appears twice in a frame.
 
-    The detections are tracked many times, forwards and backwards, and `tracks` count as one of those
-    passes. Tracks are cut where the passes disagree, linked again, filled in and smoothed.
+    The detections are tracked many times, forwards and backwards, and `tracks` count as one of
+    those passes. Tracks are cut where the passes disagree, linked again, filled in and smoothed.
 
     Args:
         tracks: One table from `track_sequences`.

@@ -89,7 +89,7 @@ def smoothing_shifts(outputs: Any, pulls: Any, groups: list[int]) -> Any:
 
 
 def _best_mix(misses: np.ndarray) -> np.ndarray:
-    """[H - 1, C] weights with a sum of 1, from [H - 1, C, rows] errors of fits that left a row out."""
+    """[H - 1, C] weights that sum to 1, from [H - 1, C, rows] leave-one-out errors."""
     if misses.shape[2] < 10:
         return np.eye(len(misses), 1, dtype=np.float32).repeat(misses.shape[1], axis=1)
     squares = np.square(misses).mean(axis=0)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cuetrack_jax.refinement.evidence import Evidence, along_and_across, in_track_order
+from cuetrack_jax.refinement.network import stack_features
 
 # An end is described by the detections this many rows from it,
 _OFFSETS = np.array([0, 1, 2, 4, 7, 12, 20, 32])
 # through which straight lines are fitted: the first 3, the first 5 and all.
 _FITS = (np.arange(len(_OFFSETS)) < np.array([[3], [5], [8]])).astype(np.float32)
+_SLOW = 0.15  # sizes a second, below which a velocity has no direction
 _VOTING = (0, 2, 4, 6)  # which of them compare their votes with the other tracklet's
 
 
@@ -88,47 +90,53 @@ def link_features(
     leaving, arriving = a.velocities * unit_a, b.velocities * unit_b
     forwards, backwards = apart - gap * leaving, apart - gap * arriving
     resize = growth[:, None] + b.sizes - a.sizes
-    feet = (forwards + backwards)[1] / 2 + resize[1] / 2
-
-    def judged(vectors: np.ndarray, stray: np.ndarray) -> np.ndarray:
-        return np.log(along_and_across(vectors) / stray + 0.1)
-
-    def judged_whole(vectors: np.ndarray, stray: np.ndarray) -> np.ndarray:
-        return np.log(np.square(along_and_across(vectors) / stray).sum(axis=0) + 0.01) / 2
-
+    midway, resize_trend = (forwards + backwards) / 2, gap * (a.growth + b.growth) / 2
     speed_stray = np.exp(evidence.strays.over(np.array([4 * pace]))[:2, None]) / (4 * pace)
-
-    def cosine(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Near 0 if either velocity is too slow to have a direction."""
-        slow = np.square(0.15 + 0.1 * speed_stray.mean())
-        lengths = (np.square(one).sum(axis=0) + slow) * (np.square(other).sum(axis=0) + slow)
-        return (one * other).sum(axis=0) / np.sqrt(lengths)
-
+    slow = _SLOW + 0.1 * speed_stray.mean()
+    crossing = move[:, 0] / np.maximum(gap, pace)
     first, second = evidence.votes[a.rows], evidence.votes[b.rows]  # [4, E, P]
     passes = np.full(first.shape[2], 1 / first.shape[2], np.float32)
-    labelled = first > 0
-    parts = [
-        np.broadcast_to(evidence.summary[:, None], (len(evidence.summary), len(gap))),
-        [np.log(np.abs(skipped) + 0.5), skipped <= 0, np.log(np.abs(gap) + pace / 2)],
-        *(a.features, b.features, log_strays),
-        [np.abs(evidence.strength[i] - evidence.strength[j])],
-        [np.abs(means[0, earlier] - means[0, later])],
-        *(judged(move, move_stray), judged(growth[:, None], size_stray), judged_whole(move, 0.2)),
-        *(judged_whole(forwards, course_stray), judged_whole(backwards, course_stray)),
-        judged((forwards + backwards) / 2, course_stray),
-        judged_whole((forwards + backwards) / 2, 0.2),
-        np.log(np.abs(feet) / course_stray[1] + 0.1),
-        *(judged(resize, size_stray), judged(resize[:, 2:], 0.1)),
-        judged_whole(leaving - arriving, speed_stray),
-        *(judged_whole(speed[:, 1:2], speed_stray) for speed in (leaving, arriving)),
-        [cosine(leaving[:, 2], arriving[:, 2]), cosine(leaving[:, 1], arriving[:, 1])],
-        [cosine(speed[:, 2], move[:, 0] / np.maximum(gap, pace)) for speed in (leaving, arriving)],
-        np.arcsinh(10 * (resize[:, 2] - gap * (a.growth + b.growth) / 2)).mean(axis=0),
-        [np.arcsinh(a.room + gap * a.room_rate), np.arcsinh(b.room - gap * b.room_rate)],
-        (labelled & (second > 0)) @ passes,
-        (labelled & (first == second)) @ passes,
-    ]
-    return np.concatenate([np.reshape(part, (-1, len(gap))) for part in parts], dtype=np.float32)
+    features = {
+        "footage": evidence.summary[:, None],
+        "gap": [np.log(np.abs(skipped) + 0.5), skipped <= 0, np.log(np.abs(gap) + pace / 2)],
+        "ends": np.concatenate([a.features, b.features]),
+        "usual strays": log_strays,
+        "change of strength": np.abs(evidence.strength[i] - evidence.strength[j]),
+        "change of mean strength": np.abs(means[0, earlier] - means[0, later]),
+        "move": _log_sides(move, move_stray),
+        "growth": _log_sides(growth[:, None], size_stray),
+        "move in sizes": _log_length(move, 0.2),
+        "miss forwards": _log_length(forwards, course_stray),
+        "miss backwards": _log_length(backwards, course_stray),
+        "miss midway": _log_sides(midway, course_stray),
+        "miss midway in sizes": _log_length(midway, 0.2),
+        "miss of the lower edge": np.log(np.abs(midway + resize / 2)[1] / course_stray[1] + 0.1),
+        "change of mean size": _log_sides(resize, size_stray),
+        "change of lasting size": _log_sides(resize[:, 2:], 0.1),
+        "change of velocity": _log_length(leaving - arriving, speed_stray),
+        "speeds": [_log_length(one[:, 1:2], speed_stray) for one in (leaving, arriving)],
+        "same way": [_cosine(leaving[:, fit], arriving[:, fit], slow) for fit in (2, 1)],
+        "heading there": [_cosine(one[:, 2], crossing, slow) for one in (leaving, arriving)],
+        "miss of the size": np.arcsinh(10 * (resize[:, 2] - resize_trend)).mean(axis=0),
+        "still in view": np.arcsinh([a.room + gap * a.room_rate, b.room - gap * b.room_rate]),
+        "passes with both": ((first > 0) & (second > 0)) @ passes,
+        "passes that agree": ((first > 0) & (first == second)) @ passes,
+    }
+    return stack_features(features, len(gap))
+
+
+def _log_sides(vectors: np.ndarray, unit: np.ndarray | float) -> np.ndarray:
+    return np.log(along_and_across(vectors) / unit + 0.1)
+
+
+def _log_length(vectors: np.ndarray, unit: np.ndarray | float) -> np.ndarray:
+    return np.log(np.square(along_and_across(vectors) / unit).sum(axis=0) + 0.01) / 2
+
+
+def _cosine(one: np.ndarray, other: np.ndarray, slow: float) -> np.ndarray:
+    """Between [A, E] velocities; near 0 if either is too slow to have a direction."""
+    squares = [np.square(velocity).sum(axis=0) + slow**2 for velocity in (one, other)]
+    return (one * other).sum(axis=0) / np.sqrt(squares[0] * squares[1])
 
 
 def _end(

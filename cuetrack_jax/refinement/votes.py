@@ -99,12 +99,13 @@ def _reversed(warps: np.ndarray) -> np.ndarray:
 
 
 def _jittered(window: Window, recording: Recording, seed: int) -> list[Recording]:
-    """A row's noise is drawn by its own numbers, so the order of the rows does not matter."""
+    """Noise is dealt from left to right, so the order of a frame's rows does not matter."""
     table, axes = recording.detections, window.shape.column_axes
     extents = centres_and_extents(window.shape, table.boxes)[1]
     sizes = np.stack([0 * extents[0] if axis is None else extents[axis] for axis in axes], axis=1)
-    keys = (table.boxes / extents[0][:, None] * 7919).sum(axis=1) % 2**31
-    keys, noise = keys.astype(np.int64), _NOISE[:, np.arange(len(axes)) % _NOISE.shape[1]]
+    keys = np.empty(len(table), int)
+    keys[np.lexsort((table.boxes[:, 0], table.frames))] = np.arange(len(table))
+    noise = _NOISE[:, np.arange(len(axes)) % _NOISE.shape[1]]
 
     def boxes(number: int, jitter: float) -> np.ndarray:
         drawn = (jitter * noise).take((keys + 131 * number) % len(noise), axis=0)

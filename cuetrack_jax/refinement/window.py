@@ -98,7 +98,7 @@ def open_window(tracker: Tracker, recording: Recording) -> Window:
 
 def longest_gap(tracker: Tracker) -> float:
     """Seconds: at least as long as the tracker itself remembers a lost track."""
-    memories = [
+    memories: list[Any] = [
         tracker.settings.get("memory", 0),
         *(stage.dormancy or 0 for stage in tracker.stages()),
     ]

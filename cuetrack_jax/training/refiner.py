@@ -16,6 +16,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from cuetrack_jax.refinement.box_features import box_features
 from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
 from cuetrack_jax.refinement.hindsight import link_scorer
 from cuetrack_jax.refinement.linking import link
@@ -98,7 +99,7 @@ def train_on(scenes: Sequence[Scene], recipe: Recipe, tell: Callable[[str], None
 
 
 def _purity(evidence: Evidence) -> float:
-    """The share of the passes' links that stay with one cause."""
+    """About the chance that a pass stays with one cause for three steps."""
     first, second, counts = evidence.successions
     causes = evidence.window.detections.ids
     return float(np.average(causes[first] == causes[second], weights=counts) ** 3)
@@ -146,7 +147,7 @@ def _link_examples(weights: Weights | None, scene: Scene) -> Examples:
 def _right_links(
     scene: Scene, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each link stays with its object and skips no nearer piece of it; and if it is real."""
+    """Whether each link keeps its cause and skips no nearer piece, and whether that is real."""
     evidence = scene.evidence
 
     def cause(which: np.ndarray, is_last: bool) -> np.ndarray:
@@ -170,7 +171,8 @@ def _right_links(
 def _box_examples(weights: Weights, scene: Scene) -> Examples:
     evidence, truth = scene
     window = evidence.window
-    paths = trace_paths(evidence, link(evidence, link_scorer(evidence, weights)))
+    tracks = link(evidence, link_scorer(evidence, weights))
+    paths = trace_paths(evidence, tracks)
     frames, count = window.step_frames[paths.steps], len(paths.steps)
     boxes = to_rows(window, frames, paths.components)
     rows, true_rows = same_frame(frames + 1, truth.frames)
@@ -194,11 +196,11 @@ def _box_examples(weights: Weights, scene: Scene) -> Examples:
     np.add.at(marks, (known[:-1][changes] - reach + 1).clip(0), 1)
     np.add.at(marks, (known[1:][changes] + reach).clip(max=count), -1)
     examples = {
-        "features": paths.features,
+        "features": box_features(evidence, tracks, paths),
         "overlaps": overlaps,
         "changes": marks.cumsum()[:-1] > 0,
         "errors": errors,
-        "pulls": paths.pulls[:, :4],
+        "pulls": paths.fits.pulls[:, :4],
         "weights": np.ones(count),
     }
     is_plain = paths.detected & (evidence.support[paths.before] == 1)

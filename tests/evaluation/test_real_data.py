@@ -88,3 +88,16 @@ def test_the_default_on_field_sets(scores, name, hota):
 def test_the_default_on_mot17(scores):
     found = scores(ct.generalist(), MOT17)
     assert found["HOTA"] >= 69.7 and found["IDF1"] >= 82 and found["IDSW"] <= 165
+
+
+@pytest.mark.parametrize(("data", "hota"), [(MOT17, 72), (DANCETRACK, 58)])
+def test_hindsight_on_the_benchmarks(scores, data, hota):
+    assert scores(ct.generalist(), data, refine=True)["HOTA"] >= hota
+
+
+@pytest.mark.parametrize("name", ["field/cars-3fps", "field/street-2fps", "wild/traffic-3fps"])
+def test_hindsight_gains_at_low_frame_rates(scores, name):
+    online, refined = (
+        scores(ct.generalist(), (name, "train"), "off", "det", refine=on) for on in (False, True)
+    )
+    assert refined["HOTA"] > online["HOTA"] + 0.5

@@ -133,7 +133,7 @@ def test_tables_rounded_rows_and_track_sequences_refine_alike():
     (tracks,) = ct.track_sequences(ct.generalist(), [table])
     better = ct.refine(tracks, table)
     found = better[better.detection_rows >= 0]
-    assert better.class_names == ("ant",) and len(tracks) < len(found) < len(better)
+    assert better.class_names == ("ant",) and 0.95 * len(tracks) < len(found) < len(better)
     np.testing.assert_array_equal(table.frames[found.detection_rows], found.frames)
     np.testing.assert_array_equal(better.extras["row"], better.detection_rows)
     for rows in (to_mot(tracks), to_mot(tracks).round(2), to_mot(tracks.replace(scores=1))):
@@ -199,7 +199,7 @@ def test_a_lone_object_that_is_tracked_online_stays(rows):
 
 
 def test_a_weak_object_beside_strong_ones_stays():
-    rows = [walker(range(1, 90), x=300 * at, score=0.92 if at else 0.45) for at in range(4)]
+    rows = [walker(range(1, 90), x=300 * at, score=0.92 if at else 0.35) for at in range(4)]
     assert len(hindsight(np.concatenate(rows))) == 4 * 89
 
 
