@@ -35,6 +35,8 @@ class Options(TableOptions, PlaceOptions):
     """The tracks: .txt (MOT text), .csv, .jsonl, .parquet, .xml (for CVAT), or a folder."""
     video: Path | None = None
     """Also write the frames with their tracks, as H.264: .mp4, .mov, .mkv, or a folder."""
+    blur: bool = False
+    """Hide the objects in --video."""
     classes: tuple[str, ...] = ()
     """Track only these, by name or number, such as: person car "traffic light"."""
     detector: str | None = None
@@ -63,6 +65,8 @@ class Options(TableOptions, PlaceOptions):
     """Frames a second, in place of the source's own times."""
     reconnect: float = math.inf
     """Seconds for which a camera that drops is tried again."""
+    trust: Path | None = None
+    """A PEM file of certificates to trust beside the system's, such as a camera's own."""
     events: Path | None = None
     """A .csv file, or a folder, for the events at each --line and --zone."""
 

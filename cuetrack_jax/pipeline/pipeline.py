@@ -80,6 +80,8 @@ class Pipeline:
         camera_motion: "auto", "estimate", "file" (a sequence's `warps.txt`) or "off".
         fps: Frames a second, in place of the sources' own times.
         reconnect: Seconds for which a camera that drops is tried again.
+        trust: A PEM file of certificates to trust beside the system's, such as a camera's own.
+        blur: Hide the objects in `video`.
         out, video, save_detections: Files or folders for the tracks, the frames with their tracks
             drawn, and the detector's boxes.
         sinks: Further consumers of each source's frames; see `Sink`.
@@ -103,6 +105,8 @@ class Pipeline:
     camera_motion: CameraMotionMode = "auto"
     fps: float | None = None
     reconnect: float = math.inf
+    trust: PathName | None = None
+    blur: bool = False
     out: PathName | None = None
     video: PathName | None = None
     save_detections: PathName | None = None
@@ -115,6 +119,8 @@ class Pipeline:
             check_fps(self.fps)
         if not self.reconnect >= 0:
             raise InputError(f"`reconnect` is {self.reconnect}; it must be at least 0 seconds")
+        if self.blur and not self.video:
+            raise InputError("`blur` hides the objects in `video`; name that too")
         if self.reid is True:
             raise InputError('`reid` is True; give "auto", "osnet" or a file of weights')
         if self.detections and self.detector is not None:
@@ -221,6 +227,7 @@ class Pipeline:
                 detections=os.fspath(self.detections) if self.detections else None,
                 camera_motion=self.camera_motion,
                 hints=make_hints(self.box_format, self.frame_size, self.shape, self.first_frame),
+                trust=Path(self.trust) if self.trust else None,
             )
         needing_pictures = {
             "`detector`": self.detector is not None,
@@ -253,7 +260,7 @@ class Pipeline:
     def _run(self, source: Source, paths: OutputPaths, sources: int) -> SourceRun:
         outlets = [Outlet(sink) for sink in self.sinks]
         refine = bool(self.refine) and source.repeatable
-        style = Style(len(self._classes) != 1, self.shape is not None, self.point_size)
+        style = Style(len(self._classes) != 1, self.shape is not None, self.point_size, self.blur)
         if source.pictures is None:
             recording, tracker = self._as_recorded(source), self._tracker_for(source, paths)
             return TableRun(
@@ -265,7 +272,8 @@ class Pipeline:
                 path=paths.tracks,
                 keep_angles=style.keep_angles,
             )
-        feed, observer = self._reading(source, sources, may_jump=refine and not paths.detections)
+        may_jump = refine and not (paths.detections or self.blur)  # These need every box.
+        feed, observer = self._reading(source, sources, may_jump=may_jump)
         embed_all = bool(paths.detections and paths.detections.suffix.lower() in EMBEDDING_SUFFIXES)
         tracking = SourceTracker(
             source,

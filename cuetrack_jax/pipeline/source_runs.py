@@ -155,7 +155,7 @@ class PictureRun(SourceRun):
             message = "%s: %d frames were dropped to keep up; see `stride` and `input_size`"
             logger.warning(message, self.source.name, self.feed.dropped)
         if self._frames:
-            self._tracker.warn()
+            self._tracker.warn(self._tracks > 0 or any(len(one.ids) for one in self._unwritten))
 
 
 class TableRun(SourceRun):

@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 CameraMotionMode = Literal["auto", "off", "file", "estimate"]
 
 _NO_HINTS = Hints()
+_NO_RATE = "%s: has no frame rate; assuming %g (see `fps`)"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -77,11 +78,12 @@ def open_source(
     detections: str | None = None,
     camera_motion: CameraMotionMode = "auto",
     hints: Hints = _NO_HINTS,
+    trust: Path | None = None,
 ) -> Source:
     """Opens a video, image folder, sequence folder, camera index, stream URL or detections file.
 
     `fps` overrides the source's own times. `detections` is a file, a folder with `<name>.txt`, or
-    a name under a sequence's `det/`.
+    a name under a sequence's `det/`. `trust` is a PEM file of certificates for a stream.
     """
     path = Path(text)
     if "://" not in text and path.is_dir() and is_sequence(path):
@@ -95,7 +97,7 @@ def open_source(
             purpose = "`detections`" if detections else "`camera_motion` estimate"
             raise no_pictures_error(path, purpose)
         return _table_source(path, fps, hints)
-    pictures = _open_pictures(text, fps)
+    pictures = _open_pictures(text, fps, trust)
     estimate = camera_motion != "off"
     source = Source(pictures.name, pictures.fps, pictures, None, None, estimate, pictures.files)
     return _with_detections(source, Path(detections), hints) if detections else source
@@ -170,10 +172,10 @@ def pictures_of(sequence: SequenceFolder) -> PictureReader | None:
     return None
 
 
-def _open_pictures(text: str, fps: float | None) -> PictureReader:
+def _open_pictures(text: str, fps: float | None, trust: Path | None) -> PictureReader:
     path = Path(text)
     if "://" in text:
-        pictures = open_stream(text)
+        pictures = open_stream(text, trust)
     elif path.is_dir():
         if not (images := list_images(path)):
             raise InputError(f"{path}: holds no images and is not a sequence folder")
@@ -184,6 +186,8 @@ def _open_pictures(text: str, fps: float | None) -> PictureReader:
         pictures = open_camera(int(text))
     else:
         pictures = open_video(path)
+    if not (fps or pictures.states_rate):
+        logger.warning(_NO_RATE, pictures.name, pictures.fps)
     return pictures.at_rate(fps) if fps else pictures
 
 
@@ -212,7 +216,7 @@ def _size_of(pictures: PictureReader) -> tuple[int, int]:
 
 
 def _assumed_rate(path: Path) -> float:
-    logger.warning("%s: has no frame rate; assuming %g (see `fps`)", path, DEFAULT_FPS)
+    logger.warning(_NO_RATE, path, DEFAULT_FPS)
     return DEFAULT_FPS
 
 

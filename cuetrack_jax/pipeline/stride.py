@@ -21,7 +21,7 @@ from cuetrack_jax.table import Table
 
 Stride = Literal["auto"] | int
 
-_HELD_PIXELS = 2**26  # in the frames that one source holds back: eight of 4K
+_HELD_FRAMES, _HELD_PIXELS = 128, 2**26  # that one source holds back at most: nine frames of 4K
 _BLIND_FRAMES = 4  # the longest jump where the picture changes too much to show an intruder
 
 
@@ -80,15 +80,8 @@ class Schedule(abc.ABC):
         """The waiting pictures that are to be detected, as far as can be told."""
 
     def _is_full(self) -> bool:
-        return len(self._waiting) >= self._room()
-
-    def _room(self) -> int:
-        """How many frames may wait."""
-        return (
-            max(_HELD_PIXELS // math.prod(self._waiting[-1].picture.size), 2)
-            if self._waiting
-            else 2
-        )
+        pixels = sum(math.prod(one.picture.size) for one in self._waiting)
+        return pixels >= _HELD_PIXELS or len(self._waiting) >= _HELD_FRAMES
 
     def _pop(self, detections: Table | None = None, repeated: bool = False) -> Observation:
         arrival = self._waiting.pop(0)
@@ -132,7 +125,7 @@ class AutomaticSchedule(Schedule):
     def __init__(self, pace: Pace | None, batch: int = 1) -> None:
         super().__init__(batch)
         self._pace, self._intrusions = pace, Intrusions()
-        self._last: Table | None = None  # the detections of the last picture that was not still
+        self._last = Table()  # the detections of the last picture that was not still
         self._time = -math.inf  # of that picture
         self._due: set[int] = set()  # the numbers of frames that no jump may pass
         self._examined = 0  # the number of the last frame that was examined for intruders
@@ -140,7 +133,7 @@ class AutomaticSchedule(Schedule):
 
     def ready(self) -> Iterator[Observation]:
         while self._waiting:
-            if (first := self._waiting[0]).still and self._last is not None:
+            if (first := self._waiting[0]).still:
                 again = self._last.replace(frames=first.picture.number, times=first.picture.time)
                 yield self._pop(again, repeated=True)
                 continue

@@ -42,7 +42,6 @@ class SourceTracker:
         self._warps: list[np.ndarray | None] = []  # of the frames since the tracker's last step
         self._embeddings: np.ndarray | None = None  # of the last detections
         self._last = Table()  # the tracks of the last frame with detections
-        self._has_tracked = False
         self._invalid = 0  # detections passed over for their box or score
         self._best_score = -np.inf
 
@@ -79,14 +78,14 @@ class SourceTracker:
             picture.size,
         )
 
-    def warn(self) -> None:
+    def warn(self, has_tracks: bool) -> None:
         """Of what went wrong with the frames so far."""
         name = self._source.name
         if self._invalid:
             logger.warning(
                 "%s: %d empty or non-finite detections were ignored", name, self._invalid
             )
-        if not self._has_tracked:
+        if not has_tracks:
             reason = why_no_tracks(self._live.tracker, self._best_score)
             logger.warning("%s: no tracks, because %s", name, reason)
 
@@ -121,7 +120,6 @@ class SourceTracker:
 
     def _matched(self, result: Result, detections: Table) -> Table:
         rows, scores = np.flatnonzero(result.ids > 0), detections.scores
-        self._has_tracked |= len(rows) > 0
         self._invalid += result.invalid
         self._best_score = scores.max(where=np.isfinite(scores), initial=self._best_score)
         return detections[rows].replace(

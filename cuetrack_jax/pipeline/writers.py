@@ -1,5 +1,6 @@
 """The sinks that write files. For a live source they keep what they have where it can be found."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from cuetrack_jax.io.files import replacing
@@ -14,10 +16,13 @@ from cuetrack_jax.io.oriented import is_oriented
 from cuetrack_jax.io.shapes import as_boxes
 from cuetrack_jax.io.track_files import writing_detections, writing_tracks
 from cuetrack_jax.io.video_writer import writing_video
+from cuetrack_jax.pipeline.blur import blur
 from cuetrack_jax.pipeline.output_paths import OutputPaths
 from cuetrack_jax.pipeline.sinks import Outlet, Overlay, WriteFrame
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+
+_HIDDEN_SECONDS = 0.5  # for which a place stays blurred after its box has gone
 
 
 class Style(NamedTuple):
@@ -26,6 +31,7 @@ class Style(NamedTuple):
     labels: bool = True  # In the video, boxes show their class where there are several.
     keep_angles: bool = False  # Oriented boxes in `.txt` are not written as upright ones.
     point_size: float | None = None  # Points are drawn as squares of this size.
+    blur: bool = False  # The video hides the objects.
 
 
 _USUAL_STYLE = Style()
@@ -69,19 +75,52 @@ def video_sink(
 ) -> Iterator[WriteFrame]:
     from cuetrack_jax.pipeline.drawing import TrackPainter  # needs OpenCV
 
-    paint = TrackPainter(style.labels)
+    paint, hide = TrackPainter(style.labels), _Hider(style.point_size)
 
     def write(frame: TrackedFrame) -> None:
         tracks = (
             frame.tracks if is_oriented(frame.tracks) else as_boxes(frame.tracks, style.point_size)
         )
-        canvas = paint(dataclasses.replace(frame, tracks=tracks))
+        image = hide(frame) if style.blur else frame.image
+        canvas = paint(dataclasses.replace(frame, image=image, tracks=tracks))
         for overlay in overlays:
             overlay.draw(canvas, frame)
         write_image(canvas, frame.time)
 
     with writing_video(path, source.fps, live=not source.repeatable) as write_image:
         yield write
+
+
+class _Hider:
+    """Call with each frame in turn, for its image with all tracks and detections blurred.
+
+    A box that is missing from a frame stays hidden for a while, since its object may only have
+    been missed.
+    """
+
+    def __init__(self, point_size: float | None) -> None:
+        self._point_size = point_size
+        self._recent: collections.deque[tuple[float, np.ndarray]] = collections.deque()
+
+    def __call__(self, frame: TrackedFrame) -> np.ndarray:
+        assert frame.image is not None
+        tables = (one for one in (frame.tracks, frame.detections) if one is not None)
+        now = np.concatenate([as_boxes(one, self._point_size).boxes for one in tables])
+        while self._recent and self._recent[0][0] < frame.time - _HIDDEN_SECONDS:
+            self._recent.popleft()
+        hidden = now
+        for _, boxes in reversed(self._recent):
+            hidden = np.concatenate([hidden, boxes[~_mostly_inside(boxes, hidden)]])
+        self._recent.append((frame.time, now))
+        return blur(frame.image, hidden)
+
+
+def _mostly_inside(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N] whether three quarters of each box lie within one of the others."""
+    a, b = boxes[:, None], others[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    areas = (a[..., 2:] - a[..., :2]).prod(axis=-1)
+    return (sides.clip(0).prod(axis=-1) > 0.75 * areas).any(axis=1)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.cli.main import main
-from cuetrack_jax.detectors import FrameDetections
+from cuetrack_jax.detectors import Detector, FrameDetections
 from cuetrack_jax.io.mot_arrays import to_mot
 from cuetrack_jax.io.tables import read_detections
 from cuetrack_jax.io.video import open_video
@@ -26,7 +26,7 @@ LENGTH = 40
 KINDS = [(10, "cat"), (200, "dog")]
 
 
-class SquareFinder:
+class SquareFinder(Detector):
     """Finds the white square of `square.mp4`, and calls it a car."""
 
     class_names = ("person", "car")
@@ -114,6 +114,16 @@ def test_a_video_gives_the_same_tracks_in_each_format(folder, finder, capsys):
 def test_these_options_skip_no_frame_in_which_something_moves(finder, option):
     track(f"square.mp4 --out a.txt {option}")
     assert len(finder.batches) == LENGTH
+
+
+def test_counts_are_those_of_the_refined_tracks_that_are_written(folder, finder, capsys):
+    track("square.mp4 --out a.csv --line gate=61,0,61,64 --events e.csv --video a.mp4")
+    main(["count", "a.csv", "--line", "gate=61,0,61,64", "--events", "again.csv"])
+    (event,), (again,) = (
+        list(csv.DictReader((folder / name).read_text().splitlines()))
+        for name in ("e.csv", "again.csv")
+    )
+    assert event["frame"] == again["frame"] == "24" and len(finder.batches) < LENGTH
 
 
 def test_a_stride_predicts_the_frames_between(folder, finder):
@@ -261,10 +271,10 @@ def test_detections_from_frame_zero_or_without_scores_lose_nothing(folder, sourc
 
 @pytest.mark.parametrize("source", ["d.txt", "square.mp4 --detections d.txt"])
 def test_a_run_without_tracks_says_why_and_replaces_the_old_output(folder, source, capsys):
-    write_detections(folder, range(1, 6), score=0.3)
+    write_detections(folder, range(1, 6), score=0.2)
     (folder / "a.txt").write_text("old")
     track(f"{source} --out a.txt")
-    assert "no tracks, because the best score is 0.3" in capsys.readouterr().err
+    assert "no tracks, because the best score is 0.2" in capsys.readouterr().err
     assert (folder / "a.txt").read_text() == ""
 
 
@@ -282,6 +292,7 @@ def test_a_run_without_tracks_says_why_and_replaces_the_old_output(folder, sourc
         ("square.mp4 --detections d.txt --classes person", "no classes to choose from"),
         ("square.mp4 --detector gone.pth --input-size 99999", "each side must be"),
         ("d.txt --video a.mp4", "d.txt: no images or video, which --video needs"),
+        ("d.txt --refine --no-refine", "not both"),
         ("d.txt --fps 0", "above 0"),
         ("far.txt", "far.txt, line 1: the frame number is past the limit"),
     ],

@@ -8,7 +8,9 @@ import pytest
 
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.io.video import open_video
+from cuetrack_jax.pipeline import continuity
 from cuetrack_jax.pipeline.continuity import Continuity
+from cuetrack_jax.pipeline.views import fit_motion
 from tests.pipeline.media import texture
 
 STILL = np.eye(2, 3)
@@ -115,6 +117,15 @@ def test_light_blur_a_jolt_and_noise_are_no_cuts():
     for odd in (scene // 5, scene // 2 + 127, cv2.blur(scene, (9, 9)), moved(scene, shift(150))):
         assert cuts([scene] * 3 + [odd, scene]) == []
     assert cuts(texture(seed, SMALL, 8) for seed in range(8)) == []
+
+
+def test_a_camera_that_has_proved_fixed_is_only_watched_until_it_moves_or_cuts(monkeypatch):
+    fits = []
+    monkeypatch.setattr(continuity, "fit_motion", lambda *flow: fits.append(1) or fit_motion(*flow))
+    street, other = texture(0, SMALL, 8), texture(1, SMALL, 8)
+    found = changes([street] * 20 + [moved(street, shift(3))] * 20 + [other])
+    assert len(fits) < 10 and [change.cut for change in found] == [False] * 40 + [True]
+    assert [round(change.warp[0, 2]) for change in found] == [0] * 20 + [3] + [0] * 20
 
 
 def test_real_footage_has_cuts_only_where_it_is_joined(real_data):

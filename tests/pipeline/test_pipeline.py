@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import itertools
 import re
 import threading
 from pathlib import Path
@@ -17,6 +18,7 @@ from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.pipeline import Pipeline, Source, TrackedFrame, refining
 from cuetrack_jax.pipeline.drawing import TrackPainter, colour_of
+from cuetrack_jax.refinement import recordings
 from cuetrack_jax.runtime.recordings import track_recordings
 from tests.pipeline.media import find_squares, squares, texture, write_video
 
@@ -130,6 +132,36 @@ def test_a_refiner_that_fails_leaves_the_online_tracks(folder, monkeypatch):
     assert len(read_tracks(folder / "a.txt")) == LENGTH
 
 
+def test_a_long_recordings_rows_come_before_its_end_and_equal_those_of_the_whole(monkeypatch):
+    monkeypatch.setattr(recordings, "_CORE", recordings.Length(0, 50, 10**6))
+    write_video("long.mp4", (walk() + walk()[::-1]) * 8, fps=5)
+    calls = itertools.count(1)
+    pipeline = Pipeline(detector=lambda image: next(calls) and find_squares(image), refine=True)
+    with pipeline.run("long.mp4") as run:
+        first = next(run)
+        assert next(calls) < 200
+        tracks = ct.Table.concatenate(frame.tracks for frame in (first, *run))
+    (whole,) = recordings.refine_recordings(ct.generalist(), [pipeline.observe("long.mp4")])
+    assert tracks.ids.tolist() == whole.ids.tolist() == [1] * 320
+    np.testing.assert_allclose(tracks.boxes, whole.boxes, atol=0.1)
+
+
+def test_blur_hides_an_object_also_where_the_detector_misses_it(folder):
+    stripes = np.tile(np.uint8([205, 205, 255, 255])[:, None, None], (8, 32, 3))
+    images, calls = walk(), itertools.count()
+    for index, image in enumerate(images):
+        image[30:62, box(index)[0] : box(index)[2]] = stripes
+    write_video("striped.mp4", images)
+
+    def detect(image):
+        return ([box(index)], [0.9]) if (index := next(calls)) < LENGTH - 2 else None
+
+    Pipeline(detector=detect, video="a.mp4", blur=True).run("striped.mp4").finish()
+    for index, picture in enumerate(open_video(folder / "a.mp4").read()):
+        column = picture.image[40:52, box(index)[0] + 16, 1].astype(int)
+        assert np.abs(column[2:] - column[:-2]).mean() < 20
+
+
 def test_a_bad_frame_ends_only_its_source_whose_files_are_completed_at_once(folder):
     write_video("odd.mp4", [*walk()[:3], *(image // 3 for image in walk()[3:])])
 
@@ -193,9 +225,16 @@ def test_a_file_of_detections_gives_frames_without_images(folder):
     assert last.detections.boxes[last.tracks.detection_rows].tolist() == [[5, 10, 45, 110]]
 
 
-def test_detections_saved_with_a_stride_are_replayed_with_it():
-    saved = list(Pipeline(detector=find_squares, stride=3, save_detections="d.txt").run("walk.mp4"))
+def test_saved_detections_are_replayed_with_the_frames_that_were_seen():
+    found = itertools.cycle([True, True, False])  # An empty frame is not one that was passed over.
+    saving = Pipeline(
+        detector=lambda image: find_squares(image) if next(found) else None,
+        stride=3,
+        save_detections="d.txt",
+    )
+    saved = list(saving.run("walk.mp4"))
     for first, second in zip(saved, Pipeline(detections="d.txt").run("walk.mp4"), strict=True):
+        assert (first.detections is None) == (second.detections is None)
         np.testing.assert_allclose(first.boxes, second.boxes, atol=0.01)
 
 
@@ -206,6 +245,7 @@ def test_detections_saved_with_a_stride_are_replayed_with_it():
         ({"camera_motion": "of"}, "did you mean 'off'"),
         ({"set": {"memroy": 1}}, "did you mean 'memory'"),
         ({"set": ["memory"]}, "NAME=VALUE"),
+        ({"blur": True}, "name that too"),
         ({"reid": True}, "a file of weights"),
         ({"reconnect": -1}, "at least 0"),
         ({"detector": find_squares, "detections": "d.txt"}, "leave out `detector`"),

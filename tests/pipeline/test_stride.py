@@ -151,7 +151,7 @@ def test_five_pictures_a_second_stored_at_thirty_are_tracked_as_at_five(refine):
     assert detected == 18 and len({*np.concatenate([frame.ids for frame in slow])}) == 4
     for index, frame in enumerate(stored):
         assert frame.ids.tolist() == slow[index // 6].ids.tolist()
-        np.testing.assert_allclose(frame.boxes, slow[index // 6].boxes, atol=20)
+        np.testing.assert_allclose(frame.boxes, slow[index // 6].boxes, atol=1)
 
 
 def test_only_detected_frames_have_their_colours_converted():
