@@ -100,10 +100,14 @@ def test_a_video_gives_the_same_tracks_in_each_format(folder, finder, capsys):
     assert rows[:, FRAME].tolist() == list(range(1, LENGTH + 1)) and (rows[:, ID] == 1).all()
     np.testing.assert_allclose(rows[-1, BOX], [78, 16, 32, 32], atol=1)
     records = [json.loads(line) for line in (folder / "a.jsonl").read_text().splitlines()]
-    assert {"time": 1.95, "class": "car", "score": 0.9, "version": 1}.items() <= records[-1].items()
+    assert {"time": 1.95, "class": "car", "score": 0.9, "filled": False}.items() <= records[
+        -1
+    ].items()
     assert [record["x1"] for record in records] == pytest.approx(rows[:, 2])
     table = list(csv.DictReader((folder / "a.csv").read_text().splitlines()))
-    assert table == [{key: str(value) for key, value in record.items()} for record in records]
+    assert table == [
+        {key: str(value).lower() for key, value in record.items()} for record in records
+    ]
     assert frame_count(folder / "a.mp4") == LENGTH
     summary = capsys.readouterr().out
     assert "square: 40 frames, 1 track ->" in summary and len(finder.batches) < 3 * 25
@@ -118,7 +122,7 @@ def test_these_options_skip_no_frame_in_which_something_moves(finder, option):
 
 def test_counts_are_those_of_the_refined_tracks_that_are_written(folder, finder, capsys):
     track("square.mp4 --out a.csv --line gate=61,0,61,64 --events e.csv --video a.mp4")
-    main(["count", "a.csv", "--line", "gate=61,0,61,64", "--events", "again.csv"])
+    main(["count", "a.csv", "--line", "gate=61,0,61,64", "--out", "again.csv"])
     (event,), (again,) = (
         list(csv.DictReader((folder / name).read_text().splitlines()))
         for name in ("e.csv", "again.csv")
@@ -271,10 +275,10 @@ def test_detections_from_frame_zero_or_without_scores_lose_nothing(folder, sourc
 
 @pytest.mark.parametrize("source", ["d.txt", "square.mp4 --detections d.txt"])
 def test_a_run_without_tracks_says_why_and_replaces_the_old_output(folder, source, capsys):
-    write_detections(folder, range(1, 6), score=0.2)
+    write_detections(folder, range(1, 6), score=0.05)
     (folder / "a.txt").write_text("old")
     track(f"{source} --out a.txt")
-    assert "no tracks, because the best score is 0.2" in capsys.readouterr().err
+    assert "no tracks, because the best score is 0.05" in capsys.readouterr().err
     assert (folder / "a.txt").read_text() == ""
 
 
