@@ -148,7 +148,7 @@ def _road(dice: Dice) -> _Projection:
     angle = dice.normal(1)[0] * 0.4 if dice.chance(0.6) else dice.between(0, np.pi)  # from the view
     along, across = np.array([[np.sin(angle), np.cos(angle)], [np.cos(angle), -np.sin(angle)]])
     length = lens.far * (1.5 if abs(along[1]) > 0.7 else 0.6)
-    travel, lanes = speed * dice.frames / dice.fps, dice.rng.integers(1, 4)
+    travel, lanes = speed * dice.frames / dice.fps, int(dice.rng.integers(1, 4))
     real = int(np.clip(dice.crowd * (1 + travel / length), 3, 150))
     count = real + dice.rng.poisson(dice.crowd * dice.scale(0.05, 2))
     directions = np.where(dice.chance(dice.rng.choice([0.5, 0.5, 0.5, 0, 1]), count), 1, -1)
