@@ -152,6 +152,7 @@ def _replay(
     """The result from frame `first` on, and the share of the frames that was detected."""
     assert sequence.frame_size
     scale, numbers = _REPLAY_WIDTH / sequence.frame_size[0], np.arange(1, sequence.frames + 1)
+    height = round(scale * sequence.frame_size[1])
     (file,) = (sequence.folder / "det").glob("*.txt")
     found, truth = sequence.detections(file.stem).by_frame(numbers), sequence.ground_truth()
     drawn = truth[truth.scored].by_frame(numbers)
@@ -159,7 +160,7 @@ def _replay(
 
     def read() -> Pictures:
         for index in range(first - 1, sequence.frames):
-            image = np.zeros((round(scale * sequence.frame_size[1]), _REPLAY_WIDTH, 3), np.uint8)
+            image = np.zeros((height, _REPLAY_WIDTH, 3), np.uint8)
             for track, box in zip(
                 drawn[index].ids, (scale * drawn[index].boxes).astype(int).tolist(), strict=True
             ):

@@ -44,7 +44,7 @@ class CameraMotion:
             return False
         known, corners = self._landmarks
         start, end = follow_corners(known, view, corners, levels=0)
-        return 2 * np.count_nonzero(np.linalg.norm(end - start, axis=1) < _STILL) > len(corners)
+        return 2 * int((np.linalg.norm(end - start, axis=1) < _STILL).sum()) > len(corners)
 
     def __call__(self, before: View, after: View, flow: Flow, fit: Fit | None) -> np.ndarray:
         """`flow` is that of all the corners of `before`, and `fit` what most of it agrees on."""

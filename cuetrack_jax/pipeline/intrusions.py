@@ -20,7 +20,8 @@ class Intrusions:
     """
 
     def __init__(self) -> None:
-        self._usual, self._time = np.zeros((0, 0), np.float32), -math.inf
+        self._usual: np.ndarray = np.zeros((0, 0), np.float32)
+        self._time = -math.inf
 
     def __call__(self, picture: Picture, changes: np.ndarray | None, known: np.ndarray) -> bool:
         """`changes` are [h, w] `Difference.levels`, and `known` the tracks' [N, 4] boxes."""
@@ -36,12 +37,14 @@ class Intrusions:
             outside[top : bottom + 1, left : right + 1] = 0
         usual = self._usual * math.exp((self._time - picture.time) / _MEMORY)
         self._usual, self._time = np.maximum(usual, _spread(outside)), picture.time
-        return not self.is_blind(changes) and (outside > _EXCESS * usual + _LEAST_EXCESS).any()
+        return not self.is_blind(changes) and bool(
+            (outside > _EXCESS * usual + _LEAST_EXCESS).any()
+        )
 
     @staticmethod
     def is_blind(changes: np.ndarray | None) -> bool:
         """Whether so much changes, as under a moving camera, that an intruder would not show."""
-        return changes is None or np.count_nonzero(changes) > _BLIND_SHARE * changes.size
+        return changes is None or int(np.count_nonzero(changes)) > _BLIND_SHARE * changes.size
 
 
 def _spread(levels: np.ndarray) -> np.ndarray:

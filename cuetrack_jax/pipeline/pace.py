@@ -107,7 +107,7 @@ class Pace:
         of_expected = overlaps.max(axis=1, initial=0)[self._objects.scores > strong]
         of_found = overlaps.max(axis=0, initial=0)[found.scores > strong]
         best = np.concatenate([of_expected, of_found])
-        return np.count_nonzero(best < _SAME_OBJECT) > _MOST_SURPRISE * len(best)
+        return int((best < _SAME_OBJECT).sum()) > _MOST_SURPRISE * len(best)
 
     def learn(self, detections: Table, tracks: Table, time: float, warp: np.ndarray) -> None:
         ids = np.full(len(detections), -1)

@@ -101,7 +101,7 @@ class PictureRun(SourceRun):
 
     @property
     def failures(self) -> list[Exception]:
-        own = self.feed.failure, self._refiner and self._refiner.failure
+        own = self.feed.failure, self._refiner.failure if self._refiner else None
         return [*filter(None, own), *self._sinks.failures]
 
     def track(self, observation: Observation, demand: Demand) -> Iterator[TrackedFrame]:

@@ -34,8 +34,8 @@ class TrackedFrame:
     number: int
     time: float  # seconds since the source's first frame
     image: _LazyImage = _LazyImage()  # [H, W, 3] RGB bytes, if it has any
-    tracks: Table  # its `detection_rows` point into `detections`
-    detections: Table | None  # None where the detector did not run
+    tracks: Table  # type: ignore[misc]  # its `detection_rows` point into `detections`
+    detections: Table | None  # type: ignore[misc]  # None where the detector did not run
     warp: np.ndarray | None = None  # from the frame before
     cut: bool = False  # a new shot or connection begins here, so every earlier track has ended
     # The IDs that are known to be over with this frame. Only online tracking of pictures tells.
