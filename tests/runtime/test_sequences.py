@@ -175,3 +175,11 @@ def test_one_broken_row_leaves_the_others_their_class():
 def test_a_table_without_a_list_is_refused():
     with pytest.raises(ct.InputError, match="a list of tables"):
         ct.track_sequences(TRACKER, from_mot(still([1, 2])))
+
+
+def test_rows_that_hindsight_filled_in_are_no_detections():
+    extras = {"filled": [False, True, False], "doubt": [0.1, 0.9, 0.1], "own": [7, 8, 9]}
+    refined = ct.Table([BOX] * 3, frames=[1, 2, 3], ids=5, extras=extras)
+    (tracks,) = ct.track_sequences(TRACKER, [refined])
+    assert tracks.detection_rows.tolist() == [0, 2]
+    assert {name: column.tolist() for name, column in tracks.extras.items()} == {"own": [7, 9]}

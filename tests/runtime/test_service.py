@@ -13,7 +13,7 @@ import pytest
 
 import cuetrack_jax as ct
 from cuetrack_jax.runtime import programs
-from tests.scenes import BOX, frames_of, scene_table
+from tests.scenes import BOX, frames_of, live_ids, padded, scan, scene_table, unpadded_ids
 
 TRACKER = ct.cuetrack()
 FRAMES = [frame[:2] for frame in frames_of(scene_table(3, frames=90)[0])]
@@ -119,3 +119,105 @@ def test_a_stream_that_gets_no_ids_is_told_why_once(frame, cause, caplog):
     for at in range(200):
         live.update(**{"boxes": [BOX], "scores": [0.9]} | frame(at))
     assert [cause in message for message in caplog.messages] == [True] * bool(cause)
+
+
+def test_a_daemon_thread_may_be_tracking_at_exit():
+    script = (
+        "import threading, time, cuetrack_jax as ct\n"
+        "live, begun = ct.LiveTracker(ct.cuetrack()), threading.Event()\n"
+        "def camera():\n"
+        "    while live.update([[0, 0, 9, 9]], [0.9]): begun.set()\n"
+        "threading.Thread(target=camera, daemon=True).start()\n"
+        "begun.wait(); time.sleep(0.05)"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, b"")
+
+
+def crowd(count):
+    return BOX + 200 * np.arange(count)[:, None], np.full(count, 0.9)
+
+
+def test_a_refused_frame_leaves_no_class_name_and_no_size_behind():
+    live = ct.LiveTracker(TRACKER)
+    with pytest.raises(ct.InputError, match="scores run"):
+        live.update([BOX], [90], ["car"], np.ones((1, 128)))
+    assert live.state.embeddings.shape == (48, 0)
+    assert live.update([BOX], [0.9], [3]).classes.tolist() == [3]
+
+
+@pytest.mark.parametrize("bad", [{"scores": [90]}, {"timestamp": np.nan}])
+def test_a_refused_camera_leaves_no_class_name_behind(bad):
+    batch, named = ct.StreamBatch(TRACKER, 5), ct.Frame([BOX], [0.9], ["car"])._replace(**bad)
+    batch.join("a"), batch.join("b")
+    with pytest.raises(ct.InputError):
+        batch.update({"a": named})
+    assert batch.update({"a": named, "b": ([BOX], [0.9], [3])})["b"].classes.tolist() == [3]
+    with pytest.raises(ct.InputError):
+        batch.update_arrays([[BOX]], [[90]], [1])
+    assert batch.cameras == ["a", "b"]
+
+
+@pytest.mark.parametrize("way", ["waiting", "reset", "copy"])
+def test_a_crowd_that_has_gone_leaves_no_large_arrays(way):
+    live, (boxes, scores) = ct.LiveTracker(TRACKER), crowd(110)
+    ct.LiveTracker(TRACKER).update([], [])  # compiles the small size
+    assert live.update(boxes, scores).ids[-1] == 110 and len(live.state.ids) > 110
+    if way == "reset":
+        live.reset()
+    live = copy.copy(live) if way == "copy" else live
+    results = [live.update(boxes[-1:] + at / 10, [0.9]) for at in range(210 * (way != "reset") + 1)]
+    assert {result.ids[0] for result in results} == {1 if way == "reset" else 110}
+    np.testing.assert_allclose(results[-1].boxes, boxes[-1:] + (len(results) - 1) / 10, atol=0.05)
+    assert live._engine.store.capacity[:2] == (48, 32)
+
+
+@pytest.mark.parametrize("fps", [25, 30])
+def test_timestamps_in_whole_seconds_are_spread_evenly(fps):
+    live, named, arrays = (
+        ct.LiveTracker(TRACKER, fps),
+        *(ct.StreamBatch(TRACKER, 5, fps) for _ in "ab"),
+    )
+    named.join(0)
+    times, steps = 1.8e9 + np.r_[20:150, 200:250] / 25, []  # begins late in a second, and stalls
+    for stamp in np.floor(times):
+        live.update([BOX], [0.9], timestamp=stamp)
+        named.update({0: ct.Frame([BOX], [0.9], timestamp=stamp)})
+        arrays.update_arrays([[BOX]], [[0.9]], [1], timestamps=stamp)
+        steps.append([one._engine.state(0).last_dt for one in (live, named, arrays)])
+    right = np.tile(np.diff(times)[:, None], 3)
+    np.testing.assert_allclose(steps[1:], right, rtol=0.2)
+    np.testing.assert_allclose(steps[31:], right[30:], rtol=1e-4)
+
+
+class Learnt(ct.Tracker):
+    """Its cost is a network of the overlap, with leaves of several dtypes."""
+
+    weights: dict
+
+    def stages(self):
+        def cost(pairs):
+            overlap, weights = ct.iou(pairs.detection, pairs.track), self.weights
+            hidden = overlap[..., None] * weights["in"][weights["order"]].astype(np.float32)
+            return 1 - (hidden * weights["on"] * weights["out"][0]).sum(axis=-1)
+
+        return [ct.Stage(ct.HIGH, ct.TENTATIVE | ct.TRACKED | ct.LOST, cost, 0.8)]
+
+
+def test_a_trackers_leaves_may_be_arrays():
+    def learnt(scale):
+        weights = {"in": jax.numpy.array([1, 0.5, 9], "bfloat16"), "order": np.array([1, 0, 2])}
+        weights |= {"on": np.array([True, True, False]), "out": np.full((2, 3), scale)}
+        return Learnt(weights=weights)
+
+    table, found = scene_table(3, frames=90)[0], []
+    for tracker in learnt(2 / 3), learnt(0.2):
+        _, tracks = scan(tracker, tracker.init(96), padded(FRAMES, 32))
+        found.append(expected := unpadded_ids(tracks, FRAMES))
+        assert live_ids(tracker, FRAMES) == expected
+        batch = ct.StreamBatch(tracker, 1)
+        batch.join("a")
+        assert [batch.update({"a": frame})["a"].ids.tolist() for frame in FRAMES] == expected
+        (rows,) = ct.track_sequences(tracker, [table])
+        assert rows[:, 1].tolist() == [at for ids in expected for at in ids if at > 0]
+    assert found[0] != found[1]
