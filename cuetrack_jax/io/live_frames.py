@@ -147,19 +147,23 @@ class WholeSeconds(float):
     """
 
     rate: float
-    frames: float  # so far in this second; NaN if its beginning was not seen
-    seconds: int  # that `rate` is the average of
+    seconds = 0  # that `rate` is the average of
+    frames = 1  # so far in this second
+    is_from_start = False  # whether this second's first frame was among them
 
     @staticmethod
-    def after(clock: Any, now: float, fps: float) -> tuple["WholeSeconds", float]:
+    def after(clock: float, now: float, fps: float) -> tuple[float, float]:
+        """As `tick`, for a whole second `now`."""
         new, gap = WholeSeconds(now), now - clock
-        vars(new).update(
-            getattr(clock, "__dict__", {"rate": fps, "frames": math.nan, "seconds": 0})
-        )
-        if gap == 1 and new.frames > 0:
+        vars(new).update(getattr(clock, "__dict__", {"rate": fps}))
+        if gap > 1 and new.frames == 1:  # frames are slow enough for the clock
+            return now, gap
+        if gap == 1 and new.is_from_start:
             new.seconds = min(new.seconds + 1, _RATE_SECONDS)
             new.rate += (new.frames - new.rate) / new.seconds
-        new.frames = {0: new.frames + 1, 1: 1}.get(int(gap), math.nan)
+        if gap:
+            new.frames, new.is_from_start = 0, gap == 1
+        new.frames += 1
         return new, 1 / new.rate + max(gap - 1, 0)
 
 

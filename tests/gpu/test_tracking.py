@@ -21,7 +21,8 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a 
 )
 def test_recorded_sequences(kind, embedding):
     tables = [scene_table(seed, embedding=embedding)[0] for seed in range(8)]
-    for rows, table in zip(ct.track_sequences(kind(), tables), tables, strict=True):
+    found = ct.track_sequences(kind(), tables, devices=jax.local_devices())
+    for rows, table in zip(found, tables, strict=True):
         on_cpu = np.concatenate(live_ids(kind(), frames_of(table)))  # LiveTracker is on the CPU
         assert rows[:, mot.ID].tolist() == on_cpu[on_cpu > 0].tolist()
 
@@ -32,7 +33,8 @@ def test_cameras():
 
 @pytest.mark.parametrize("solver", ["auction", "kernel"])
 def test_arrays_stay_on_the_device(solver):
-    check_against_live_trackers(ct.generalist(solver=solver), 9, jax.numpy.asarray)
+    tracker = ct.generalist(solver=solver)
+    check_against_live_trackers(tracker, 9, jax.numpy.asarray, jax.local_devices()[:1])
 
 
 @pytest.mark.parametrize("name", ["spread", "one box over all"])

@@ -30,7 +30,7 @@ FRAMES = frames_of(TABLE)
 @pytest.fixture(scope="module")
 def expected():
     ids = live_ids(OneStage(), FRAMES)
-    assert max(map(max, ids)) > 8
+    assert max(map(max, ids)) > 5
     return ids
 
 

@@ -174,10 +174,8 @@ def test_a_crowd_that_has_gone_leaves_no_large_arrays(way):
 
 @pytest.mark.parametrize("fps", [25, 30])
 def test_timestamps_in_whole_seconds_are_spread_evenly(fps):
-    live, named, arrays = (
-        ct.LiveTracker(TRACKER, fps),
-        *(ct.StreamBatch(TRACKER, 5, fps) for _ in "ab"),
-    )
+    live = ct.LiveTracker(TRACKER, fps)
+    named, arrays = ct.StreamBatch(TRACKER, 5, fps), ct.StreamBatch(TRACKER, 5, fps)
     named.join(0)
     times, steps = 1.8e9 + np.r_[20:150, 200:250] / 25, []  # begins late in a second, and stalls
     for stamp in np.floor(times):
@@ -188,6 +186,13 @@ def test_timestamps_in_whole_seconds_are_spread_evenly(fps):
     right = np.tile(np.diff(times)[:, None], 3)
     np.testing.assert_allclose(steps[1:], right, rtol=0.2)
     np.testing.assert_allclose(steps[31:], right[30:], rtol=1e-4)
+
+
+def test_one_repeated_timestamp_does_not_change_a_slow_cameras_steps():
+    live = ct.LiveTracker(TRACKER)
+    for stamp in 0, 5, 5, 10, 15:
+        live.update([BOX], [0.9], timestamp=stamp)
+    assert live.state.last_dt == 5
 
 
 class Learnt(ct.Tracker):
