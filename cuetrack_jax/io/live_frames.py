@@ -1,6 +1,5 @@
-"""Frames as a program hands them to a live tracker: their types, checks and timestamps."""
+"""Frames as a program hands them to a live tracker: their types, and the checks of their form."""
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +8,8 @@ import numpy as np
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
-from cuetrack_jax.io.foreign import foreign_columns, foreign_frame_size
+from cuetrack_jax.io.foreign import foreign_columns, foreign_frame_size, is_foreign
 from cuetrack_jax.limits import MAX_DETECTIONS, check_detection_count
-
-_RATE_SECONDS = 8  # over which a frame rate is averaged
 
 
 class Frame(NamedTuple):
@@ -37,11 +34,25 @@ class PaddedFrames(NamedTuple):
     embeddings: Any  # [S, D, E], or None
     warps: Any  # [S, 2, 3], or None
 
+    @property
+    def embedding_size(self) -> int:
+        return 0 if self.embeddings is None else self.embeddings.shape[2]
 
-def foreign_frame(detections: Any) -> Frame:
-    """The frame in a `supervision.Detections` or an Ultralytics result."""
-    boxes, scores, classes, _ = foreign_columns(detections)
-    return Frame(boxes, scores, classes, frame_size=foreign_frame_size(detections))
+    def check_camera(self, camera: int) -> None:
+        """Raises if this camera's count or warp is unusable."""
+        count, rows = jax.device_get(self.counts)[camera], self.scores.shape[1]
+        if count > rows:
+            raise InputError(f"its count is {count}, but the arrays have {rows} rows")
+        if self.warps is not None:
+            as_warp(jax.device_get(self.warps)[camera])
+
+
+def as_frame(given: Any) -> Frame:
+    """The frame in a tuple of its fields, a `supervision.Detections` or an Ultralytics result."""
+    if isinstance(given, tuple) or not is_foreign(given):
+        return Frame(*given)
+    boxes, scores, classes, _ = foreign_columns(given)
+    return Frame(boxes, scores, classes, frame_size=foreign_frame_size(given))
 
 
 def as_frame_size(size: Any) -> tuple[float, float]:
@@ -116,55 +127,6 @@ def as_embeddings(embeddings: Any, count: int) -> np.ndarray:
     if embeddings.shape[:-1] != (count,):
         raise InputError(f"expected embeddings [{count}, E]; got {embeddings.shape}")
     return embeddings
-
-
-def tick(clock: float | None, timestamp: float | None, fps: float) -> tuple[float | None, float]:
-    """The new clock and the time step. The clock is None until a timestamp sets it.
-
-    Only the step goes to the device: float32 would round a Unix time to two minutes.
-
-    >>> tick(10.0, 10.25, fps=25), tick(10.0, None, fps=25)
-    ((10.25, 0.25), (10.04, 0.04))
-    """
-    if timestamp is None:
-        return None if clock is None else clock + 1 / fps, 1 / fps
-    now = float(timestamp)
-    if not math.isfinite(now):
-        raise InputError(f"the timestamp is {now}; it must be a finite number of seconds")
-    if clock is None:
-        return now, 1 / fps
-    if now < clock:
-        raise InputError(f"time runs backwards, from {clock} to {now}; reset for a new video")
-    if (now == clock or type(clock) is WholeSeconds) and now.is_integer():
-        return WholeSeconds.after(clock, now, fps)
-    return now, now - clock
-
-
-class WholeSeconds(float):
-    """The time of a clock that gives several frames the same whole second.
-
-    Such frames are spread evenly: at `fps` at first, and then at the rate that the seconds show.
-    """
-
-    rate: float
-    seconds = 0  # that `rate` is the average of
-    frames = 1  # so far in this second
-    is_from_start = False  # whether this second's first frame was among them
-
-    @staticmethod
-    def after(clock: float, now: float, fps: float) -> tuple[float, float]:
-        """As `tick`, for a whole second `now`."""
-        new, gap = WholeSeconds(now), now - clock
-        vars(new).update(getattr(clock, "__dict__", {"rate": fps}))
-        if gap > 1 and new.frames == 1:  # frames are slow enough for the clock
-            return now, gap
-        if gap == 1 and new.is_from_start:
-            new.seconds = min(new.seconds + 1, _RATE_SECONDS)
-            new.rate += (new.frames - new.rate) / new.seconds
-        if gap:
-            new.frames, new.is_from_start = 0, gap == 1
-        new.frames += 1
-        return new, 1 / new.rate + max(gap - 1, 0)
 
 
 def _as_numbers(values: Any, name: str) -> np.ndarray:

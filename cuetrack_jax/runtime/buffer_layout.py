@@ -108,6 +108,9 @@ class Inputs(NamedTuple):
     classes: Any  # [R]
     embeddings: Any  # [R, E]
 
+    def camera(self, frame: Array | int) -> tuple[Array, Array, Array]:
+        return self.dts[frame], self.warps[frame], self.frame_size
+
     def detections(self, frame: Array | int, start: Array | int, size: int) -> Detections:
         """The frame whose rows begin at `start`, padded to `size` by the rows that follow."""
 

@@ -1,17 +1,19 @@
-"""Where streams are tracked, and keeping JAX safe across a fork and at exit."""
+"""Where streams are tracked: on the CPU's cores, or on JAX's devices."""
 
 import atexit
 import functools
 import os
 import re
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
+
+from cuetrack_jax.io.interrupts import stop_daemon_threads
+
+atexit.register(stop_daemon_threads)  # later than JAX's own handlers, so that it runs before them
 
 MOST_SIDE_BY_SIDE = 1024  # recordings on an accelerator
 _STREAMS_A_CORE = 8  # fewer are tracked sooner than another thread wakes
@@ -87,47 +89,3 @@ def passes_are_off() -> bool:
     """Whether `XLA_FLAGS` has XLA skip its passes, without which it aborts on a tracker."""
     flag = r"--xla_disable_all_hlo_passes(=[Tt1]|\s|$)"
     return bool(re.search(flag, os.environ.get("XLA_FLAGS", "")))
-
-
-_locks: weakref.WeakSet = weakref.WeakSet()
-_has_tracked = _is_forked = _is_exiting = False
-
-
-def new_lock() -> Any:
-    """A lock to hold while in JAX. The interpreter waits for it before it shuts down."""
-    global _has_tracked
-    _has_tracked, lock = True, threading.RLock()
-    _locks.add(lock)
-    return lock
-
-
-def check_process(lock: Any) -> None:
-    """Call before entering JAX. Raises where JAX would hang, or abort the process."""
-    if _is_forked:  # a fork copies none of XLA's threads
-        raise RuntimeError(
-            "this process was forked after its parent had tracked, and JAX cannot run in it; "
-            'start workers with multiprocessing.get_context("spawn")'
-        )
-    if _is_exiting and threading.current_thread().daemon:
-        with lock:  # after this wait the process is gone, unless it is waiting for this thread
-            threading.Condition(lock).wait(5)
-        raise SystemExit
-
-
-@atexit.register
-def _stop_daemon_threads() -> None:
-    """Waits until no thread is inside JAX, where Python's way of ending it aborts the process."""
-    global _is_exiting
-    _is_exiting = True
-    for lock in [] if _is_forked else [*_locks]:
-        if lock.acquire(timeout=60):  # a compilation may be under way
-            lock.release()
-
-
-def _note_fork() -> None:
-    global _is_forked
-    _is_forked = _has_tracked
-
-
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(after_in_child=_note_fork)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,11 +13,13 @@ from cuetrack_jax.core.state import FREE, State, copy_into
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.frame_index import above_low_score
 from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.interrupts import check_process, new_lock
 from cuetrack_jax.io.live_frames import Frame
+from cuetrack_jax.io.snapshot import SavedStream, Snapshot
 from cuetrack_jax.runtime import programs, steps
 from cuetrack_jax.runtime.buffer_layout import Layout, Summary, pack, pack_settings
 from cuetrack_jax.runtime.capacity import Capacity
-from cuetrack_jax.runtime.devices import Place, check_process, new_lock
+from cuetrack_jax.runtime.devices import Place
 from cuetrack_jax.runtime.origins import Origins
 from cuetrack_jax.runtime.programs import Program
 from cuetrack_jax.runtime.results import Result, check_form
@@ -62,7 +64,7 @@ class Engine:
         self.step: Callable = steps.track_frame if capacity.frames == 1 else recorded
         self._functions = {self.step}  # all that earlier stores have called
         self._last_filling, self._paced = -np.inf, 0
-        self._lull_calls = self._most_detections = self._most_tracks = 0
+        self._uses: list[tuple[int, int]] = []  # the last calls' tracks and detections
         self.store = self._new_store(capacity)
 
     def track(
@@ -94,9 +96,7 @@ class Engine:
                 self.store = before
             elif dropped := max(fault.summary.dropped for fault in faults):
                 self._resize(self._larger(self.store.capacity.tracks + dropped, 0))
-            elif not sum(
-                self.recentre(f.stream, f.boxes, f.scores) for f in faults if f.summary.far
-            ):
+            elif not sum(self.recentre(s, *rows) for s, summary, *rows in faults if summary.far):
                 return value
 
     def run(self, function: Callable | None = None) -> None:
@@ -139,7 +139,9 @@ class Engine:
         store = self.store
         slots, rows, _, _ = store.capacity
         if slots > 2 * self.first_capacity.tracks:
-            self._note_use(max(detections, padding), tracks)
+            self._uses.append((tracks, max(detections, padding)))
+            if len(self._uses) == _LULL:
+                self._shrink()
         if store.is_next_ordered or (detections < _FILLING * rows and tracks < _FILLING * slots):
             return
         before, self._last_filling = self._last_filling, time.monotonic()
@@ -153,10 +155,8 @@ class Engine:
         return self.store.program.state.unpack(self.store.states(stream))
 
     def set_states(self, states: Mapping[int, State | None]) -> None:
-        """Replaces these streams' states, making room for them. None empties one."""
+        """Replaces these streams' states by ones that fit. None empties one."""
         check_process(self.lock)
-        for one in filter(None, states.values()):
-            self.reserve(0, one.embeddings.shape[1], len(one.ids))
         vectors, (slots, _, embedding, _) = self.store.states(), self.store.capacity
         for stream, state in states.items():
             if state is None:
@@ -164,6 +164,23 @@ class Engine:
             blank = _blank(self._layout, slots, embedding)
             vectors[stream] = blank.packed if state is None else pack(state.grown(slots, embedding))
         self.store.set_states(vectors)
+
+    def snapshot(self, cameras: Mapping[int, tuple], fps: float, most: int | None) -> Snapshot:
+        """`cameras` has each stream's name, frame rate, clock and frame size."""
+        origins, rows = self.store.origins.points.tolist(), self.first_capacity.detections
+        saved = [
+            SavedStream(name, self.state(stream), rate, clock, size, origins[stream])
+            for stream, (name, rate, clock, size) in cameras.items()
+        ]
+        return Snapshot(self._trackers[0], saved, fps, rows, most, self.names.listed())
+
+    def restore(self, saved: Snapshot, streams: Iterable[int]) -> None:
+        self.names = ClassNames(saved.class_names)
+        by_stream = dict(zip(streams, saved.streams, strict=True))
+        for stream, one in by_stream.items():
+            self.reserve(0, one.state.embeddings.shape[1], len(one.state.ids))
+            self.store.origins.set(stream, one.origin)
+        self.set_states({stream: one.state for stream, one in by_stream.items()})
 
     def reset(self) -> None:
         """Empties all streams, and goes back to the first capacity."""
@@ -193,16 +210,10 @@ class Engine:
         if not self._place.devices and program.ends[-1] <= _LARGEST_SPARE:
             _spares.setdefault(program, []).append(self.store)
 
-    def _note_use(self, detections: int, tracks: int) -> None:
-        """Shrinks the arrays once `_LULL` calls would have fitted into less than half of them."""
-        self._lull_calls += 1
-        self._most_detections = max(self._most_detections, detections)
-        self._most_tracks = max(self._most_tracks, tracks)
-        if self._lull_calls < _LULL:
-            return
-        old = self.store.capacity
-        small = self.first_capacity.holding(self._most_tracks, self._most_detections)
-        self._lull_calls = self._most_detections = self._most_tracks = 0
+    def _shrink(self) -> None:
+        """Shrinks the arrays if the last calls would have fitted into less than half of them."""
+        small = self.first_capacity.holding(*map(max, zip(*self._uses, strict=True)))
+        old, self._uses = self.store.capacity, []
         if 2 * small.tracks < old.tracks:  # streams that had no frame must fit too
             small = small.holding(int((self._all_states().status != FREE).sum(axis=1).max()), 0)
         if 2 * small.tracks < old.tracks:

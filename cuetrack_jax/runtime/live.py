@@ -9,10 +9,10 @@ import numpy as np
 
 from cuetrack_jax.core.state import State
 from cuetrack_jax.io import live_frames
-from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.clocks import tick
 from cuetrack_jax.io.foreign import Foreign, is_foreign, with_ids
-from cuetrack_jax.io.live_frames import Frame, foreign_frame, tick
-from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
+from cuetrack_jax.io.live_frames import Frame
+from cuetrack_jax.io.snapshot import Snapshot, read_snapshot, write_snapshot
 from cuetrack_jax.recording import check_fps
 from cuetrack_jax.runtime import steps
 from cuetrack_jax.runtime.capacity import starting_capacity
@@ -49,10 +49,9 @@ class LiveTracker:
         self._tracker, self._fps = tracker, check_fps(fps)
         self._frame_size = live_frames.as_frame_size(frame_size)
         self._clock: float | None = None
-        self._columns = tracker.shape.columns
         self._engine = Engine([tracker], starting_capacity(capacity), Place())
+        self._columns, self._lock = tracker.shape.columns, self._engine.lock
         self._watch = Watch(tracker, self._fps)
-        self._lock = self._engine.lock
 
     @property
     def tracker(self) -> Tracker:
@@ -106,12 +105,9 @@ class LiveTracker:
         It comes back as a copy of its tracked rows, with their IDs.
         """
         if scores is None and is_foreign(boxes):
-            own = foreign_frame(boxes)
+            own = live_frames.as_frame(boxes)
             size = own.frame_size if frame_size is None else frame_size
-            result = self.update(
-                own.boxes, own.scores, own.classes, embeddings, timestamp, warp, size
-            )
-            return with_ids(boxes, result.ids)
+            return with_ids(boxes, self.update(*own[:3], embeddings, timestamp, warp, size).ids)
         embed = None
         if embeddings is not None and callable(embeddings):
             embed, embeddings = embeddings, None
@@ -173,17 +169,14 @@ class LiveTracker:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            origin = self.origin.tolist()
-            stream = SavedStream(None, self.state, self._fps, self._clock, self._frame_size, origin)
-            rows, names = self._engine.first_capacity.detections, self._engine.names.listed()
-            return Snapshot(self._tracker, [stream], self._fps, rows, None, names)
+            camera = None, self._fps, self._clock, self._frame_size
+            return self._engine.snapshot({0: camera}, self._fps, None)
 
     def __setstate__(self, saved: Snapshot) -> None:
-        ((_, state, fps, clock, frame_size, origin),) = saved.streams
+        ((_, _, fps, clock, frame_size, _),) = saved.streams
         LiveTracker.__init__(self, saved.tracker, fps, frame_size=frame_size, capacity=saved.rows)
-        self._engine.set_states({0: state})
-        self._engine.store.origins.set(0, origin)
-        self._clock, self._engine.names = clock, ClassNames(saved.class_names)
+        self._engine.restore(saved, [0])
+        self._clock = clock
 
     def _attempt(self, frame: Frame, dt: float) -> tuple[tuple, list[Fault]]:
         buffers = self._write(frame, dt)

@@ -13,13 +13,13 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.live_frames import PaddedFrames, as_warp, tick
+from cuetrack_jax.io.clocks import Clocks, tick
+from cuetrack_jax.io.interrupts import check_process
+from cuetrack_jax.io.live_frames import PaddedFrames
 from cuetrack_jax.runtime.buffer_layout import NO_WARP, SUMMARY_SIZE, Inputs, Summary, split_outputs
-from cuetrack_jax.runtime.camera_slots import CameraSlots
-from cuetrack_jax.runtime.devices import check_process, mesh_of
+from cuetrack_jax.runtime.devices import mesh_of
 from cuetrack_jax.runtime.engine import Engine, Fault
 from cuetrack_jax.runtime.programs import Program
-from cuetrack_jax.runtime.results import Watch
 
 _WAITS, _MISSHAPEN = -1, -2  # in place of a camera's count of rows
 
@@ -37,27 +37,22 @@ class PaddedResults(NamedTuple):
 
 
 def track_padded(
-    engine: Engine,
-    slots: CameraSlots,
-    given: PaddedFrames,
-    timestamps: Any,
-    watched: int,
-    watch: Watch,
+    engine: Engine, given: PaddedFrames, sizes: Any, slots: Clocks, timestamps: Any, watched: tuple
 ) -> PaddedResults:
-    """Tracks row s as stream s. `watch` notes how the `watched` stream has fared."""
+    """Tracks row s as stream s. `watched` is one stream and its `Watch`."""
 
     def refuse(camera: int, error: InputError) -> None:
         errors.setdefault(camera, InputError(f"camera {camera}: {error}"))
         allowed[camera] = False
 
     def attempt() -> tuple[tuple, list[Fault]]:
-        found, summary, counts = call(engine, given, allowed, dts, slots.frame_sizes[:cameras])
+        found, summary, counts = call(engine, given, allowed, dts, sizes[:cameras])
         ran, faults = allowed & (counts >= 0), []
         if not np.count_nonzero(summary.faults | (ran != (counts != _WAITS))):
             return (found, summary, counts, ran), []
         for camera in np.flatnonzero(~ran & (counts != _WAITS)).tolist():
             try:  # one of these raises, unless the camera has been refused before
-                _check_camera(given, camera)
+                given.check_camera(camera)
                 tick(slots.clock(camera), None if timestamps is None else clocks[camera], 1)
             except InputError as error:
                 refuse(camera, error)
@@ -85,8 +80,8 @@ def track_padded(
     for camera, clock in coarse.items():
         if ran[camera]:
             slots.set_clock(camera, clock)
-    if ran[watched]:
-        watch.note(_summary_of(summary, watched), dts[watched])
+    if ran[camera := watched[0]]:
+        watched[1].note(_summary_of(summary, camera), dts[camera])
     engine.adapt(0 if on_device else counts.max(), summary.alive.max(), rows * on_device)
     return found._replace(errors=errors) if errors else found
 
@@ -97,7 +92,7 @@ def _call_on_host(
     """Tracks the `allowed` cameras. Gives the results, and each camera's summary and count."""
     cameras, counts = len(allowed), _counts(given, np)
     active = allowed & (counts >= 0)
-    engine.reserve(int((counts * active).max()), _embedding_size(given))
+    engine.reserve(int((counts * active).max()), given.embedding_size)
     store = engine.store
     inputs, origins = store.buffers.inputs, store.origins
     rows = min(given.scores.shape[1], store.capacity.detections)  # the others are padding
@@ -111,7 +106,7 @@ def _call_on_host(
         if given.classes is not None:
             inputs.classes[:cameras, :rows] = given.classes[:, :rows]
         if inputs.embeddings.size:
-            has_any = _embedding_size(given)
+            has_any = given.embedding_size
             inputs.embeddings[:cameras, :rows] = given.embeddings[:, :rows] if has_any else 0
     for camera in np.flatnonzero(active).tolist() if origins.in_use else ():
         warp = None if given.warps is None else given.warps[camera]
@@ -131,7 +126,7 @@ def _call_on_device(
 ) -> tuple[PaddedResults, Summary, np.ndarray]:
     """As `_call_on_host`. Only the summaries and counts leave the device."""
     check_process(engine.lock)
-    engine.reserve(rows := given.scores.shape[1], _embedding_size(given))
+    engine.reserve(rows := given.scores.shape[1], given.embedding_size)
     store: Any = engine.store
     cameras = np.column_stack([allowed, dts, sizes]).astype(np.float32)
     with jax.transfer_guard_host_to_device("allow"):
@@ -207,15 +202,6 @@ def _counts(given: PaddedFrames, xp: Any) -> Any:
     return xp.where(faulty, _MISSHAPEN, xp.maximum(given.counts, _WAITS)).astype(np.int32)
 
 
-def _check_camera(given: PaddedFrames, camera: int) -> None:
-    """Raises the reason for which a camera's frame is `_MISSHAPEN`."""
-    count, rows = jax.device_get(given.counts)[camera], given.scores.shape[1]
-    if count > rows:
-        raise InputError(f"its count is {count}, but the arrays have {rows} rows")
-    if given.warps is not None:
-        as_warp(jax.device_get(given.warps)[camera])
-
-
 def _summaries(outputs: Any) -> Summary:
     """The summary with an [S] array in each field."""
     return Summary(*outputs[:, :SUMMARY_SIZE].T.copy())
@@ -223,7 +209,3 @@ def _summaries(outputs: Any) -> Summary:
 
 def _summary_of(summaries: Summary, camera: int) -> Summary:
     return Summary(*(field.item(camera) for field in summaries))
-
-
-def _embedding_size(given: PaddedFrames) -> int:
-    return 0 if given.embeddings is None else given.embeddings.shape[2]

@@ -187,10 +187,8 @@ def _compile_with_jit(program: Program) -> Callable:
         return run
 
     def call(source: np.ndarray, target: np.ndarray) -> None:
-        given = (
-            source[:, :inputs],
-            *np.hsplit(source.view(np.int32), [inputs, settings, state])[1:3],
-        )
+        bits = source.view(np.int32)
+        given = source[:, :inputs], bits[:, inputs:settings], bits[:, settings:state]
         found = np.hstack(jax.device_get(run(*jax.device_put(given, sharding_of(mesh)))))
         target.view(np.int32)[:, settings : settings + found.shape[1]] = found
 

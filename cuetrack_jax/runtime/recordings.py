@@ -12,10 +12,8 @@ import jax
 import numpy as np
 
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.errors import InputError
-from cuetrack_jax.frame_index import above_low_score, index_frames
-from cuetrack_jax.io.live_frames import as_frame_size
-from cuetrack_jax.io.mot_arrays import MotRows, empty_rows, fill_rows
+from cuetrack_jax.io.mot_arrays import empty_rows, fill_rows
+from cuetrack_jax.io.recording_rows import RecordingRows
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.runtime.buffer_layout import NO_WARP, Summary, pack_settings
 from cuetrack_jax.runtime.capacity import Capacity, starting_capacity
@@ -100,7 +98,7 @@ def _groups(runs: Sequence[Run], order: list[int], prepared: Any, place: Place) 
         yield from (same[at : at + size] for at in range(0, len(same), size))
 
 
-def _capacity(recordings: list["_Prepared"]) -> Capacity:
+def _capacity(recordings: list[RecordingRows]) -> Capacity:
     most = max(one.index.most_kept for one in recordings)
     return starting_capacity(most, recordings[0].table.embedding_size, _CHUNK_FRAMES)
 
@@ -134,63 +132,13 @@ def _track_group(runs: list[Run], prepared: Any, place: Place, turn: Any) -> lis
         return [reader.tracks() for reader in readers]
 
 
-class _Prepared:
-    """A recording's steps, and the rows of each that reach `low_score`."""
-
-    def __init__(self, recording: Recording, shape: Shape, low_score: float) -> None:
-        self.table: Any = recording.detections  # a table or MOT rows
-        self.name, self._low_score, table = recording.name, low_score, self.table
-        try:
-            width = 4 if isinstance(table, MotRows) else table.boxes.shape[1]
-            if len(table) and width != shape.columns:
-                raise InputError(
-                    f"rows have {width} numbers, "
-                    f"but the tracker follows {shape.name}, of {shape.columns}"
-                )
-            self.index = index = index_frames(table, low_score)
-            self.frame_size, self.steps = (
-                as_frame_size(recording.frame_size),
-                recording.steps(index),
-            )
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from None
-        (frames, times, _), total = self.steps, len(index.rows_before) - 1
-        self.length, self.dts = len(frames), np.diff(times, prepend=times[:1] - 1 / recording.fps)
-        seen = np.append(frames - index.first_frame, total).clip(max=total)
-        self._rows_before, self.kept_before = index.rows_before[seen], index.kept_before[seen]
-        self.cuts = sorted(set(frames.searchsorted(recording.cuts).tolist()))
-        self._order = None if index.is_sorted else np.argsort(table.frames, kind="stable")
-        self.may_be_far = not any(self.frame_size)  # a picture keeps its origin
-        self.kept: Any = None
-        if isinstance(table, Table):  # gathered once; MOT rows are read in chunks, to save memory
-            numbers = self._kept_numbers(0, self.length)
-            self.kept = Table(
-                table.boxes.take(numbers, axis=0).reshape(-1, shape.columns),
-                frames=table.frames[numbers],
-                times=np.repeat(times, np.diff(self.kept_before)),
-                scores=table.scores[numbers],
-                classes=table.classes[numbers],
-                detection_rows=numbers,
-                shape=shape,
-            )
-            with np.errstate(invalid="ignore", over="ignore"):
-                self.may_be_far = self.may_be_far and not is_near(shape, self.kept.boxes).all()
-
-    def rows(self, start: int, end: int) -> tuple[Any, Any]:
-        """The kept rows of these steps, and their embeddings."""
-        first, after = self.kept_before[start], self.kept_before[end]
-        if self.kept is not None:
-            rows = self.kept[first:after]
-            return rows, self.table.embedding_size and self.table.embeddings[rows.detection_rows]
-        span = slice(self._rows_before[start], self._rows_before[end])
-        is_whole = self._order is None and span.stop - span.start == after - first
-        rows = self.table[span if is_whole else self._kept_numbers(start, end)]
-        return rows, rows.embeddings
-
-    def _kept_numbers(self, start: int, end: int) -> np.ndarray:
-        span = slice(self._rows_before[start], self._rows_before[end])
-        numbers = np.arange(span.start, span.stop) if self._order is None else self._order[span]
-        return numbers[above_low_score(self.table.scores[numbers], self._low_score)]
+class _Prepared(RecordingRows):
+    @functools.cached_property
+    def may_be_far(self) -> bool:
+        """Whether the stream may need another origin than 0. A picture never does."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            is_known_near = self.kept is not None and is_near(self.shape, self.kept.boxes).all()
+        return not (any(self.frame_size) or is_known_near)
 
 
 class _Reader:
@@ -251,7 +199,10 @@ class _Reader:
         """A table if the detections were one, and otherwise MOT rows."""
         source, kept = self.source, self.source.kept
         if not self._run.quiet:
-            self._warn()
+            source.warn(self._invalid)
+            if not self._written:
+                reason = why_no_tracks(self._run.tracker, source.index.best_score)
+                logger.warning("%s: no tracks, because %s", source.name, reason)
         if kept is None:
             return self.mot_rows[: self._written]
         chunks = self._chunks or [(*np.empty((3, 0), int), kept.boxes[:0])]
@@ -269,18 +220,6 @@ class _Reader:
             shape=kept.shape,
             extras={name: column[numbers] for name, column in source.table.extras.items()},
         )
-
-    def _warn(self) -> None:
-        name, index, length = self.source.name, self.source.index, self.source.length
-        if self._run.recording.seen is None and (total := len(index.rows_before) - 1) > length:
-            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
-            logger.warning(message, name, length, total)
-        if self._invalid:
-            message = "%s: %d rows were passed over for an empty or non-finite box or score"
-            logger.warning(message, name, self._invalid)
-        if not self._written:
-            reason = why_no_tracks(self._run.tracker, index.best_score)
-            logger.warning("%s: no tracks, because %s", name, reason)
 
     def _near_frames(self, engine: Engine, boxes: Any, scores: Any, counts: np.ndarray) -> int:
         """How many of these frames one origin serves. It can move only between chunks."""

@@ -12,14 +12,8 @@ from cuetrack_jax.core.indexing import NONE, count
 from cuetrack_jax.core.state import FREE, State, Tracks
 from cuetrack_jax.frame_index import above_low_score
 from cuetrack_jax.limits import MAX_CLASS, SCORE_TOLERANCE
-from cuetrack_jax.runtime.buffer_layout import (
-    Inputs,
-    Outputs,
-    Summary,
-    input_layout,
-    output_starts,
-    pack,
-)
+from cuetrack_jax.runtime import buffer_layout
+from cuetrack_jax.runtime.buffer_layout import Inputs, Outputs, Summary, pack
 from cuetrack_jax.runtime.capacity import Capacity
 from cuetrack_jax.runtime.origins import is_near
 from cuetrack_jax.trackers.tracker import Tracker
@@ -30,9 +24,7 @@ def track_frame(
 ) -> tuple[State, tuple[Summary, Outputs]]:
     inputs = _inputs(tracker, vector, capacity)
     detections = inputs.detections(0, 0, capacity.detections)
-    after, tracks = tracker.step(
-        state, detections, inputs.dts[0], inputs.warps[0], inputs.frame_size
-    )
+    after, tracks = tracker.step(state, detections, *inputs.camera(0))
     valid, rows = detections.valid, inputs.counts[0].astype(jnp.int32)
     best_score = jnp.where(valid & (jnp.abs(detections.scores) < 2), detections.scores, 0).max()
     read = valid & above_low_score(detections.scores - lowest_score(tracker), 0)
@@ -57,7 +49,7 @@ def predict_frame(
     tracker: Tracker, state: State, vector: Array, capacity: Capacity
 ) -> tuple[State, tuple[Summary, Outputs]]:
     inputs = _inputs(tracker, vector, capacity)
-    after, tracks = tracker.predict(state, inputs.dts[0], inputs.warps[0], inputs.frame_size)
+    after, tracks = tracker.predict(state, *inputs.camera(0))
     outputs = Outputs(tracks.ids, tracks.classes, tracks.boxes, tracks.ended_ids)
     return after, (_summary(state, after, tracks), outputs)
 
@@ -67,8 +59,8 @@ def choose_rows_to_embed(
 ) -> tuple[State, Array]:
     """The output is 1 for each row whose appearance can matter, and otherwise 0."""
     inputs = _inputs(tracker, vector, capacity)
-    frame = inputs.detections(0, 0, capacity.detections), inputs.dts[0], inputs.warps[0]
-    return state, tracker.wants_embeddings(state, *frame, inputs.frame_size).astype(jnp.int32)
+    detections = inputs.detections(0, 0, capacity.detections)
+    return state, tracker.wants_embeddings(state, detections, *inputs.camera(0)).astype(jnp.int32)
 
 
 class _Loop(NamedTuple):
@@ -87,14 +79,12 @@ def track_frames(
     would wait for the host after each turn of a loop of unknown length.
     """
     length = _inputs(tracker, vector, capacity).length[0].astype(jnp.int32)
-    *starts, size = output_starts(capacity.rows, tracker.shape.columns)
+    *starts, size = buffer_layout.output_starts(capacity.rows, tracker.shape.columns)
 
     def track(frame: Array, loop: _Loop) -> _Loop:
         inputs = _inputs(tracker, vector, capacity)  # outside the loop, this would copy them
         detections = barrier(inputs.detections(frame, loop.start, capacity.detections))
-        state, tracks = tracker.step(
-            loop.state, detections, inputs.dts[frame], inputs.warps[frame], inputs.frame_size
-        )
+        state, tracks = tracker.step(loop.state, detections, *inputs.camera(frame))
         dropped, invalid = loop.faults
         faults = jnp.maximum(dropped, tracks.dropped_tracks), invalid + tracks.invalid_detections
         # What is written past this frame's rows, the next frame overwrites.
@@ -135,7 +125,7 @@ def lowest_score(tracker: Tracker) -> Any:
 
 
 def _inputs(tracker: Tracker, vector: Array, capacity: Capacity) -> Inputs:
-    return input_layout(capacity, tracker.shape.columns).unpack(vector)
+    return buffer_layout.input_layout(capacity, tracker.shape.columns).unpack(vector)
 
 
 def _summary(before: State, after: State, tracks: Tracks) -> Summary:

@@ -11,20 +11,13 @@ import jax
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io import live_frames
+from cuetrack_jax.io.clocks import Clocks, tick
 from cuetrack_jax.io.foreign import is_foreign, with_ids
-from cuetrack_jax.io.live_frames import (
-    Frame,
-    PaddedFrames,
-    as_arrays,
-    as_padded,
-    foreign_frame,
-    tick,
-)
-from cuetrack_jax.io.snapshot import SavedStream, Snapshot, read_snapshot, write_snapshot
+from cuetrack_jax.io.live_frames import Frame, PaddedFrames, as_arrays, as_frame_size, as_padded
+from cuetrack_jax.io.snapshot import Snapshot, read_snapshot, write_snapshot
 from cuetrack_jax.recording import check_fps
 from cuetrack_jax.runtime import steps
-from cuetrack_jax.runtime.camera_slots import CameraSlots
 from cuetrack_jax.runtime.capacity import starting_capacity
 from cuetrack_jax.runtime.devices import place_for_cameras
 from cuetrack_jax.runtime.engine import Engine, Fault
@@ -37,10 +30,52 @@ logger = logging.getLogger(__name__)
 _ALL = object()  # None may be a camera's name
 
 
+class CameraSlots(Clocks):
+    """Gives each camera a stream. One that is called by a number gets that stream if it is free."""
+
+    def __init__(self, max_streams: int) -> None:
+        super().__init__(max_streams)
+        self.streams: dict[Hashable, int] = {}
+        self.max_streams, self.frame_sizes = max_streams, np.zeros((max_streams, 2))
+        self._vacant = set(range(max_streams))
+        self._numbered = 0  # so many streams from the first are known to hold cameras 0, 1, ...
+
+    def stream(self, camera: Hashable) -> int:
+        if camera not in self.streams:
+            raise InputError(f"camera {camera!r} has not joined")
+        return self.streams[camera]
+
+    def join(self, camera: Hashable, fps: float, frame_size: Any) -> None:
+        if camera in self.streams:
+            raise InputError(f"camera {camera!r} has already joined")
+        if not self._vacant:
+            raise InputError(f"no room for camera {camera!r}: max_streams is {self.max_streams}")
+        # Other names fill the streams from the last, out of the numbers' way.
+        stream = int(camera if camera in self._vacant else max(self._vacant))  # type: ignore[call-overload]
+        self.fps[stream], self.frame_sizes[stream] = check_fps(fps), as_frame_size(frame_size)
+        self.streams[camera] = stream
+        self.set_clock(stream, None)
+        self._vacant.remove(stream)
+
+    def leave(self, camera: Hashable) -> None:
+        self._vacant.add(stream := self.streams.pop(camera))
+        self._numbered = min(self._numbered, stream)
+
+    def missing_numbers(self, count: int) -> list[int]:
+        """Those of the cameras 0 to `count - 1` that have yet to join, each as its own stream."""
+        numbers = range(self._numbered, count)
+        missing = [number for number in numbers if self.streams.get(number) != number]
+        for number in missing:
+            if number in self.streams or number not in self._vacant:
+                raise InputError(f"row {number} is camera {number}'s, but another has its place")
+        self._numbered = self._numbered if missing else max(self._numbered, count)
+        return missing
+
+
 class StreamBatch:
     """Cameras with their own IDs, clocks and warps, each tracked as by its own `LiveTracker`.
 
-    Joining, leaving, resetting and stalling compile nothing. A bad frame fails its camera alone:
+    Cameras join, leave and stall without compiling. A bad frame fails its camera alone:
     the result carries the error, and only a call with no good frame raises. A call that raises
     changes no camera. A batch may be shared between threads, pickled and copied.
 
@@ -72,11 +107,10 @@ class StreamBatch:
             raise InputError(f"max_streams is {max_streams}; it must be at least 1")
         self._place = place_for_cameras(max_streams, devices)
         self._engine = Engine([tracker] * max_streams, starting_capacity(capacity), self._place)
-        self._tracker, self._default_fps = tracker, check_fps(fps)
+        self._tracker, self._default_fps, self._padded_calls = tracker, check_fps(fps), 0
         self._slots, self._lock = CameraSlots(max_streams), self._engine.lock
         self._watches: dict[Hashable, Watch] = {}
         self._refused: set[Hashable] = set()
-        self._padded_calls = 0
 
     @property
     def tracker(self) -> Tracker:
@@ -149,7 +183,7 @@ class StreamBatch:
         timestamps: Any = None,
         warps: Any = None,
     ) -> PaddedResults:
-        """Tracks padded arrays, with no Python for each camera. JAX arrays stay on their device.
+        """Tracks padded arrays, with no Python for each camera. JAX arrays give JAX arrays.
 
         Row s is the camera called s, which joins by itself if it has not.
 
@@ -172,14 +206,12 @@ class StreamBatch:
                 self.join(camera)
             self._padded_calls += 1
             watched = self._padded_calls % len(given.scores)  # all would cost Python for each
-            results = track_padded(
-                engine, self._slots, given, timestamps, watched, self._watches[watched]
-            )
+            sizes, watch = self._slots.frame_sizes, (watched, self._watches[watched])
+            results = track_padded(engine, given, sizes, self._slots, timestamps, watch)
             self._log_first(results.errors)
             if from_jax and not on_device:
                 device = next(iter(boxes.devices())) if boxes.committed else None
-                arrays = jax.device_put(results._replace(errors={}), device)
-                return arrays._replace(errors=results.errors)
+                return PaddedResults._make([*jax.device_put(results[:-1], device), results.errors])
             return results
 
     def save(self, path: str | os.PathLike) -> None:
@@ -201,32 +233,18 @@ class StreamBatch:
 
     def __getstate__(self) -> Snapshot:
         with self._lock:
-            engine, slots = self._engine, self._slots
-            streams = [
-                SavedStream(
-                    camera,
-                    engine.state(stream),
-                    float(slots.fps[stream]),
-                    slots.clock(stream),
-                    tuple(slots.frame_sizes[stream].tolist()),
-                    engine.store.origins.points[stream].tolist(),
-                )
-                for camera, stream in slots.streams.items()
-            ]
-            sizes = engine.first_capacity.detections, slots.max_streams
-            return Snapshot(
-                self._tracker, streams, self._default_fps, *sizes, engine.names.listed()
-            )
+            slots = self._slots
+            rates, sizes = slots.fps.tolist(), list(map(tuple, slots.frame_sizes.tolist()))
+            cameras = {s: (c, rates[s], slots.clock(s), sizes[s]) for c, s in slots.streams.items()}
+            return self._engine.snapshot(cameras, self._default_fps, slots.max_streams)
 
     def __setstate__(self, saved: Snapshot, devices: Sequence[jax.Device] | None = None) -> None:
-        tracker, streams, fps, rows, max_streams, class_names = saved
+        tracker, streams, fps, rows, max_streams, _ = saved
         StreamBatch.__init__(self, tracker, max_streams or 1, fps, capacity=rows, devices=devices)
-        self._engine.names = ClassNames(class_names)
         for one in streams:
             self.join(one.camera, one.fps, one.frame_size)
             self._slots.set_clock(self._slots.stream(one.camera), one.clock)
-            self._engine.store.origins.set(self._slots.stream(one.camera), one.origin)
-        self._engine.set_states({self._slots.stream(one.camera): one.state for one in streams})
+        self._engine.restore(saved, self._slots.streams.values())
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -293,9 +311,7 @@ class StreamBatch:
         for stream, given in by_stream.items():
             names = engine.names.names
             try:
-                is_plain = isinstance(given, tuple) or not is_foreign(given)
-                frame = Frame(*given) if is_plain else foreign_frame(given)
-                frame = as_arrays(frame, columns, engine.names)
+                frame = as_arrays(live_frames.as_frame(given), columns, engine.names)
                 clock, dt = tick(slots.clock(stream), frame.timestamp, rates[stream])
                 own_size = 0 if frame.embeddings is None else frame.embeddings.shape[1]
                 if own_size and size not in (0, own_size):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+import types
 
 import jax
 import numpy as np
@@ -44,7 +45,7 @@ def afresh(expected, monkeypatch):
 
 def move_a_private_name(patch):
     patch.delitem(sys.modules, compiler.__name__)
-    patch.delattr("jaxlib._jax.collect_garbage")
+    patch.setitem(sys.modules, "jaxlib._jax", types.ModuleType("jaxlib._jax"))
 
 
 def remove_an_option(patch):
