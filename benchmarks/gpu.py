@@ -243,7 +243,8 @@ def _networks(quick: bool, rounds: int) -> Iterator[Check]:
             task = make_task([Path(folder)])
             devices = Devices(task.loop.batch_size)
             batches = itertools.repeat(task.batch(0, devices.rows))
-        stepper, losses = Stepper(task, task.build(), devices), []
+        stepper = Stepper(task, task.build(), devices)
+        losses: list[float] = []
         state = stepper.initial_state()
 
         def step() -> None:

@@ -1,5 +1,6 @@
 """The `cuetrack` command, and what every command does before and after its work."""
 
+import gc
 import importlib
 import io
 import os
@@ -26,7 +27,9 @@ _COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> None:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours, and what has been imported stays to its end
+        argv = sys.argv[1:]
+        gc.freeze()  # which spares the collector looking through it again and again
     for name in _COMMANDS:
         words = name.split()
         if argv[: len(words)] == words:

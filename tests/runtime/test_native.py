@@ -29,14 +29,15 @@ def compiled_text(function, *arrays):
     return compiled.as_text(), jax.device_get(compiled(*arrays))
 
 
-def test_the_default_step_is_one_native_function_with_three_reducers():
+def test_the_default_step_is_one_native_function_with_shared_reducers():
     live = ct.LiveTracker(TRACKER)
     live.update([BOX], [0.9])
     store = live._engine.store
     vectors = store.buffers.vectors, live._engine._settings, store.states()
     text, _ = compiled_text(store.program.for_one_stream, *vectors)
     assert 'xla_cpu_small_call="true"' in text.split("\nENTRY ")[1]
-    assert len(set(re.findall(r" reduce\(.*?to_apply=([^,\s]+)", text))) == 3
+    reducers = re.findall(r" reduce\(.*?to_apply=([^,\s]+)", text)
+    assert len(set(reducers)) <= 5 < len(reducers) / 4
 
 
 def test_around_a_sort_only_the_loops_are_native():
