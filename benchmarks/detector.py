@@ -1,126 +1,102 @@
-"""YOLOX-nano against ONNX Runtime, and where the video pipeline's time goes.
+"""YOLOX on its two runtimes, and what tiles find.
 
-python benchmarks/detector.py --weights yolox_nano.onnx --video street.mp4
+python -m benchmarks.detector --data DATA
+
+DATA holds `weights/yolox_nano.onnx`, `weights/yolo11n_int8.onnx` and `MOT15/train/PETS09-S2L1`.
 """
 
-import contextlib
 import dataclasses
-import itertools
-import statistics
-import tempfile
+import functools
 import time
 import timeit
-from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import jax
+import cv2
 import numpy as np
-import onnxruntime
 import tyro
 
-import cuetrack_jax as ct
-from cuetrack_jax.detectors import Detector, load_detector, parse_size
-from cuetrack_jax.detectors.letterbox import letterbox
-from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
+from cuetrack_jax.evaluation.quick import QuickScorer, hota_and_idf1
+from cuetrack_jax.io.pictures import Picture, Pictures
+from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.io.video import open_video
-from cuetrack_jax.models.inference import compile_with_weights
-from cuetrack_jax.models.yolox.weights import load_yolox
+from cuetrack_jax.models.yolox.runners import on_flax, on_onnx_runtime
 from cuetrack_jax.pipeline import Pipeline, Source
-from cuetrack_jax.pipeline.appearance import Appearance
-from cuetrack_jax.pipeline.continuity import Continuity
-from cuetrack_jax.pipeline.stride import Observation
-from cuetrack_jax.pipeline.tracking import SourceTracker
-from cuetrack_jax.pipeline.writers import video_sink
+from cuetrack_jax.pipeline.tiles import Tiles
+from cuetrack_jax.table import Table
 
-_ROUNDS, _CALLS = 5, 20
-_SETTLING_SECONDS = 0.2  # ONNX Runtime's threads spin for a while after a call
+_FPS, _WIDTH, _HEIGHT = 7, 768, 576  # PETS09's
 
 
-def main(
-    weights: Path,
-    video: Path,
-    frames: int = 150,
-    input_size: str | None = None,
-    reid: str = "osnet",
-) -> None:
-    """Times the network at 416x416, then the pipeline on the video's first frames."""
-    print(f"JAX on {jax.local_devices()[0].device_kind}, ONNX Runtime on the CPU")
-    image = next(open_video(video).read()).image
-    compare_networks(weights, image)
-    detector = load_detector(weights, classes=["person"], input_size=parse_size(input_size))
-    with tempfile.TemporaryDirectory() as scratch:
-        plain = Pipeline(detector=detector, reid="off", out=Path(scratch, "tracks.txt"))
-        pipelines = {
-            "tracks only": plain,
-            "with --video": dataclasses.replace(plain, video=Path(scratch, "tracks.mp4")),
-            "with --reid": dataclasses.replace(plain, reid=reid),
-        }
-        print(f"\nPipeline on {image.shape[1]}x{image.shape[0]} video, frames a second:")
-        for name, pipeline in pipelines.items():
-            pipeline_rate(pipeline, video, frames)  # compiles
-            print(f"  {name:<22}{pipeline_rate(pipeline, video, frames):7.1f}")
-        seconds = seconds_by_part(video, detector, Path(scratch, "tracks.mp4"), frames)
-    print("\nEach part in turn, ms a frame and share:")
-    for name, spent in seconds.items():
-        print(f"  {name:<22}{1000 * spent:7.2f}{spent / sum(seconds.values()):6.0%}")
+class Mosaic(NamedTuple):
+    """Copies of the clip on a grey picture."""
+
+    size: tuple[int, int]  # width, height
+    corners: list[tuple[int, int]]
+    shrink: int = 1
 
 
-def compare_networks(weights: Path, image: np.ndarray) -> None:
-    pixels = letterbox(jax.device_put(image[None, ..., ::-1]), (416, 416))
-    network = compile_with_weights(load_yolox(weights), lambda model, images: model(images))
-    session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
-    feed = {session.get_inputs()[0].name: np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))}
-    calls: list[Callable[[], np.ndarray]] = [
-        lambda: np.asarray(network(pixels)),
-        lambda: session.run(None, feed)[0],
+CLIP = Mosaic((_WIDTH, _HEIGHT), [(0, 0)])
+THREE_BY_THREE = Mosaic(
+    (3 * _WIDTH, 3 * _HEIGHT), [(_WIDTH * i, _HEIGHT * j) for i in range(3) for j in range(3)]
+)
+TINY_IN_4K = Mosaic((3840, 2160), [(x, y) for x in (300, 1700, 3100) for y in (200, 1400)], 4)
+
+
+def main(data: Path, frames: int = 795, frames_in_4k: int = 100) -> None:
+    """Times YOLOX-nano at 832x480, then scores PETS09's people at three sizes."""
+    nano, fixed = data / "weights/yolox_nano.onnx", data / "weights/yolo11n_int8.onnx"
+    compare_runtimes(nano)
+    cases: list[tuple[str, Mosaic, Path, Tiles, int]] = [
+        ("the clip", CLIP, fixed, "auto", frames),
+        ("3x3 copies", THREE_BY_THREE, fixed, "off", frames),
+        ("3x3 copies", THREE_BY_THREE, fixed, "auto", frames),
+        ("20 px in 4K", TINY_IN_4K, nano, "off", frames_in_4k),
+        ("20 px in 4K", TINY_IN_4K, nano, "auto", frames_in_4k),
+        ("20 px in 4K", TINY_IN_4K, fixed, "auto", frames_in_4k),
     ]
-    difference = np.abs(calls[0]() - calls[1]()).max()
-    rounds = [[_median_milliseconds(call) for call in calls] for _ in range(_ROUNDS)]
-    ours, theirs = np.median(rounds, axis=0)
-    print(
-        f"Network at 416x416: {ours:.2f} ms, ONNX Runtime {theirs:.2f} ms, "
-        f"ratio {ours / theirs:.2f}; outputs differ by {difference:.1e}"
-    )
+    print(f"{'picture':<13}{'detector':<14}{'tiles':<6}{'HOTA':>6}{'IDF1':>6}{'CPU s':>7}")
+    for name, mosaic, weights, tiles, count in cases:
+        pipeline = Pipeline(
+            detector=weights, classes=["person"], reid="off", camera_motion="off", tiles=tiles
+        )
+        start = time.process_time()
+        hota, idf1 = score(pipeline, data / "MOT15/train/PETS09-S2L1", mosaic, count)
+        spent = time.process_time() - start
+        print(f"{name:<13}{weights.stem:<14}{tiles:<6}{hota:6.1f}{idf1:6.1f}{spent:7.0f}")
 
 
-def _median_milliseconds(call: Callable[[], object]) -> float:
-    time.sleep(_SETTLING_SECONDS)
-    return 1000 * statistics.median(timeit.repeat(call, number=1, repeat=_CALLS))
+def compare_runtimes(weights: Path) -> None:
+    images = np.random.default_rng(0).uniform(0, 255, (1, 3, 480, 832)).astype(np.float32)
+    for runner in filter(None, (on_onnx_runtime(weights), on_flax(weights))):
+        seconds = timeit.repeat(functools.partial(runner.run, images), number=1, repeat=30)
+        print(f"YOLOX-nano on {runner.device}: {1000 * np.median(seconds):.1f} ms")
 
 
-def pipeline_rate(pipeline: Pipeline, video: Path, frames: int) -> float:
-    start = time.perf_counter()
-    with pipeline.run(video) as run:
-        count = sum(1 for _ in itertools.islice(run, frames))
-    return count / (time.perf_counter() - start)
+def score(pipeline: Pipeline, sequence: Path, mosaic: Mosaic, frames: int) -> tuple[float, float]:
+    """HOTA and IDF1 on the mosaic's first frames."""
+    clip = open_video(sequence / "video.avi").between(1, frames).at_rate(_FPS)
+    width, height = _WIDTH // mosaic.shrink, _HEIGHT // mosaic.shrink
 
+    def read() -> Pictures:
+        for picture in clip.read():
+            small = cv2.resize(picture.image, (width, height), interpolation=cv2.INTER_AREA)
+            image = np.full((*mosaic.size[::-1], 3), 110, np.uint8)
+            for x, y in mosaic.corners:
+                image[y : y + height, x : x + width] = small
+            yield Picture(picture.number, picture.time, image)
 
-def seconds_by_part(video: Path, detector: Detector, out: Path, frames: int) -> dict[str, float]:
-    """Each part runs over all frames alone, since codecs' threads would hide their own time."""
-    reader, tracker, seconds = open_video(video), load_tracker(DEFAULT_TRACKER), {}
-    source, follow = Source(reader.name, reader.fps, reader), Continuity(estimates_motion=True)
-    track = SourceTracker(source, tracker, Appearance("off", tracker))
-
-    @contextlib.contextmanager
-    def timed(name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        seconds[name] = time.perf_counter() - start
-
-    with timed("decoding"):
-        decoded = list(itertools.islice(reader.read(), frames))
-    with timed("camera motion, cuts"):
-        changes = [follow(picture) for picture in decoded]
-    with timed("detector"):
-        found = [detector([picture.image])[0] for picture in decoded]
-    tables = [ct.Table(one.boxes, scores=one.scores, classes=one.classes) for one in found]
-    with timed("tracker"):
-        steps = zip(decoded, changes, tables, strict=True)
-        tracked = [track(Observation(picture, *change, table)) for picture, change, table in steps]
-    with timed("drawing and encoding"), video_sink(out, source) as write:
-        for frame in tracked:
-            write(frame)
-    return {name: spent / len(decoded) for name, spent in seconds.items()}
+    source = Source("mosaic", _FPS, dataclasses.replace(clip, read=read))
+    tracks = Table.concatenate([frame.tracks for frame in pipeline.run(source)])
+    truth = read_tracks(sequence / "gt/gt.txt")
+    truth = truth[truth.frames <= frames]
+    copies = [
+        truth.replace(
+            boxes=truth.boxes / mosaic.shrink + np.tile(corner, 2), ids=truth.ids + 100 * index
+        )
+        for index, corner in enumerate(mosaic.corners)
+    ]
+    return hota_and_idf1([QuickScorer(Table.concatenate(copies), "MOT15").tally(tracks)])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from flax import nnx
 
 from cuetrack_jax.models.reid.network import ReIDLayout, ReIDNetwork
 from cuetrack_jax.models.saved_weights import named_variables
-from cuetrack_jax.pipeline.embedder import Embedder
+from cuetrack_jax.pipeline.embedder import Embedder, load_embedder
 
 LAYOUTS = (
     ReIDLayout(backbone="osnet_x0_25", input_height=256, input_width=128),
@@ -23,20 +23,21 @@ LAYOUTS = (
 )
 
 
-def main(boxes: tuple[int, ...] = (1, 8, 32), repeats: int = 5) -> None:
-    """Times three backbones, with random weights, for each number of `boxes` in a frame."""
+def main(boxes: tuple[int, ...] = (1, 8, 32), repeats: int = 5, weights: str | None = None) -> None:
+    """Times three backbones with random weights, and any `weights`, for each number of `boxes`."""
     rng = np.random.default_rng(0)
     frame = rng.integers(256, size=(1080, 1920, 3), dtype=np.uint8)
-    print(f"On {jax.local_devices()[0].device_kind}")
-    print(f"{'backbone':<12}{'input':>9}{'boxes':>7}{'crops/s':>10}{'first call, s':>15}")
-    for layout in LAYOUTS:
-        embedder = Embedder.of(random_network(layout, rng))
-        size = f"{layout.input_height}x{layout.input_width}"
+    embedders = {layout.backbone: Embedder.of(random_network(layout, rng)) for layout in LAYOUTS}
+    embedders |= {"--weights": load_embedder(weights)} if weights else {}
+    print(f"{'network':<12}{'input':>9}{'boxes':>7}{'crops/s':>10}{'first call, s':>15}  device")
+    for name, embedder in embedders.items():
+        size = "x".join(map(str, embedder.crop_size))
         for count in boxes:
             corners = rng.uniform(0, (1800, 780), (count, 2))
             people = np.hstack([corners, corners + np.array([120, 300])])
             first, usual = seconds(embedder, frame, people, repeats)
-            print(f"{layout.backbone:<12}{size:>9}{count:>7}{count / usual:>10.1f}{first:>15.1f}")
+            figures = f"{count:>7}{count / usual:>10.1f}{first:>15.1f}"
+            print(f"{name:<12}{size:>9}{figures}  {embedder.device}")
 
 
 def random_network(layout: ReIDLayout, rng: np.random.Generator) -> ReIDNetwork:

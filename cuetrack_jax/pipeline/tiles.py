@@ -101,6 +101,9 @@ class Tiler:
             finds_objects = bool((parts[0].scores >= _SEEN).any())
             if finds_objects or max(picture.size) <= _OWN_DETECTOR_SIDE:
                 self._tiles, self._search = "off", None
+        if is_tiled and len(parts) == 1:  # Tiles began with an earlier picture of this batch.
+            windows = self.windows(detector, picture)
+            parts = parts + _detect_in(detector, [(picture, windows[1:])])[0]
         found = _joined(detector, picture, windows, parts)
         if self._tiles not in (None, "auto"):
             self.tiled += len(parts) > 1
@@ -135,7 +138,7 @@ def _detect_in(
         for picture, windows in views
         for left, top, right, bottom in windows
     ]
-    results = iter(detector(images))
+    results = iter(detector(images) if images else ())
     return [[in_picture(next(results), window) for window in windows] for _, windows in views]
 
 
@@ -233,7 +236,7 @@ class _Search:
             chosen = np.argmax((np.log1p(changes) + 0.01) * (spots.ages + 1), keepdims=True)
         (parts,) = _detect_in(self._detector, [(picture, spots.windows[chosen])])
         moves = False
-        for spot, part in zip(chosen, parts, strict=True):
+        for spot, part in zip(chosen.tolist(), parts, strict=True):
             missed = _missed(part, found, self._scale, _TINY)
             if not is_first and len(missed) > len(self._missed[spot]):
                 self._next_spot = self._frame + 1  # There may be more in the other spots.

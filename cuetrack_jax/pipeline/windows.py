@@ -3,7 +3,7 @@
 A window is x1, y1, x2, y2 in whole pixels of the picture.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def lengths(found: FrameDetections) -> np.ndarray:
 
 def overlaps_any(boxes: np.ndarray, others: np.ndarray, least: float) -> np.ndarray:
     """[N] whether each box has an IoU above `least` with one of the `others`."""
-    return (pairwise_iou(boxes, others) > least).any(axis=1)
+    return pairwise_iou(boxes, others).max(axis=1, initial=0) > least
 
 
 def join(
@@ -141,7 +141,7 @@ class Changes:
             self._seen[index] = _cells_of(picture)[_span(self.windows[index])].copy()
 
     def changed_cells(
-        self, picture: Picture, indices: np.ndarray, apart_from: Sequence[np.ndarray] = ()
+        self, picture: Picture, indices: np.ndarray, apart_from: Iterable[np.ndarray] = ()
     ) -> np.ndarray:
         """How many in each of these windows, outside the boxes `apart_from`."""
         counted = np.ones(_cells_of(picture).shape, bool)

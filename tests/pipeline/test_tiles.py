@@ -86,6 +86,12 @@ def test_the_tiles_of_several_sources_and_frames_make_one_batch():
     assert_same_boxes(third.boxes, SMALL)
 
 
+def test_every_frame_of_the_batch_that_brings_tiles_gets_them():
+    tiler, picture = Tiler("auto", "a"), Picture(1, 0, squares(SMALL, GREY))
+    for found in detect(Shrinking(), [(tiler, picture)] * 3):
+        assert_same_boxes(found.boxes, SMALL)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_pieces_of_objects_of_any_size_are_joined(seed):
     rng, windows = np.random.default_rng(seed), grid((900, 900), (4, 3), 0.2)
