@@ -85,7 +85,7 @@ class Refiner:
             warps=stack_warps(one.warp for one in frames),
             cuts=tuple(numbers[1:][[one.cut for one in frames[1:]]].tolist()),
             seen=numbers[[one.detections is not None for one in frames]],
-            frame_size=frames[0].size,
+            frame_size=tuple(np.max([one.size or (0, 0) for one in frames], axis=0).tolist()),
         )
         (tracks,) = refine_parts(self._tracker, [Part(recording)])
         in_source = Span(*(index + self._frames_gone for index in span))

@@ -19,6 +19,7 @@ from cuetrack_jax.refinement.paths import (
     units,
 )
 from cuetrack_jax.refinement.smoothing import smoothing_groups, smoothing_shifts
+from cuetrack_jax.refinement.votes import PASSES
 from cuetrack_jax.refinement.window import Window, centres_and_extents
 from cuetrack_jax.table import Table
 
@@ -92,7 +93,10 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
     is_steady &= (counts > 5) & (counts * evidence.window.pace >= _STEADY_SECONDS)
     is_sure = (evidence.support == 1) & (evidence.strength > _SURE_STRENGTH)
     is_sure &= evidence.doubled < _SURE_DOUBLED
-    return (overlap > needed[tracks]) | (detected & (is_sure[rows] | is_steady[tracks]))
+    # The varied passes are less strict than the user's settings, which must want the track too.
+    is_wanted = np.bincount(tracks, evidence.votes[:, :: len(PASSES)].any(axis=1)[rows]) > 0
+    is_certain = detected & (is_sure[rows] | is_steady[tracks])
+    return is_wanted[tracks] & (is_certain | (overlap > needed[tracks]))
 
 
 def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:
