@@ -95,7 +95,7 @@ class Tiler:
         parts: list[FrameDetections],
     ) -> FrameDetections:
         """The picture's objects, from those of its `windows`. It may look closer first."""
-        is_wary = self._tiles is None and detector.input_size is None
+        is_wary = self._tiles is None and getattr(detector, "input_size", None) is None
         is_tiled = self._search is not None and self._search.is_tiled
         if is_wary and not is_tiled:
             finds_objects = bool((parts[0].scores >= _SEEN).any())
@@ -156,7 +156,7 @@ def _joined(
 
 def _input_of(detector: Detector) -> np.ndarray:
     """Width and height."""
-    return np.array(detector.input_size or _ASSUMED_INPUT)[::-1]
+    return np.array(getattr(detector, "input_size", None) or _ASSUMED_INPUT)[::-1]
 
 
 def _whole_scale(detector: Detector, size: tuple[int, int]) -> float:
