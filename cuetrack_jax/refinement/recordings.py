@@ -117,10 +117,13 @@ def plan_window(tracker: Tracker, times: np.ndarray, rows_before: np.ndarray, be
 
 
 class Stitcher:
-    """Joins one recording's windows, in order. IDs count from 1 as their tracks appear."""
+    """Joins one recording's windows, in order. IDs count from 1 as their tracks appear.
 
-    def __init__(self) -> None:
-        self.last_id, self._before = 0, Table()  # the last core's rows that have a detection
+    Its whole state is `last_id`, and the `ids` and `detection_rows` of `before`.
+    """
+
+    def __init__(self, last_id: int = 0, before: Table = Table()) -> None:  # noqa: B008
+        self.last_id, self.before = last_id, before  # the last core's rows that have a detection
 
     def settle(self, tracks: Table, span: Span, rows: np.ndarray) -> Table:
         """The core's rows by frame, with their final IDs, and with frames counted from 0.
@@ -135,11 +138,9 @@ class Stitcher:
 
         # A track goes on as the one that had its detections, above all those just before the core.
         past = np.flatnonzero((frames < span.begin) & (rows >= 0) & (ids[tracks.ids] < 0))
-        _, here, there = np.intersect1d(
-            rows[past], self._before.detection_rows, return_indices=True
-        )
+        _, here, there = np.intersect1d(rows[past], self.before.detection_rows, return_indices=True)
         pairs, places = np.unique(
-            self._before.ids[there] * len(ids) + tracks.ids[past[here]], return_inverse=True
+            self.before.ids[there] * len(ids) + tracks.ids[past[here]], return_inverse=True
         )
         old, new = np.divmod(pairs, len(ids))
         chosen = best_first(
@@ -154,7 +155,7 @@ class Stitcher:
         ids[appearing] = self.last_id + 1 + np.arange(len(appearing))
         self.last_id += len(appearing)
         settled = tracks.replace(frames=frames, ids=ids[tracks.ids], detection_rows=rows)[core]
-        self._before = settled[settled.detection_rows >= 0]
+        self.before = settled[settled.detection_rows >= 0]
         return settled
 
 
