@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import logging
 import math
 import threading
@@ -18,6 +19,9 @@ from cuetrack_jax.pipeline.sources import Source
 
 logger = logging.getLogger(__name__)
 
+RECORDINGS_AT_ONCE = (
+    4  # The others wait their turn, so that memory does not grow with their number.
+)
 _READ_AHEAD = 4  # frames a source; this bounds memory, and how far a live source lags
 _READ_AHEAD_PIXELS = 2**25  # in all the frames that a source reads ahead for a batch: four of 4K
 _POLL_SECONDS = 0.1
@@ -39,8 +43,8 @@ class Feed:
 
         assert source.pictures is not None
         self.source, self.pictures, self.reconnect = source, source.pictures, reconnect
-        self.continuity = Continuity(source.estimates_motion)
-        self.stillness = Stillness() if compares else None
+        self.new_continuity = functools.partial(Continuity, source.estimates_motion)
+        self.new_stillness = Stillness if compares else lambda: None
         self.batch = 1  # frames that the detector takes at once; the next batch is read meanwhile
         self.dropped = 0  # live frames that came while the pipeline was busy
         self.is_exhausted = False  # it was read to its end
@@ -65,20 +69,29 @@ class Delivery(NamedTuple):
 def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Delivery, None, None]:
     """Until all feeds have ended or `stop` is set.
 
-    Recordings advance together and lose no frame. A live feed joins a batch when it has a frame,
-    so a slow or silent camera holds up no other. A feed that fails leaves the rest running.
+    A few recordings at a time advance together, and lose no frame. A live feed joins a batch when
+    it has a frame, so a slow or silent camera holds up no other. A feed that fails leaves the rest
+    running.
     """
     changed = threading.Condition()
-    readers = [_Reader(feed, changed) for feed in feeds]
+    recordings = [feed for feed in feeds if feed.pictures.repeatable and not feed.pictures.live]
+    queued = collections.deque(recordings[RECORDINGS_AT_ONCE:])
+    readers: list[_Reader] = []
+
+    def start(feed: Feed) -> None:
+        reader = _Reader(feed, changed)
+        reader.start()
+        readers.append(reader)
 
     def batch_is_ready() -> bool:
         awaited = [reader for reader in readers if not (reader.waiting or reader.ended)]
         return len(awaited) < len(readers) and all(one.feed.pictures.live for one in awaited)
 
     with contextlib.ExitStack() as stack:
-        stack.callback(_close, list(readers))
-        for reader in readers:
-            reader.start()
+        stack.callback(_close, readers)
+        for feed in feeds:
+            if feed not in queued:
+                start(feed)
         while readers and not stop.is_set():
             for reader in readers:
                 reader.report_silence()
@@ -88,11 +101,13 @@ def read_feeds(feeds: Sequence[Feed], stop: threading.Event) -> Generator[Delive
                 arrivals = [reader.waiting.popleft() for reader in readers if reader.waiting]
                 ended = [reader for reader in readers if reader.ended and not reader.waiting]
                 changed.notify_all()
-            readers = [reader for reader in readers if reader not in ended]
             yield Delivery(arrivals, [reader.feed for reader in ended])
             for reader in ended:
                 if reader.crash:
                     raise reader.crash
+                readers.remove(reader)
+                if queued and reader.feed in recordings:
+                    start(queued.popleft())
 
 
 def _close(readers: list["_Reader"]) -> None:
@@ -113,6 +128,7 @@ class _Reader(threading.Thread):
         self.crash: Exception | None = None
         self._heard, self._interval = math.inf, 0.0
         self._cut_owed = False
+        self._continuity, self._stillness = feed.new_continuity(), feed.new_stillness()
 
     def run(self) -> None:
         feed = self.feed
@@ -154,9 +170,9 @@ class _Reader(threading.Thread):
             if len(self.waiting) >= _READ_AHEAD:
                 feed.dropped += 1
                 return
-        still, changes = feed.stillness(picture) if feed.stillness else (False, None)
+        still, changes = self._stillness(picture) if self._stillness else (False, None)
         still, cut_owed, self._cut_owed = still and not self._cut_owed, self._cut_owed, False
-        warp, cut = feed.continuity.unchanged() if still else feed.continuity(picture)
+        warp, cut = self._continuity.unchanged() if still else self._continuity(picture)
         warp = warp if warps is None else warps[picture.number - 1]
         cut = cut or cut_owed or picture.number in feed.source.cuts
         arrival = Arrival(feed, picture, warp, cut, still, changes)

@@ -31,13 +31,13 @@ def observe(
 
     The detector takes one batch across the feeds.
     """
-    running = dict(observers)
+    running: dict[Feed, Observer] = {}
     with contextlib.closing(read_feeds(list(observers), stop)) as deliveries:
         for arrivals, ended in deliveries:
             for arrival in arrivals:
-                running[arrival.feed].schedule.add(arrival)
+                running.setdefault(arrival.feed, observers[arrival.feed]).schedule.add(arrival)
             for feed in ended:
-                running[feed].schedule.end()
+                running.setdefault(feed, observers[feed]).schedule.end()
             while True:
                 for feed, observer in running.items():
                     yield from ((feed, one) for one in observer.schedule.ready())

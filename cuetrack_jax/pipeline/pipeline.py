@@ -20,7 +20,7 @@ from cuetrack_jax.io.reading import BoxFormat, make_hints
 from cuetrack_jax.io.shapes import ShapeName
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, tracker_for
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
-from cuetrack_jax.pipeline.feeds import Feed
+from cuetrack_jax.pipeline.feeds import RECORDINGS_AT_ONCE, Feed
 from cuetrack_jax.pipeline.observing import Observer, observe, replay
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
 from cuetrack_jax.pipeline.pace import Pace
@@ -140,6 +140,17 @@ class Pipeline:
             self._run(*pair, len(opened)) for pair in zip(opened, self._paths(opened), strict=True)
         ]
         return PipelineRun(runs, self._load_networks(opened), self._appearance)
+
+    def unrefined(self, source: Source) -> PipelineRun:
+        """A recording's frames as hindsight would be given them, to be refined at another time.
+
+        Their tracks are the online ones, and no file is written.
+        """
+        feed, observer = self._reading(source, 1, may_jump=bool(self.refine))
+        tracker = self._tracker_for(source, OutputPaths())
+        tracking = SourceTracker(source, tracker, self._appearance, predicts=not self.refine)
+        run = PictureRun(feed, observer, tracking, [], refine=False)
+        return PipelineRun([run], self._load_networks([source]), self._appearance)
 
     def observe(
         self, source: SourceName, advance: Callable[[int], None] = lambda _: None
@@ -330,4 +341,4 @@ class Pipeline:
 def _batch_size(detector: Detector, sources: int) -> int:
     """How many frames of one recording the detector gets at once."""
     is_accelerated = not (getattr(detector, "device", None) or "CPU").startswith("CPU")
-    return max(_ACCELERATOR_BATCH // sources, 1) if is_accelerated else 1
+    return _ACCELERATOR_BATCH // min(sources, RECORDINGS_AT_ONCE) if is_accelerated else 1

@@ -90,7 +90,8 @@ class PictureRun(SourceRun):
         self._images = Rereading(feed.pictures)
         self._unwritten: collections.deque[TrackedFrame] = collections.deque()
         self._ids: set[int] = set()  # of the refined tracks
-        self._has_ended = False
+        self._has_ended, self._refines = False, refine
+        self._refiner_failure: Exception | None = None
 
     @property
     def summary(self) -> SourceSummary:
@@ -101,7 +102,7 @@ class PictureRun(SourceRun):
 
     @property
     def failures(self) -> list[Exception]:
-        own = self.feed.failure, self._refiner.failure if self._refiner else None
+        own = self.feed.failure, self._refiner_failure
         return [*filter(None, own), *self._sinks.failures]
 
     def track(self, observation: Observation, demand: Demand) -> Iterator[TrackedFrame]:
@@ -127,10 +128,13 @@ class PictureRun(SourceRun):
             is_camera = not (self.source.repeatable or self.length)
             is_whole = (read_to_end or self._frames == self.length) and not self.feed.failure
             self._has_ended, self._finished = True, is_camera or is_whole
-            self._unwritten += self._refiner.finish() if self._refiner else []
+            if self._refiner:
+                self._unwritten += self._refiner.finish()
+                self._refiner_failure, self._refiner = self._refiner.failure, None
             self._warn()
         yield from self._write()
         self._images.close()
+        self._tracker.close()
         super().close()
 
     def close(self) -> None:
@@ -140,7 +144,7 @@ class PictureRun(SourceRun):
     def _write(self) -> Iterator[TrackedFrame]:
         while self._unwritten:
             frame = self._unwritten.popleft()
-            if self._refiner:
+            if self._refines:
                 frame = dataclasses.replace(
                     frame, image=functools.partial(self._images, frame.number)
                 )

@@ -1,5 +1,6 @@
 """From one source's observations to its tracked frames."""
 
+import functools
 import logging
 
 import numpy as np
@@ -37,7 +38,6 @@ class SourceTracker:
         predicts: bool = True,
     ) -> None:
         self._source, self._appearance, self._embed_all = source, appearance, embed_all
-        self._live = LiveTracker(tracker, source.fps, capacity=_CAPACITY)
         self.tracker, self._predicts = tracker, predicts
         self._warps: list[np.ndarray | None] = []  # of the frames since the tracker's last step
         self._embeddings: np.ndarray | None = None  # of the last detections
@@ -45,11 +45,19 @@ class SourceTracker:
         self._invalid = 0  # detections passed over for their box or score
         self._best_score = -np.inf
 
+    @functools.cached_property
+    def live(self) -> LiveTracker:
+        """Made on first use, since a source may wait long for its turn."""
+        return LiveTracker(self.tracker, self._source.fps, capacity=_CAPACITY)
+
+    def close(self) -> None:
+        vars(self).pop("live", None)
+
     def __call__(self, observation: Observation) -> TrackedFrame:
         picture, warp, cut, detections, _ = observation
         number, time, ended = picture.number, picture.time, np.empty(0, int)
         if cut:
-            ended, self._last = self._live.end_tracks(), self._last[:0]
+            ended, self._last = self.live.end_tracks(), self._last[:0]
         self._warps.append(warp)
         try:
             if detections is not None:
@@ -57,7 +65,7 @@ class SourceTracker:
                 tracks = self._last = self._matched(result, detections)
                 ended = np.concatenate([ended, result.ended])
             elif self._predicts:
-                result = self._live.predict(time, self._take_warp(), frame_size=picture.size)
+                result = self.live.predict(time, self._take_warp(), frame_size=picture.size)
                 tracks, ended = self._predicted(result), np.concatenate([ended, result.ended])
             else:
                 tracks = self._last
@@ -86,7 +94,7 @@ class SourceTracker:
                 "%s: %d empty or non-finite detections were ignored", name, self._invalid
             )
         if not has_tracks:
-            reason = why_no_tracks(self._live.tracker, self._best_score)
+            reason = why_no_tracks(self.tracker, self._best_score)
             logger.warning("%s: no tracks, because %s", name, reason)
 
     def _predicted(self, result: Result) -> Table:
@@ -107,7 +115,7 @@ class SourceTracker:
         else:
             detections, embed = self._appearance.on_demand(picture, detections)
         self._embeddings = detections.embeddings
-        result = self._live.update(
+        result = self.live.update(
             detections.boxes,
             detections.scores,
             detections.classes,

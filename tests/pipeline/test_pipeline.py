@@ -116,6 +116,13 @@ def test_a_detector_that_raises_costs_no_earlier_frame(folder, refine):
     assert len(read_tracks(folder / "a.partial.txt")) == 8
 
 
+def test_many_recordings_take_turns():
+    frames = list(Pipeline(detector=find_squares).run(*["walk.mp4"] * 6))
+    sources = [frame.source for frame in frames]
+    assert len({*sources[: 3 * LENGTH]}) == 4 and len({*sources}) == 6
+    assert [frame.ids.tolist() for frame in frames] == [[1]] * 6 * LENGTH
+
+
 def test_a_sink_fails_alone_and_is_raised_at_the_end(folder, caplog):
     failing, sound = [], []
     sinks = [recorder(failing, fail_at=3), recorder(sound)]
