@@ -123,10 +123,14 @@ class Positions:
 def _sheet_cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 4)
-    return printable(value) if isinstance(value, str) else value
+    return _shown(value) if isinstance(value, str) else value
 
 
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return "" if math.isnan(value) else round(value, 4)
-    return guarded(printable(value)) if isinstance(value, str) else value
+    return guarded(_shown(value)) if isinstance(value, str) else value
+
+
+def _shown(text: str) -> str:
+    return text if text.isprintable() else printable(text)

@@ -61,18 +61,7 @@ class Intervals:
     """
 
     def __init__(self, recordings: Sequence[Observed], every: int | None) -> None:
-        self._has_clock = any(span.start for one in recordings for span in one.spans)
-        self._zones = sorted(
-            (
-                (to_stamp(span.start), one.zone_at(span))
-                for one in recordings
-                for span in one.spans
-                if span.start
-            ),
-            key=lambda pair: pair[0],
-        )
-        # Where only UTC offsets are known, each holds until a span begins with another.
-        self._zones = [next(run) for _, run in itertools.groupby(self._zones, lambda pair: pair[1])]
+        self._zones = _zones(recordings)
         watched = _merged(np.vstack([_stretches(one) for one in recordings]), 0)
         reaches = _merged(watched, _LONGEST_EMPTY if every else math.inf)
         edges = [self._edges(*reach, every) if every else reach for reach in reaches]
@@ -93,7 +82,7 @@ class Intervals:
         return max(round(float(share), 4), 1e-4) if share else 0.0
 
     def label(self, stamp: float) -> datetime | float:
-        if not self._has_clock:
+        if not self._zones:
             return float(stamp)
         begun = bisect.bisect_right(self._zones, stamp, key=lambda pair: pair[0])
         return from_stamp(stamp, self._zones[max(begun - 1, 0)][1])
@@ -114,7 +103,7 @@ class Intervals:
         return peaks
 
     def _edges(self, first: float, last: float, every: int) -> np.ndarray:
-        if self._has_clock:
+        if self._zones:
             froms = [-math.inf, *(stamp for stamp, _ in self._zones[1:]), math.inf]
             edges = np.unique(
                 [
@@ -129,6 +118,17 @@ class Intervals:
         else:
             edges = np.arange(first // every, last // every + 2) * every
         return edges[edges.searchsorted(first, "right") - 1 : edges.searchsorted(last) + 1]
+
+
+def _zones(recordings: Sequence[Observed]) -> list[tuple[float, tzinfo | None]]:
+    """From which stamp each zone holds. There are several where only UTC offsets are known.
+
+    A new offset is dated back to the full quarter of an hour, since only then do clocks change.
+    """
+    spans = [(span.start, one.zone_at(span)) for one in recordings for span in one.spans]
+    begins = [(to_stamp(start) // 900 * 900, zone) for start, zone in spans if start]
+    begins.sort(key=lambda pair: pair[0])
+    return [next(run) for _, run in itertools.groupby(begins, lambda pair: pair[1])]
 
 
 def _clock_edges(first: float, last: float, every: int, zone: tzinfo | None) -> Iterator[float]:
