@@ -211,9 +211,9 @@ def _spread(frames: np.ndarray, times: np.ndarray, fps: float) -> np.ndarray:
 
 def _chained(warps: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """For each seen frame, the product of the warps since the one before."""
-    chained, gaps = warps[seen].astype(np.float64), np.diff(seen, prepend=seen[0] - 1)
+    chained, gaps = warps[seen].astype(np.float64), np.diff(seen, prepend=seen[:1] - 1)
     longer = np.arange(len(seen))
-    for back in range(1, gaps.max()):
+    for back in range(1, gaps.max(initial=0)):
         longer = longer[gaps[longer] > back]
         product = chained[longer, :, :2] @ warps[seen[longer] - back]
         product[:, :, 2] += chained[longer, :, 2]

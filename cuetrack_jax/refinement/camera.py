@@ -2,8 +2,9 @@
 
 import numpy as np
 
-# Steady forward motion looks like a zoom without end. Past this logarithm, float64 would not hold.
-_MOST_ZOOM = 16.0
+# Steady forward motion looks like a zoom without end. Past this factor, float64 would not hold the
+# steady coordinates, and the camera is taken as fixed.
+_MOST_STRETCH = 1e7
 
 
 class Camera:
@@ -15,14 +16,17 @@ class Camera:
         if warps is None or (warps == np.eye(2, 3)).all():
             return
         maps = np.tile(np.eye(3), (len(warps), 1, 1))
-        zoom = np.sqrt(np.abs(np.linalg.det(warps[:, :, :2].astype(np.float64))))
-        usable = np.flatnonzero((zoom[1:] > 0.1) & (zoom[1:] < 10)) + 1
-        share = _MOST_ZOOM / max(np.ptp(np.r_[0, np.log(zoom[usable]).cumsum()]), _MOST_ZOOM)
-        maps[usable, :2] += share * (warps[usable] - np.eye(2, 3))
-        for doubling in range(len(maps).bit_length()):  # all running products at once
-            maps[2**doubling :] = maps[2**doubling :] @ maps[: -(2**doubling)]
+        maps[1:, :2] = warps[1:]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for doubling in range(len(maps).bit_length()):  # all running products at once
+                maps[2**doubling :] = maps[2**doubling :] @ maps[: -(2**doubling)]
+        stretches = np.linalg.svd(
+            np.nan_to_num(maps[:, :2, :2], posinf=0, neginf=0), compute_uv=False
+        )
+        if stretches.max() >= _MOST_STRETCH * stretches.min():
+            return
         self._maps = [one[:, :2].transpose(1, 2, 0).copy() for one in (np.linalg.inv(maps), maps)]
-        self._zoom = np.sqrt(np.abs(np.linalg.det(maps[:, :2, :2])))
+        self._zoom = np.sqrt(stretches.prod(axis=1))
 
     def steady(self, frames: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """[A, N] centres in these frames, counted from 0, in steady coordinates."""
