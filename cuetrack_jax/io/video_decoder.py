@@ -1,5 +1,7 @@
 """One reading of a video, which tells a whole one from one that is cut short."""
 
+import itertools
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -19,6 +21,7 @@ _UNTIMED_FORMAT = "mpjpeg"  # a web camera's JPEGs, which FFmpeg stamps at 25 a 
 _FORMATS_WITHOUT_PRESENTATION_TIMES = ("avi", "asf")
 # Formats whose header states the length. For the others FFmpeg only estimates it.
 _FORMATS_WITH_LENGTH = ("mov", "avi", "matroska")
+_SEEK_SLACK = 1.0  # seconds. A seek may go by decoding times, and land after the frame.
 _STREAMS_WITH_LENGTH = ("rtsp", "flv")  # where they carry a recording
 _AVI_OPEN_ENDED = 2**30  # the count of frames in an AVI whose writer could not go back to it
 _LENGTH_TOLERANCE = 2.5  # frames
@@ -66,21 +69,43 @@ class Decoder:
         # the only sign of a cut in a file that states no length.
         stream.thread_type = "SLICE" if not self._file else "AUTO" if self._seconds else "NONE"
         self.length = stream.frames % _AVI_OPEN_ENDED or round(self._seconds * self.fps) or None
+        self._damaged = 0  # packets
 
-    def read(self) -> Pictures:
-        clock, number = Clock(1 / self.fps), 0
+    @property
+    def seconds(self) -> float:
+        """The length that the header states, or 0. A file that states one can be read in parts."""
+        return self._seconds
+
+    def read(self, start: float = 0, stop: float = math.inf) -> Pictures:
+        """The pictures from `start` up to `stop` seconds, numbered from 1."""
+        clock, number, seen = Clock(1 / self.fps), 0, -math.inf
         try:
             with self._container:
-                for number, decoded in enumerate(self._decode(), start=1):
-                    yield Picture(
-                        number, clock.tell(*self._stamps(decoded)), self._display(decoded)
-                    )
+                for decoded in self._decode_from(start - _SEEK_SLACK):
+                    if (seen := clock.tell(*self._stamps(decoded))) >= stop:
+                        return self._check_damage()
+                    if seen >= start:
+                        number += 1
+                        yield Picture(number, seen, self._display(decoded))
         except av.FFmpegError as error:
             raise InputError(
                 f"{self._label}: breaks off after {number} frames: {_cause(error)}"
             ) from None
-        if number == 0:
+        if seen < 0:
             raise InputError(f"{self._label}: holds no frame that can be decoded")
+        return None
+
+    def _decode_from(self, seconds: float) -> Iterator[av.VideoFrame]:
+        """The first frame, from which times count, and then all from a key frame before then."""
+        frames, tick = self._decode(), self._stream.time_base
+        if seconds > 0 and tick and (first := next(frames, None)):
+            yield first
+            origin = self._stamps(first)[0] or 0
+            self._container.seek(int((origin + seconds) / tick), stream=self._stream)
+            frames = itertools.dropwhile(
+                lambda frame: (self._stamps(frame)[0] or 0) <= origin, self._decode()
+            )
+        yield from frames
 
     def _stamps(self, frame: av.VideoFrame) -> tuple[float | None, float | None]:
         """The presentation and decoding times, in seconds."""
@@ -95,7 +120,7 @@ class Decoder:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         """Every frame that can be decoded. Damage is reported once they have all been given."""
-        damaged, reached, since_patched = 0, 0.0, _REORDERED_FRAMES
+        reached, since_patched = 0.0, _REORDERED_FRAMES
         for packet in self._container.demux():
             is_ours = packet.stream.index == self._stream.index
             if is_ours or self._stream.duration is None:  # Then the length is the longest stream's.
@@ -105,9 +130,9 @@ class Decoder:
                     for frame in self._stream.decode(packet):
                         since_patched = 0 if frame.is_corrupt else since_patched + 1
                         yield frame
-                    damaged += packet.is_corrupt
+                    self._damaged += packet.is_corrupt
                 except av.InvalidDataError:
-                    damaged += 1
+                    self._damaged += 1
         slack = _SERVER_TOLERANCE if self._format in _STREAMS_WITH_LENGTH else 0
         if reached < self._seconds - slack - _LENGTH_TOLERANCE / self.fps:
             raise InputError(
@@ -117,7 +142,10 @@ class Decoder:
             return
         if since_patched < _REORDERED_FRAMES or (self._format == "mpegts" and _torn(self._file)):
             raise InputError(f"{self._label}: is truncated: it ends in the middle of a frame")
-        if damaged:
+        self._check_damage()
+
+    def _check_damage(self) -> None:
+        if damaged := self._damaged:
             raise InputError(f"{self._label}: is damaged or truncated in {damaged} of its frames")
 
 
