@@ -26,6 +26,7 @@ from cuetrack_jax.trackers.registry import DEFAULT_TRACKER, TRACKERS
 Tables = list[ct.Table]
 Run = Callable[[], list[np.ndarray]]  # gives each stream's IDs, in order of frames and rows
 _CROWD_FRAMES = 200
+_WINDOW = 3000  # frames; hindsight takes a longer recording in several windows
 
 
 def main(
@@ -61,6 +62,9 @@ def main(
     _trackers(tables, rounds)
     _crowds(bench, densest[densest.frames <= _CROWD_FRAMES], plot)
     _length(bench, workloads.end_to_end(densest, 4))
+    _hindsight(bench, tables)
+    sparse = min(tables, key=lambda table: len(table) / _frames([table]))
+    _length(bench, workloads.end_to_end(sparse, 1 + _WINDOW // _frames([sparse])), refine=True)
     print(f"Peak memory of this process: {resource.getrusage(0).ru_maxrss / 1024:.0f} MB")
 
 
@@ -200,13 +204,25 @@ def _crowds(bench: Bench, table: ct.Table, plot: Path) -> None:
     figure.savefig(plot)
 
 
-def _length(bench: Bench, table: ct.Table) -> None:
-    tables = {"short": table, "long": workloads.end_to_end(table, 10)}
-    runs = {
-        key: functools.partial(ct.track_sequences, bench.tracker, [to_mot(tables[key])])
-        for key in tables
+def _hindsight(bench: Bench, tables: Tables) -> None:
+    runs: dict[str, Callable] = {
+        "ours": functools.partial(ct.track_sequences, bench.tracker, tables, refine=True)
     }
-    timings, megabytes = race(runs, bench.rounds), []
+    if peers.ROBOFLOW in bench.peers:
+        runs[peers.ROBOFLOW] = peers.roboflow_run(tables)
+    timings = race(runs, bench.rounds)
+    ours = timings.pop("ours")
+    micros = ours.seconds * 1e6 / sum(map(len, tables))
+    ratios = [f"{t.seconds / ours.seconds:.2f}x {peer} online" for peer, t in timings.items()]
+    print(f"With hindsight: {micros:.1f} us a box on {ours.cores:.1f} cores", *ratios, sep=", ")
+
+
+def _length(bench: Bench, table: ct.Table, refine: bool = False) -> None:
+    tables = {"short": table, "long": workloads.end_to_end(table, 10)}
+    given = {key: one if refine else to_mot(one) for key, one in tables.items()}
+    track = functools.partial(ct.track_sequences, bench.tracker, refine=refine)
+    runs = {key: functools.partial(track, [one]) for key, one in given.items()}
+    timings, megabytes = race(runs, min(bench.rounds, 3) if refine else bench.rounds), []
     for key, run in runs.items():
         tracemalloc.start()
         _results = run()  # still held, so that they are not counted
@@ -214,7 +230,8 @@ def _length(bench: Bench, table: ct.Table) -> None:
         tracemalloc.stop()
         megabytes.append(f"{(peak - kept) / 1e6:.1f} MB for {_frames([tables[key]])} frames")
     ratio = timings["long"].seconds / timings["short"].seconds
-    print(f"10 times the frames: {ratio:.1f} times the time; working memory", ", ".join(megabytes))
+    label = "10 times the frames" + ", with hindsight" * refine
+    print(f"{label}: {ratio:.1f} times the time; working memory", ", ".join(megabytes))
 
 
 def _live_frames(table: ct.Table) -> list[tuple]:

@@ -1,6 +1,5 @@
 """A recording's detections, step by step, from a table or from MOT rows."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from cuetrack_jax.io.live_frames import as_frame_size
 from cuetrack_jax.io.mot_arrays import MotRows
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
-
-logger = logging.getLogger(__name__)
 
 
 class RecordingRows:
@@ -50,7 +47,7 @@ class RecordingRows:
         self._rows_before, self.kept_before = index.rows_before[seen], index.kept_before[seen]
         self.cuts = sorted(set(frames.searchsorted(recording.cuts).tolist()))
         self._order = None if index.is_sorted else np.argsort(table.frames, kind="stable")
-        self.shape, self._is_guessed = shape, recording.seen is None
+        self.shape = shape
         self.kept: Any = None
         if isinstance(table, Table):  # gathered once; MOT rows are read in chunks, to save memory
             numbers = self._kept_numbers(0, self.length)
@@ -74,15 +71,6 @@ class RecordingRows:
         is_whole = self._order is None and span.stop - span.start == after - first
         rows = self.table[span if is_whole else self._kept_numbers(start, end)]
         return rows, rows.embeddings
-
-    def warn(self, invalid: int) -> None:
-        """Logs the frames that were taken for unseen, and the number of `invalid` rows."""
-        if self._is_guessed and (total := len(self.index.rows_before) - 1) > self.length:
-            message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
-            logger.warning(message, self.name, self.length, total)
-        if invalid:
-            message = "%s: %d rows were passed over for an empty or non-finite box or score"
-            logger.warning(message, self.name, invalid)
 
     def _kept_numbers(self, start: int, end: int) -> np.ndarray:
         span = slice(self._rows_before[start], self._rows_before[end])

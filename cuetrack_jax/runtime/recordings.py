@@ -84,6 +84,21 @@ def map_runs(
     return [results[index] for index in range(len(runs))]
 
 
+def warn_about(
+    tracker: Tracker, recording: Recording, index: Any, steps: int, invalid: int, has_tracks: bool
+) -> None:
+    """Logs what a run, with the recording's `FrameIndex`, has skipped or failed to find."""
+    name, total = recording.name, len(index.rows_before) - 1
+    if recording.seen is None and total > steps:
+        message = "%s: the detector seems to have seen only %d of %d frames; skipping the rest"
+        logger.warning(message, name, steps, total)
+    if invalid:
+        message = "%s: %d rows were passed over for an empty or non-finite box or score"
+        logger.warning(message, name, invalid)
+    if not has_tracks:
+        logger.warning("%s: no tracks, because %s", name, why_no_tracks(tracker, index.best_score))
+
+
 def _groups(runs: Sequence[Run], order: list[int], prepared: Any, place: Place) -> Iterator[list]:
     """The numbers of runs that share a program, and together fit in the devices' memory."""
     alike = collections.defaultdict(list)
@@ -199,10 +214,8 @@ class _Reader:
         """A table if the detections were one, and otherwise MOT rows."""
         source, kept = self.source, self.source.kept
         if not self._run.quiet:
-            source.warn(self._invalid)
-            if not self._written:
-                reason = why_no_tracks(self._run.tracker, source.index.best_score)
-                logger.warning("%s: no tracks, because %s", source.name, reason)
+            counts = source.length, self._invalid, self._written > 0
+            warn_about(self._run.tracker, self._run.recording, source.index, *counts)
         if kept is None:
             return self.mot_rows[: self._written]
         chunks = self._chunks or [(*np.empty((3, 0), int), kept.boxes[:0])]
