@@ -1,7 +1,7 @@
 """Every ID switch, lost stretch and false track, with what it costs and its likely cause."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,10 @@ import numpy as np
 from cuetrack_jax.analysis import causes
 from cuetrack_jax.analysis.matching import UNMATCHED, Matching, match
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
+from cuetrack_jax.refinement.pairing import paired_iou
 from cuetrack_jax.table import Table
+
+_SAME_SWITCH_SECONDS, _SAME_BOX_OVERLAP = 0.5, 0.3
 
 
 class Glimpse(NamedTuple):
@@ -48,6 +51,34 @@ def list_mistakes(matching: Matching) -> list[Mistake]:
     return sorted(mistakes, key=lambda one: (-one.harm, one.first))
 
 
+def are_shared(
+    mistakes: Sequence[Mistake], others: Sequence[Mistake], other: Matching, fps: float
+) -> list[bool]:
+    """Whether another result, with `others` as its mistakes, makes each of these too.
+
+    It does if it switches the same object within half a second, loses it in some of the same
+    frames, or has a false box where the false stretch has its middle one.
+    """
+    by_object = collections.defaultdict(list)
+    for one in others:
+        by_object[one.kind, one.object].append(one)
+    false = other.results[other.found == UNMATCHED].in_frame_order()
+
+    def is_shared(mistake: Mistake) -> bool:
+        if mistake.kind == "false":
+            frame, box = mistake.after
+            boxes = false.boxes[slice(*false.frames.searchsorted([frame, frame + 1]))]
+            overlaps = paired_iou(boxes, np.broadcast_to(box, boxes.shape))
+            return bool((overlaps > _SAME_BOX_OVERLAP).any())
+        slack = _SAME_SWITCH_SECONDS * fps * (mistake.kind == "switch")
+        return any(
+            one.first - slack <= mistake.last and mistake.first <= one.last + slack
+            for one in by_object[mistake.kind, mistake.object]
+        )
+
+    return list(map(is_shared, mistakes))
+
+
 def _switches(matching: Matching) -> Iterator[Mistake]:
     truth, matched = matching.truth, np.flatnonzero(matching.found_by >= 0)
     holders = np.full(len(truth), -1)
@@ -62,8 +93,8 @@ def _switches(matching: Matching) -> Iterator[Mistake]:
         old, frame = matching.earlier[row], int(truth.frames[row])
         harm = int(min(lengths[stretches[old]], lengths[stretches[row]]))
         who = int(truth.ids[row]), int(holders[row]), int(holders[old])
-        sightings = _sighting(truth, old), _sighting(truth, row)
-        yield Mistake("switch", frame, frame, harm, cause, *who, *sightings)
+        glimpses = glimpse(truth, old), glimpse(truth, row)
+        yield Mistake("switch", frame, frame, harm, cause, *who, *glimpses)
 
 
 def _lost(matching: Matching) -> Iterator[Mistake]:
@@ -90,9 +121,9 @@ def _stretches(
             continue
         start, (first, last) = int(run[0]), table.frames[run[[0, -1]]].tolist()
         ((cause, _),) = collections.Counter(own.tolist()).most_common(1)
-        before = _sighting(table, start - _continues(table, start))
+        before = glimpse(table, start - _continues(table, start))
         before = before._replace(frame=min(before.frame, first - 1))
-        after = _sighting(table, run[len(run) // 2])
+        after = glimpse(table, run[len(run) // 2])
         yield start, Mistake(kind, first, last, len(run), cause, None, None, None, before, after)
 
 
@@ -100,5 +131,5 @@ def _continues(table: Table, row: int) -> bool:
     return bool(row > 0 and table.ids[row - 1] == table.ids[row])
 
 
-def _sighting(table: Table, row: int) -> Glimpse:
+def glimpse(table: Table, row: int) -> Glimpse:
     return Glimpse(int(table.frames[row]), [round(side, 1) for side in table.boxes[row].tolist()])

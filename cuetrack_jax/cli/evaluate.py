@@ -265,4 +265,4 @@ def _report(
     if options.report:
         if isinstance(protocol, ShapeRules):
             raise InputError(_NO_REPORT)
-        write_reports(options.out / "report", versions, lines, protocol, sequences)
+        write_reports(options.out / "report", versions, lines, protocol, sequences, settings)

@@ -1,112 +1,121 @@
-"""`cuetrack report`: from a file of tracks to a page that shows them."""
+"""`cuetrack report`: from files of tracks to a page that shows them."""
 
-import dataclasses
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import tyro
+from tqdm import tqdm
 
-from cuetrack_jax.analysis.recording import TrackedRecording, open_recording, read_shown
-from cuetrack_jax.analysis.report import write_report
-from cuetrack_jax.analysis.report.folder import INDEX, check_folder
+from cuetrack_jax.analysis.folders import TracksFile, find_tracks
+from cuetrack_jax.analysis.report.folder import (
+    FILES,
+    INDEX,
+    check_folder,
+    has_overview,
+    remove_reports_in,
+)
+from cuetrack_jax.analysis.report.overviews import describe_source, write_sources
+from cuetrack_jax.analysis.sources import count_sources
 from cuetrack_jax.cli.arguments import parse
-from cuetrack_jax.cli.file_options import TableOptions
-from cuetrack_jax.cli.frame_progress import frame_progress
-from cuetrack_jax.cli.place_options import PlaceOptions
-from cuetrack_jax.cli.tracker_options import flatten
-from cuetrack_jax.errors import printable
-from cuetrack_jax.evaluation.classes import in_classes_of, only_classes, parse_class_map
-from cuetrack_jax.evaluation.protocol import ScoringRules, check_ranges
+from cuetrack_jax.cli.notes import with_flags
+from cuetrack_jax.cli.report_options import Options
+from cuetrack_jax.cli.report_page import Cameras, write_page
+from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.evaluation.report import print_scores
-from cuetrack_jax.evaluation.result_files import read_case
-from cuetrack_jax.io.tables import read_truth
-from cuetrack_jax.table import Table
-
-
-@dataclasses.dataclass(frozen=True)
-class Options(TableOptions, PlaceOptions):
-    """Write a folder that shows tracks, counts and mistakes in a browser, with no server."""
-
-    tracks: tyro.conf.Positional[Path]
-    """A file of tracks: MOT or KITTI text, CSV, JSON Lines, Parquet or a folder of labels."""
-    out: Path
-    """The report's folder. Open its index.html."""
-    video: Path | None = None
-    """The footage: a video, a folder of images or a sequence folder. The report holds a copy."""
-    ground_truth: Path | None = None
-    """A file to score against. Every ID switch, lost stretch and false track is then listed."""
-    compare: Path | None = None
-    """A second file of tracks, to lay beside the first."""
-    fps: float | None = None
-    """Frames a second, in place of the file's or the video's own."""
-    protocol: ScoringRules | None = None
-    """The scoring rules. Default: those that fit the ground truth."""
-    only_classes: tuple[str, ...] = ()
-    """Show and score only these classes of the tracks, by name or number."""
-    class_map: tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]] = ()
-    """Score a class as one of the ground truth's, by name or number: 2=1 person=pedestrian."""
-    ignore_ranges: bool = False
-    """Score the tracks although their frames do not line up with the ground truth's."""
+from cuetrack_jax.io.label_folders import is_label_folder
 
 
 def main(argv: list[str], prog: str) -> None:
     options = parse(Options, argv, prog)
-    places, counting = options.places, options.counting
-    paths = [path for path in (options.tracks, options.compare) if path]
-    check_folder(options.out, filter(None, [*paths, options.video, options.ground_truth]))
-    recording = open_recording(
-        options.tracks,
-        options.video,
-        fps=options.fps,
-        box_format=options.box_format,
-        frame_size=options.frame_size,
-        shape=options.shape,
-        first_frame=options.first_frame,
-        truth_path=options.ground_truth,
-    )
-    recording.check(places)
-    hints = options.hints._replace(frame_size=recording.frame_size)
-    truth = read_truth(options.ground_truth, hints) if options.ground_truth else None
-    first, *others = (_result(options, recording, path, truth) for path in paths)
-    length = recording.pictures.length if recording.pictures else None
-    with frame_progress("writing the report", length) as advance:
-        scores = write_report(
-            options.out,
-            first,
-            places,
-            truth=truth,
-            protocol=options.protocol,
-            compare=others[0] if others else None,
-            advance=advance,
-            point_size=options.point_size,
-            **counting,
-        )
-    if scores:
-        lines = dict(zip(map(str, paths), scores, strict=True))
+    if not options.tracks:
+        raise InputError("name a file of tracks, or a folder of them")
+    inputs = [*options.tracks, options.compare, options.video, options.ground_truth, options.site]
+    _ = options.interval  # so that a mistake in it is told before any work is done
+    check_folder(options.out, filter(None, inputs))
+    path, *others = options.tracks
+    if others or (path.is_dir() and not is_label_folder(path)):
+        _report_many(options)
+    else:
+        _report_one(options)
+
+
+def _report_one(options: Options) -> None:
+    (file,) = find_tracks(options.tracks)
+    cameras = Cameras(options.plan, [file])
+    if scores := write_page(options, file, cameras, options.out, is_one_of_many=False):
+        lines = dict(zip(map(str, [file.path, options.compare]), scores, strict=False))
         print_scores(f"Against {options.ground_truth}", lines, "Tracks")
     print(printable(f"Open {options.out / INDEX}"))
 
 
-def _result(
-    options: Options, recording: TrackedRecording, path: Path, truth: Table | None
-) -> TrackedRecording:
-    """With ground truth, a file is read as `eval` reads it, so that the scores are the same."""
-    hints = options.hints._replace(frame_size=recording.frame_size)
-    if truth is None:
-        tracks = (
-            recording.tracks
-            if path == options.tracks
-            else read_shown(path, hints, recording.length)
+def _report_many(options: Options) -> None:
+    """A bad file is told of, and the others go on."""
+    if options.ground_truth or options.compare or options.only_classes:
+        raise InputError(
+            "--ground-truth, --compare and --only-classes are for one file; for many, see "
+            "cuetrack eval --report, and the classes of a --site"
         )
-        tracks = only_classes(tracks, options.only_classes)
-    else:
-        case = read_case(truth, path, hints, recording.length)
-        if not options.ignore_ranges:
-            check_ranges(case, str(path), recording.length)
-        tracks = only_classes(case.results, options.only_classes)
-        tracks = in_classes_of(truth, tracks, parse_class_map(flatten(options.class_map)))
-        tracks = tracks.replace(times=np.nan) if options.fps else tracks
-    # Two runs' files often differ only in their folder.
-    namesakes = options.compare and options.compare.name == options.tracks.name
-    name = "/".join(path.resolve().parts[-2 if namesakes else -1 :])
-    return dataclasses.replace(recording, name=name, tracks=tracks)
+    if options.video and not options.video.is_dir():
+        raise InputError(f"{options.video}: for many files, name the folder of their videos")
+    errors = []
+
+    def on_error(error: InputError) -> None:
+        errors.append(error)
+        tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+
+    files = find_tracks(options.tracks, on_error=on_error)
+    cameras, subfolders = Cameras(options.plan, files), _subfolders(files)
+    by_path, sources, shown = {file.path: file for file in files}, [], []
+    with tqdm(total=len(files), unit="file", leave=False, disable=None) as bar:
+        for source in count_sources(
+            files,
+            cameras.plan,
+            hints=options.hints,
+            fps=options.fps,
+            point_size=options.point_size,
+            on_error=on_error,
+            on_file=lambda file: bar.update(),
+        ):
+            paths = dict.fromkeys(path for one in source.recordings for path in one.files)
+            largest = sorted(paths, key=lambda path: -path.stat().st_size)[: max(options.pages, 0)]
+            own = [by_path[path] for path in paths if path in largest]
+            pages = {file.name: subfolders[file.path] for file in own}
+            sources.append((describe_source(source, options.interval), pages))
+            shown += [(file, pages) for file in own]
+    if not sources:
+        raise InputError("none of the files could be read")
+    notes = [f"{len(errors)} of the files could not be read, and are left out."] * bool(errors)
+
+    def write_overview() -> None:
+        if has_overview(options.out):
+            remove_reports_in(options.out, [one for _, own in sources for one in own.values()])
+        write_sources(options.out, _title(options.tracks), sources, notes)
+
+    write_overview()  # first, so that a later run knows these pages as its own if this is killed
+    for file, pages in shown:
+        try:
+            write_page(options, file, cameras, options.out / pages[file.name], is_one_of_many=True)
+        except InputError as error:
+            on_error(error)
+            del pages[file.name]
+            write_overview()
+    print(printable(f"Open {options.out / INDEX}"))
+    if errors:
+        raise InputError(f"{len(errors)} of the files could not be shown; the others were")
+
+
+def _subfolders(files: Sequence[TracksFile]) -> dict[Path, str]:
+    """For each file's page. They differ also where a file system ignores case."""
+    taken, names = {FILES, f"{FILES}.partial", INDEX}, {}
+    for file in files:
+        name = file.name.replace("/", "-")
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        names[file.path] = name
+    return names
+
+
+def _title(paths: Sequence[Path]) -> str:
+    first = paths[0].resolve().name
+    return first if len(paths) == 1 else f"{first} and {len(paths) - 1} more"

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import cuetrack_jax as ct
-from cuetrack_jax.analysis.mistakes import find_mistakes
+from cuetrack_jax.analysis.matching import match
+from cuetrack_jax.analysis.mistakes import are_shared, find_mistakes, list_mistakes
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import COMBINED, score
 from cuetrack_jax.synthetic.scene import generate_scene
@@ -95,3 +96,17 @@ def test_perfect_and_empty_results():
     still = mover([0] * 6, 1)
     assert story([still], [still]) == []
     assert story([still], [ct.Table()]) == [("lost", 1, 6, "missed detection")]
+
+
+def test_a_mistake_is_shared_if_the_other_result_makes_it_too():
+    frames = np.arange(1, 41)
+    truth = ct.Table([[0, 0, 20, 50]] * 40, frames=frames, ids=1)
+
+    def result(switch, lost, left):
+        own = truth.replace(ids=1 + (frames >= switch))[~np.isin(frames, lost)]
+        false = ct.Table([[left, 0, left + 20, 50]] * 3, frames=[5, 6, 7], ids=9)
+        return match(Case(truth, ct.Table.concatenate([own, false])), "MOT15")
+
+    mistakes = list_mistakes(result(20, [30, 31], 100))
+    for other, shared in ((result(23, [31, 32], 104), True), (result(10, [35], 200), False)):
+        assert are_shared(mistakes, list_mistakes(other), other, fps=10) == [shared] * 3

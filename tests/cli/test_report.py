@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import cuetrack_jax as ct
 from cuetrack_jax.analysis.report import pictures
 from cuetrack_jax.cli.main import main
+from cuetrack_jax.io.observed import Observed, Span, write_observed
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.synthetic.benchmark import write_sequence
 from cuetrack_jax.synthetic.scene import generate_scene
@@ -85,7 +87,12 @@ def test_eval_reports_each_sequence_with_its_own_scores():
     assert result["scores"] == metrics["sequences"][name]
     assert len(result["mistakes"]) == result["scores"]["IDSW"] > 0
     link = '<a href="./a%26b%20%231/index.html">a&amp;b #1</a>'
-    assert link in Path("runs/eval/report/index.html").read_text()
+    overview, about = (
+        Path("runs/eval/report/index.html").read_text("utf-8"),
+        "Data: data · Split: train",
+    )
+    assert link in overview and about in overview
+    assert about in content_of(f"runs/eval/report/{name}")["about"]
 
 
 def files_in(folder):
@@ -141,3 +148,63 @@ def test_frame_indices_meet_their_pictures_though_frame_0_is_empty():
     main(["report", "tracks.csv", "--video", grey_video(8), "--out", "out"])
     content = content_of("out")
     assert content["results"][0]["tracks"][0]["first"] - content["first"] == 2
+
+
+def test_blurring_leaves_no_sharp_copy_even_of_a_gap_or_a_class_that_is_not_shown():
+    """The tracks were made at half the video's size, and the first misses frame 4."""
+    stripes = np.tile(np.repeat(np.uint8([0, 240]), 4)[:, None], (120, 20, 3))
+    video = ["--video", str(write_video("in.mp4", [stripes] * 8)), "--frame-size", "80x60"]
+    one = ct.Table([[10, 10, 30, 50]] * 7, frames=[1, 2, 3, 5, 6, 7, 8], ids=1, classes=0)
+    two = ct.Table([[40, 10, 60, 50]] * 8, frames=range(1, 9), ids=2, classes=1)
+    ct.write_table("tracks.txt", ct.Table.concatenate([one, two]))
+    main([*REPORT, *video])
+    main([*REPORT, *video, "--blur", "--only-classes", "0"])
+    (copy,), (still,) = (list(Path("out").rglob(pattern)) for pattern in ("*.mp4", "*.jpg"))
+    images = [picture.image for picture in open_video(copy).read()]
+    for image in [*images, np.asarray(Image.open(still))]:
+        contrasts = [image[20:100, left : left + 24].std() for left in (28, 88, 132)]
+        assert max(contrasts[:2]) < 15 and contrasts[2] > 100
+    assert len(images) == 8
+
+
+def test_tracks_of_a_larger_picture_are_drawn_in_it_with_a_note_and_not_blurred():
+    ct.write_table("tracks.txt", ct.Table([[90, 80, 110, 120]] * 8, frames=range(1, 9), ids=1))
+    main([*REPORT, "--video", grey_video(8)])
+    assert content_of("out")["size"] == [128, 128]
+    assert "outside the picture of 64 x 64" in content_of("out")["notes"][0]
+    with pytest.raises(SystemExit, match="blurring could miss"):
+        main([*REPORT, "--video", "in.mp4", "--blur"])
+
+
+def test_a_sites_classes_and_ignored_regions_count_as_in_count():
+    frames, ids = np.divmod(np.arange(30), 3)
+    boxes = np.add([0, 0, 10, 10], np.c_[10 * frames, 30 * ids, 10 * frames, 30 * ids])
+    tracks = ct.Table(boxes, frames=frames + 1, ids=ids, classes=ids // 2, class_names=["Car", "b"])
+    ct.write_table("tracks.csv", tracks)
+    Path("site.toml").write_text(
+        "[cameras.gate]\nclasses = ['car']\nignore = [[[0, 0], [99, 0], [99, 20], [0, 20]]]\n"
+        "lines.a = [[50, 0], [50, 70]]"
+    )
+    main(["report", "tracks.csv", "--site", "site.toml", "--out", "out"])
+    main(["count", "tracks.csv", "--site", "site.toml", "--out", "events.csv"])
+    content = content_of("out")
+    assert [event["id"] for event in content["events"]] == [1] and content["site"][
+        "camera"
+    ] == "gate"
+    assert len(Path("events.csv").read_text().splitlines()) == 2
+
+
+def test_many_files_get_their_joined_videos_and_a_bad_one_stops_none():
+    Path("tracks/a").mkdir(parents=True)
+    Path("videos").mkdir()
+    for name in "12":
+        shutil.copy(grey_video(4), f"videos/{name}.mp4")
+    spans = tuple(Span(None, 0.4 * at, 0.4, 1 + 4 * at, 4, f"{at + 1}.mp4") for at in range(2))
+    write_observed(Path(shutil.copy("tracks.txt", "tracks/a")), Observed("a", None, None, spans))
+    Path("tracks/bad.txt").write_text("1,1,x\n")
+    with pytest.raises(SystemExit, match="1 of the files could not be shown"):
+        main(["report", "tracks", "--video", "videos", "--out", "out"])
+    assert open_video(Path("out/a-tracks/report-files/video.mp4")).length == 8
+    assert content_of("out/a-tracks")["hasOverview"]
+    main(REPORT)
+    assert not list(Path("out").rglob("*.mp4"))

@@ -17,7 +17,7 @@ from cuetrack_jax.table import Table
 
 _PIECE_ROWS = 20_000  # boxes in each of the files that the page loads as it needs them
 _PATH_POINTS = 200_000  # over all of a result's paths
-_PATH_STEP, _LEAST_GAP = 0.2, 0.2  # seconds
+_PATH_STEP, _LEAST_GAP = 0.2, 0.2  # seconds; the page shows gaps from that length
 _CHART_POINTS = 300
 _FAR = 2**20  # pixels
 
@@ -52,32 +52,38 @@ def write_boxes(folder: Path, layers: Sequence[Layer]) -> list[int]:
 
 
 def describe_tracks(tracks: Table, fps: float, point: PointName) -> list[dict[str, Any]]:
-    """In the order in which they begin."""
+    """In the order in which they begin.
+
+    A track's `runs` are pairs of a first and a last frame. Within one, no frame has a box of
+    another track and none of its own. So the page can tell where two tracks share a frame.
+    """
     tracks = tracks[np.lexsort((tracks.frames, tracks.ids))]
     points = points_of(tracks, point).clip(-_FAR, _FAR)
     step = max(round(_PATH_STEP * fps), len(tracks) // _PATH_POINTS, 1)
     edges = [*np.unique(tracks.ids, return_index=True)[1].tolist(), len(tracks)]
+    ranks = np.unique(tracks.frames, return_inverse=True)[1]
+    breaks = (np.diff(ranks) > 1) | (np.diff(tracks.frames) - 1 >= _LEAST_GAP * fps)
     described = []
     for start, end in itertools.pairwise(edges):
         frames = tracks.frames[start:end]
-        gaps = np.flatnonzero(np.diff(frames) - 1 >= _LEAST_GAP * fps)
+        gaps = np.flatnonzero(breaks[start : end - 1])
         described.append(
             {
                 "id": int(tracks.ids[start]),
                 "class": _text(tracks.class_name(int(tracks.classes[end - 1]))),
                 "first": int(frames[0]),
                 "last": int(frames[-1]),
-                "gaps": np.c_[frames[gaps] + 1, frames[gaps + 1]].tolist(),
-                "path": _smoothed(points[start:end], step),
+                "runs": np.c_[frames[np.r_[0, gaps + 1]], frames[np.r_[gaps, -1]]].tolist(),
+                "path": _smoothed(points[start:end], frames, step),
             }
         )
     return sorted(described, key=lambda track: track["first"])
 
 
-def _smoothed(points: np.ndarray, step: int) -> list[int]:
-    """Every `step`th point and the last, as x, y, x, y, each averaged with its neighbours."""
-    means = uniform_filter1d(points, 2 * step + 3, axis=0, mode="nearest")
-    return np.vstack([means[:-1:step], means[-1:]]).round().astype(int).ravel().tolist()
+def _smoothed(points: np.ndarray, frames: np.ndarray, step: int) -> list[list[int]]:
+    """Every `step`th point and the last, as x, y and frame, each averaged with its neighbours."""
+    means = np.c_[uniform_filter1d(points, 2 * step + 3, axis=0, mode="nearest"), frames]
+    return np.vstack([means[:-1:step], means[-1:]]).round().astype(int).tolist()
 
 
 def describe_events(counts: Counts) -> list[dict[str, Any]]:
@@ -89,6 +95,7 @@ def describe_events(counts: Counts) -> list[dict[str, Any]]:
             "place": _text(event.place),
             "event": event.event,
             "how": event.how,
+            "point": [round(event.x), round(event.y)],
             "seconds": None if np.isnan(event.seconds) else round(event.seconds, 1),
             "speed": None if np.isnan(event.speed) else round(event.speed, 2),
         }

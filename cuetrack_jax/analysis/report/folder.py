@@ -47,8 +47,7 @@ def replacing_report(folder: Path, html: str) -> Iterator[Path]:
             if source.name.endswith((".css", ".js")):
                 (files / source.name).write_bytes(source.read_bytes())
         yield files
-        was_overview = index.exists() and _OVERVIEW_MARK in index.read_bytes()
-        if was_overview and _OVERVIEW_MARK.decode() not in html:
+        if has_overview(folder) and _OVERVIEW_MARK.decode() not in html:
             remove_reports_in(folder)
         if (folder / FILES).exists():
             (folder / FILES).rename(scratch / "old")
@@ -60,6 +59,11 @@ def replacing_report(folder: Path, html: str) -> Iterator[Path]:
         raise InputError(f"{folder}: cannot be written: {error.strerror or error}") from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def has_overview(folder: Path) -> bool:
+    """Whether its page stands over reports in its subfolders."""
+    return (folder / INDEX).exists() and _OVERVIEW_MARK in (folder / INDEX).read_bytes()
 
 
 def remove_reports_in(folder: Path, keep: Collection[str] = ()) -> None:

@@ -20,13 +20,11 @@ function loadPiece(index) {
     pieces.get(index) ??
     new Promise((resolve) => {
       awaitedPieces.set(index, resolve);
-      const script = make("script", { src: `${FILES}boxes-${index}.js` });
-      script.onload = () => script.remove();
-      script.onerror = () => {
+      loadScript(`boxes-${index}.js`).then((isRead) => {
+        if (isRead) return;
         showNotice(`Some boxes are missing: ${FILES}boxes-${index}.js cannot be read.`);
         resolve([]);
-      };
-      document.head.append(script);
+      });
     });
   pieces.delete(index);
   pieces.set(index, piece);
@@ -40,11 +38,13 @@ function loadAhead(frame) {
   loadPiece(pieceOf(frame + 2 * report.fps));
 }
 
-/** For each result, its `tracks` and the `truth` in this frame. */
+/** For each result, its `tracks` as edited, with the file's ID as `source`, and the `truth`. */
 async function boxesAt(frame) {
   const layers = await loadPiece(pieceOf(frame));
   return report.results.map((_, result) => ({
-    tracks: rowsAt(frame, layers[2 * result]),
+    tracks: rowsAt(frame, layers[2 * result])
+      .map((row) => ({ ...row, source: row.id, id: currentId(result, row.id, frame) }))
+      .filter(({ id }) => id !== null),
     truth: rowsAt(frame, layers[2 * result + 1]),
   }));
 }

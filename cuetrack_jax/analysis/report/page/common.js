@@ -1,43 +1,38 @@
-// What the other scripts share. They are plain scripts, since modules do not load from disk.
-// Text from users' files enters the page only through `make` and canvases, never as markup.
+// The report's constants, colours and clock.
 "use strict";
 
 const [WIDTH, HEIGHT] = report.size;
 const FRAMES = report.last - report.first + 1;
-const FILES = "report-files/";
 const HAS_TRUTH = report.protocol !== null;
+const IS_COMPARISON = report.results.length > 1;
 const KINDS = { switch: "ID switch", lost: "Lost stretch", false: "False track" };
+const LEAST_GAP = 0.2 * report.fps; // frames; shorter absences are not shown
 
 document.documentElement.style.setProperty("--aspect", WIDTH / HEIGHT);
-
-const byId = (id) => document.getElementById(id);
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-const listen = (name, handler) => document.addEventListener(`report:${name}`, handler);
-const announce = (name) => document.dispatchEvent(new Event(`report:${name}`));
-const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-const numeral = (number) => number.toLocaleString("en");
-const counted = (number, one, many = `${one}s`) =>
-  `${numeral(number)} ${number === 1 ? one : many}`;
-
-/** An element. Children that are strings become text, and those that are false are left out. */
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter(Boolean));
-  return element;
-}
-
-/** Text after a swatch of colour. */
-function keyed(tag, colour, text) {
-  const element = make(tag, { className: "key" }, text);
-  element.style.setProperty("--colour", colour);
-  return element;
-}
 
 /** Steps of the golden ratio keep nearby IDs far apart in hue, as in the tracked videos. */
 const colourOf = (id, alpha = 1) => `hsl(${((id * 0.618034) % 1) * 360} 85% 70% / ${alpha})`;
 
-function clockOf(frame, decimals = 1) {
-  const ticks = Math.round(((frame - report.first) / report.fps) * 10 ** decimals);
+/** A track's absences, each from its first frame to the one in which the track is back. */
+function gapsOf({ runs }) {
+  const gaps = runs.slice(1).map(([back], at) => [runs[at][1] + 1, back]);
+  return gaps.filter(([from, to]) => to - from >= LEAST_GAP);
+}
+
+/** Looks `value` up in one column of `report.times`, and reads the other. */
+function interpolateTimes(value, from, to) {
+  const { times } = report;
+  const before = times.findLastIndex((pair) => pair[from] <= value);
+  const [low, high] = times.slice(clamp(before, 0, times.length - 2));
+  return low[to] + ((value - low[from]) / (high[from] - low[from] || 1)) * (high[to] - low[to]);
+}
+
+const secondsOf = (frame) => interpolateTimes(frame, 0, 1);
+const frameOf = (seconds) => interpolateTimes(seconds, 1, 0);
+const durationOf = ({ first, last }) => secondsOf(last + 1) - secondsOf(first);
+
+function formatSeconds(seconds, decimals = 1) {
+  const ticks = Math.round(seconds * 10 ** decimals);
   const whole = Math.floor(ticks / 10 ** decimals);
   const two = (number) => String(number % 60).padStart(2, "0");
   const minutes = Math.floor(whole / 60);
@@ -45,28 +40,13 @@ function clockOf(frame, decimals = 1) {
   return `${start}:${two(whole)}${decimals ? `.${ticks % 10 ** decimals}` : ""}`;
 }
 
-const durationOf = (frames) => `${(frames / report.fps).toFixed(1)} s`;
+const clockOf = (frame, decimals = 1) => formatSeconds(secondsOf(frame), decimals);
 
-/** Gives a canvas the screen's resolution, and a cleared context that works in CSS pixels. */
-function sharpContext(canvas, height = canvas.clientHeight) {
-  const [columns, rows] = [canvas.clientWidth, height].map((n) => Math.round(n * devicePixelRatio));
-  if (canvas.width !== columns || canvas.height !== rows) {
-    Object.assign(canvas, { width: columns, height: rows });
-  }
-  const context = canvas.getContext("2d");
-  context.resetTransform();
-  context.clearRect(0, 0, columns, rows);
-  context.scale(devicePixelRatio, devicePixelRatio);
-  return context;
-}
-
-function onResize(element, handler) {
-  let width = 0;
-  new ResizeObserver(() => {
-    if (width !== (width = element.clientWidth)) requestAnimationFrame(handler);
-  }).observe(element);
-}
-
-function showNotice(text) {
-  Object.assign(byId("notice"), { textContent: text, hidden: false });
+/** The date and time on the camera's own clock, or "" if that is not known. */
+function timeOfDay(frame) {
+  const seconds = secondsOf(frame);
+  const setting = report.clock.findLast(([time]) => time <= seconds + 1e-3) ?? report.clock[0];
+  if (!setting) return "";
+  const [time, reading] = setting;
+  return new Date(1000 * (reading + seconds - time)).toISOString().slice(0, 19).replace("T", " ");
 }

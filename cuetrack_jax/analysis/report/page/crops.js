@@ -1,11 +1,11 @@
-// Pictures from before and after a mistake. They are cut from the video as they scroll into view,
-// so that the report needs no file for each.
+// Pictures from before and after a mistake or a doubtful place. They are cut from the video as they
+// scroll into view, so that the report needs no file for each.
 "use strict";
 
 const CROP_MARGIN = 1.5; // times the box's longer side
 
 const crops = {
-  footage: HAS_TRUTH ? new Footage() : null, // its own, so that the player stays where it is
+  footage: new Footage(), // its own, so that the player stays where it is
   wishes: new WeakMap(), // canvas -> what it is to show
   visible: new Set(),
   busy: false,
@@ -16,12 +16,16 @@ const crops = {
     crops.work();
   }),
 
-  /** `moment` is "before" or "after". */
-  make(mistake, moment, result) {
-    const canvas = make("canvas", { role: "img", ariaLabel: `The scene ${moment}` });
-    this.wishes.set(canvas, { mistake, moment, result });
-    this.observer.observe(canvas);
-    return make("span", {}, canvas, moment);
+  /** `item` has a frame and a box as `before` and as `after`. Those `atOnce` are ready to print. */
+  pair(item, result, atOnce) {
+    const crop = (moment) => {
+      const canvas = make("canvas", { role: "img", ariaLabel: `The scene ${moment}` });
+      this.wishes.set(canvas, { item, moment, result });
+      if (atOnce) this.visible.add(canvas);
+      else this.observer.observe(canvas);
+      return make("span", {}, canvas, moment);
+    };
+    return make("span", { className: "crops" }, crop("before"), crop("after"));
   },
 
   forgetAll() {
@@ -40,8 +44,8 @@ const crops = {
     this.busy = false;
   },
 
-  async paint(canvas, { mistake, moment, result }) {
-    const [wanted, box] = mistake[moment];
+  async paint(canvas, { item, moment, result }) {
+    const [wanted, box] = item[moment];
     const frame = Math.max(wanted, report.first);
     const [boxes] = await Promise.all([boxesAt(frame), this.footage.seek(frame)]);
     if (!canvas.isConnected) return;
@@ -53,12 +57,12 @@ const crops = {
     const painter = Painter.on(canvas, [...corner, side]);
     painter.image(this.footage.picture);
     const { tracks, truth } = boxes[result];
-    const isConcerned = ({ id }) => id === mistake.track || id === mistake.old_track;
+    const isConcerned = (row) => [item.track, item.old_track, item.other].includes(row.source);
     const isInside = (row) =>
       corner.every((low, axis) => row.box[axis + 2] > low && row.box[axis] < low + side);
     for (const row of tracks)
       painter.box(row.box, colourOf(row.id, isConcerned(row) ? 1 : 0.5), isConcerned(row) ? 2 : 1);
-    for (const row of truth.filter(({ id }) => id === mistake.object)) {
+    for (const row of truth.filter(({ id }) => id === item.object)) {
       painter.box(row.box, row.verdict === UNMATCHED ? INK.lost : INK.plain, 1.5, true);
     }
     for (const row of tracks.filter(isConcerned).filter(isInside)) {

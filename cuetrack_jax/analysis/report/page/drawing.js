@@ -83,17 +83,26 @@ class Painter {
     context.restore();
   }
 
+  ring(x, y, colour) {
+    this.context.beginPath();
+    this.context.arc(x, y, 9 * this.unit, 0, 2 * Math.PI);
+    this.outlined(colour, 2.5);
+  }
+
+  /** Its points are x, y and frame. */
   path({ id, path }, width, alpha = 1) {
-    this.trace(path);
+    if (!path.length) return;
+    this.trace(path.flatMap(([x, y]) => [x, y]));
     this.stroke(colourOf(id, alpha), width);
-    this.dot(path.at(-2), path.at(-1), colourOf(id, alpha), width + 1.5);
+    this.dot(...path.at(-1).slice(0, 2), colourOf(id, alpha), width + 1.5);
   }
 
   /** A line's arrow points forward. The label goes below, since those of tracks are above. */
   place({ kind, points }, text) {
-    this.trace(points.flat(), kind === "zone");
-    if (kind === "zone") this.fill("#ffffff1c");
-    this.outlined(INK.plain, 2);
+    this.trace(points.flat(), kind !== "line");
+    if (kind !== "line") this.fill(kind === "zone" ? "#ffffff1c" : "#10131a99");
+    if (kind === "ignore") this.stroke(INK.plain, 1.5, true);
+    else this.outlined(INK.plain, 2);
     if (kind === "line") this.arrow(...points);
     const [x, y] = points.reduce((lowest, point) => (point[1] > lowest[1] ? point : lowest));
     this.label(text, x, y + 17 * this.unit, INK.plain, this.placeLabels);
@@ -121,6 +130,7 @@ function loadImage(name) {
 
 const heatMap = loadImage("heat.png");
 const pathMaps = [];
+listen("edits", () => delete pathMaps[0]);
 
 /** All of a result's paths, drawn once: there may be many thousands. */
 function pathMap(result) {

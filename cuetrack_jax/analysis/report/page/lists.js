@@ -1,107 +1,51 @@
-// The lists of mistakes, events and tracks. A click on an entry goes there.
+// The lists of mistakes, doubtful places, events and tracks. A click on an entry goes there.
 "use strict";
 
 const PAGE_LENGTH = 50;
-const CAUSES = {
-  "missed detection": "No box was near the object.",
-  overlap: "The object overlapped another, or was hidden.",
-  jump: "A box moved far from one frame to the next.",
-  "loose box": "A box was near, but overlapped the true one by less than half.",
-  "wrong class": "A box fitted, but had another class.",
-  duplicate: "Two tracks were on one object.",
-  "false detection": "No labelled object was near the box.",
-  "out of view": "The object was away and came back.",
-  "new track": "One track ended, and another took over at once.",
-};
-const VERBS = {
-  forward: "goes forward over",
-  backward: "goes backward over",
-  enter: "enters",
-  exit: "leaves",
-};
-
-const muted = (...parts) => make("span", { className: "muted" }, parts.filter(Boolean).join(" · "));
-const trackName = ({ id, class: name }) => (HAS_CLASSES && name ? `${name} ${id}` : `Track ${id}`);
-
-function isWhole({ track, first, last }, result) {
-  const whole = tracksById[result].get(track);
-  return whole?.first === first && whole?.last === last;
-}
-
-function mistakeEntry(mistake, result) {
-  const { kind, first, harm, cause, object, track, old_track: oldTrack } = mistake;
-  const who = {
-    switch: `Object ${object}: track ${oldTrack} → ${track}`,
-    lost: `Object ${object}${oldTrack === null ? "" : `, from track ${oldTrack}`}`,
-    false: `${isWhole(mistake, result) ? "All" : "Part"} of track ${track}`,
-  }[kind];
-  const words = [
-    keyed("b", `var(--${kind})`, KINDS[kind]),
-    make("span", {}, who),
-    make("span", { title: CAUSES[cause] }, `Likely: ${cause}`),
-    muted(clockOf(first), `harm ${counted(harm, "box", "boxes")}`),
-  ];
-  const pictures = ["before", "after"].map((moment) => crops.make(mistake, moment, result));
-  const extra = make("span", { className: "crops" }, ...pictures);
-  return { words, extra, frame: first, selection: { result, track: track ?? oldTrack, object } };
-}
-
-function eventEntry(event) {
-  const { frame, id, place, how, seconds, speed } = event;
-  const remarks = [
-    { hidden: "while hidden", appeared: "first seen inside", vanished: "last seen inside" }[how],
-    seconds !== null && `after ${seconds} s`,
-    speed !== null && `${speed} m/s`,
-  ];
-  const title = keyed("span", colourOf(id), `${trackName(event)} ${VERBS[event.event]} `);
-  title.append(make("b", {}, place));
-  const words = [make("div", {}, title), muted(...remarks)];
-  return { words, extra: muted(clockOf(frame)), frame, selection: { result: 0, track: id } };
-}
-
-function trackEntry(track, result) {
-  const { id, first, last, gaps } = track;
-  const words = [
-    keyed("b", colourOf(id), trackName(track)),
-    muted(durationOf(last - first + 1), gaps.length > 0 && counted(gaps.length, "gap")),
-  ];
-  const extra = muted(`${clockOf(first)} – ${clockOf(last)}`);
-  return { words, extra, frame: first, selection: { result, track: id } };
-}
+const PRINTED_ENTRIES = 6; // as in print.css
+const WHOSE = { own: "Only in this result", both: "In both results" };
 
 function summariseMistakes(mistakes) {
-  const {
-    switch: switches = [],
-    lost = [],
-    false: wrong = [],
-  } = Object.groupBy(mistakes, ({ kind }) => kind);
-  const boxes = (list) => list.reduce((sum, { harm }) => sum + harm, 0);
+  const ofKind = (wanted) => mistakes.filter(({ kind }) => kind === wanted);
+  const boxes = (kind) => sum(ofKind(kind).map(({ harm }) => harm));
   return [
-    counted(switches.length, "switch", "switches"),
-    counted(boxes(lost), "lost box", "lost boxes"),
-    counted(boxes(wrong), "false box", "false boxes"),
+    counted(ofKind("switch").length, "switch", "switches"),
+    counted(boxes("lost"), "lost box", "lost boxes"),
+    counted(boxes("false"), "false box", "false boxes"),
   ].join(" · ");
 }
 
-// `filters` name a field of the items, with the words for no choice.
+// `filters` name a field of the items, with the words for no choice and perhaps for each value.
 const LISTS = [
   HAS_TRUTH && {
     name: "Mistakes",
     items: (result) => report.results[result].mistakes,
-    filters: { kind: "All kinds", cause: "All causes" },
+    filters: {
+      kind: ["All kinds", (kind) => KINDS[kind]],
+      cause: ["All causes"],
+      ...(IS_COMPARISON && { whose: ["Shared or not", (whose) => WHOSE[whose]] }),
+    },
     orders: { "By harm": (a, b) => b.harm - a.harm, "By time": (a, b) => a.first - b.first },
     entry: mistakeEntry,
     summarise: summariseMistakes,
+  },
+  !HAS_TRUTH && {
+    name: "Doubts",
+    items: () => report.doubts,
+    onlyFirstResult: true,
+    filters: { kind: ["All kinds", (kind) => DOUBTS[kind].title] },
+    orders: {
+      "Most doubtful": (a, b) => b.doubt - a.doubt,
+      "By time": (a, b) => a.frame - b.frame,
+    },
+    entry: doubtEntry,
+    summarise: (doubts) => `${counted(doubts.length, "place")} where the tracks may be wrong`,
   },
   report.places.length > 0 && {
     name: "Events",
     items: () => report.events,
     onlyFirstResult: true,
-    filters: {
-      place: "All places",
-      event: "All events",
-      ...(HAS_CLASSES && { class: "All classes" }),
-    },
+    filters: { place: ["All places"], event: ["All events"], class: ["All classes"] },
     orders: { "By time": (a, b) => a.frame - b.frame },
     entry: eventEntry,
     summarise: (events) => counted(events.length, "event"),
@@ -109,7 +53,7 @@ const LISTS = [
   {
     name: "Tracks",
     items: (result) => report.results[result].tracks,
-    filters: HAS_CLASSES ? { class: "All classes" } : {},
+    filters: { class: ["All classes"] },
     orders: {
       "By time": (a, b) => a.first - b.first,
       "Longest first": (a, b) => b.last - b.first - (a.last - a.first),
@@ -120,80 +64,122 @@ const LISTS = [
   },
 ].filter(Boolean);
 
-function openList(list) {
-  LISTS.forEach((other, at) => (byId("tabs").children[at].ariaSelected = other === list));
-  const menu = (name, options) => {
-    const select = make("select", { name, ariaLabel: name, onchange: fill }, ...options);
-    select.hidden = options.length < 2;
-    return select;
-  };
-  const results = list.onlyFirstResult ? report.results.slice(0, 1) : report.results;
-  const everything = results.flatMap((_, result) => list.items(result));
-  const filters = Object.entries(list.filters).map(([field, all]) => {
-    const values = [...new Set(everything.map((item) => item[field]))].filter(Boolean).sort();
-    const options = values.map(
-      (value) => new Option(field === "kind" ? KINDS[value] : value, value),
-    );
-    return menu(field, [new Option(all, ""), ...options]);
-  });
-  const which = menu(
-    "result",
-    results.map(({ name }) => new Option(name)),
-  );
-  const order = menu(
-    "order",
-    Object.keys(list.orders).map((name) => new Option(name)),
-  );
-  byId("filters").replaceChildren(which, ...filters, order);
+const resultsOf = (list) => report.results.slice(0, list.onlyFirstResult ? 1 : undefined);
 
-  function fill() {
-    const wishes = filters.filter(({ value }) => value).map(({ name, value }) => [name, value]);
-    const items = list
-      .items(which.selectedIndex)
-      .filter((item) => wishes.every(([field, value]) => item[field] === value));
-    byId("list-summary").textContent = list.summarise(items);
+const lists = {
+  open: null,
+  items: [], // those that pass the filters, in order
+  result: 0,
+  buttons: new Map(), // by item, for those that are shown
+
+  show(list) {
+    this.open = list;
+    LISTS.forEach((other, at) => (byId("tabs").children[at].ariaSelected = other === list));
+    const menu = (name, options, least = 2) => {
+      const properties = { name, ariaLabel: name, hidden: options.length < least };
+      return make("select", { ...properties, onchange: () => this.fill() }, ...options);
+    };
+    const everything = resultsOf(list).flatMap((_, result) => list.items(result));
+    const filters = Object.entries(list.filters).map(([field, [all, word = String]]) => {
+      const values = [...new Set(everything.map((item) => item[field]))].filter(Boolean).sort();
+      const options = values.map((value) => new Option(word(value), value));
+      return menu(field, [new Option(all, ""), ...options], 3);
+    });
+    const [results, orders] = [
+      resultsOf(list).map(({ name }) => name),
+      Object.keys(list.orders),
+    ].map((names) => names.map((name) => new Option(name)));
+    byId("filters").replaceChildren(menu("result", results), ...filters, menu("order", orders));
+    this.fill();
+  },
+
+  fill(length = PAGE_LENGTH) {
+    const [which, ...filters] = byId("filters").children;
+    const order = this.open.orders[filters.pop().value];
+    const passes = (item) => filters.every(({ name, value }) => !value || item[name] === value);
+    this.result = which.selectedIndex;
+    this.items = this.open.items(this.result).filter(passes).sort(order);
+    byId("list-summary").textContent = this.open.summarise(this.items);
     crops.forgetAll();
+    this.buttons.clear();
     byId("list").replaceChildren();
-    showFrom(0, items.sort(list.orders[order.value]), (item) =>
-      list.entry(item, which.selectedIndex),
+    this.extend(length);
+  },
+
+  extend(length) {
+    const shown = this.buttons.size;
+    byId("list").append(...this.items.slice(shown, shown + length).map((item) => this.row(item)));
+    crops.work();
+    const left = this.items.length - this.buttons.size;
+    if (!left) return;
+    const more = make("button", { className: "more" }, `Show more (${numeral(left)} left)`);
+    more.onclick = () => {
+      more.remove();
+      this.extend(PAGE_LENGTH);
+    };
+    byId("list").append(more);
+  },
+
+  row(item) {
+    const { words, frame, selection, edit } = this.open.entry(item, this.result);
+    const pictures =
+      item.before && crops.pair(item, this.result, this.buttons.size < PRINTED_ENTRIES);
+    const button = make(
+      "button",
+      { className: "go" },
+      make("span", { className: "words" }, ...words),
+      pictures,
     );
-  }
-  fill();
-}
+    button.onclick = () => {
+      player.goTo(frame, { ...selection, item });
+      byId("views").scrollIntoView({ block: "nearest" });
+    };
+    this.buttons.set(item, button);
+    const onclick = () => {
+      player.seek(frame);
+      mending.apply(edit);
+    };
+    const cure = edit && make("button", { className: "cure", onclick }, describeEdit(edit));
+    return make("div", { className: "entry" }, button, cure);
+  },
 
-function showFrom(start, items, describe) {
-  const end = start + PAGE_LENGTH;
-  byId("list").append(...items.slice(start, end).map(describe).map(entryButton));
-  if (end >= items.length) return;
-  const more = make(
-    "button",
-    { className: "more" },
-    `Show more (${numeral(items.length - end)} left)`,
-  );
-  more.onclick = () => {
-    more.remove();
-    showFrom(end, items, describe);
-  };
-  byId("list").append(more);
-}
+  /** Marks the selected item's entry, and scrolls the list to it. */
+  markSelected() {
+    document.querySelector("#list [aria-current]")?.removeAttribute("aria-current");
+    const row = this.buttons.get(player.selection?.item)?.parentElement;
+    if (!row) return;
+    row.ariaCurrent = true;
+    const list = byId("list");
+    list.scrollTop = clamp(
+      list.scrollTop,
+      row.offsetTop + row.offsetHeight - list.clientHeight,
+      row.offsetTop,
+    );
+  },
 
-function entryButton({ words, extra, frame, selection }) {
-  const button = make("button", {}, make("span", { className: "words" }, ...words), extra);
-  button.onclick = () => {
-    player.goTo(frame, selection);
-    button.ariaCurrent = true;
-    byId("views").scrollIntoView({ block: "nearest" });
-  };
-  return button;
-}
+  countInTabs() {
+    LISTS.forEach((list, at) => {
+      const counts = resultsOf(list).map((_, result) => numeral(list.items(result).length));
+      byId("tabs").children[at].lastChild.textContent = counts.join(" / ");
+    });
+  },
+};
 
-listen("selection", () =>
-  document.querySelector("#list [aria-current]")?.removeAttribute("aria-current"),
-);
 for (const list of LISTS) {
-  const total = make("small", {}, numeral(list.items(0).length));
-  byId("tabs").append(
-    make("button", { role: "tab", onclick: () => openList(list) }, list.name, total),
+  const tab = make(
+    "button",
+    { role: "tab", onclick: () => lists.show(list) },
+    list.name,
+    make("small"),
   );
+  byId("tabs").append(tab);
 }
-openList(LISTS[0]);
+listen("selection", () => lists.markSelected());
+listen("edits", () => {
+  const { scrollTop } = byId("list");
+  lists.countInTabs();
+  lists.fill(Math.max(lists.buttons.size, PAGE_LENGTH));
+  byId("list").scrollTop = scrollTop;
+});
+lists.countInTabs();
+lists.show(LISTS[0]);

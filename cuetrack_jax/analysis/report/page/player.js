@@ -1,46 +1,11 @@
 // The current frame and selection. A change is announced as "frame" or as "selection".
 "use strict";
 
-/** A video that is never shown itself: it is drawn with its boxes, so that the two keep in step. */
-class Footage {
-  constructor() {
-    this.video = make("video", { muted: true, playsInline: true, preload: "auto" });
-    this.usable = report.hasVideo;
-    this.video.addEventListener("error", () => {
-      this.usable = false;
-      showNotice("The video is missing or cannot be played here, so only the boxes are shown.");
-    });
-    this.settled = report.hasVideo ? this.until("loadeddata") : Promise.resolve();
-    if (report.hasVideo) this.video.src = `${FILES}video.mp4`;
-  }
-
-  get picture() {
-    return this.usable && this.video.readyState >= HTMLMediaElement.HAVE_CURRENT_DATA
-      ? this.video
-      : null;
-  }
-
-  until(event) {
-    return new Promise((resolve) => {
-      const over = new AbortController();
-      for (const name of [event, "error"]) {
-        this.video.addEventListener(name, () => resolve(over.abort()), { signal: over.signal });
-      }
-    });
-  }
-
-  async seek(frame) {
-    await this.settled;
-    if (!this.usable) return;
-    this.video.currentTime = (frame - report.first + 0.5) / report.fps;
-    await this.until("seeked");
-  }
-}
-
 const player = {
   frame: report.first,
   shown: report.first, // the frame that the footage is at
-  selection: null, // { result, track, object }, of which the IDs may be null
+  // { result } and any of: the IDs `track`, `other` and `object`, and the list's `item`
+  selection: null,
   footage: new Footage(),
   playing: null, // a token of the current stretch of playing
   seeking: false,
@@ -61,10 +26,28 @@ const player = {
     this.seeking = false;
   },
 
-  goTo(frame, selection) {
+  select(selection) {
     this.selection = selection;
     announce("selection");
-    return this.seek(frame);
+  },
+
+  goTo(frame, selection) {
+    const arrival = this.seek(frame);
+    this.select(selection);
+    return arrival;
+  },
+
+  /** With `asSecond`, the selected track stays, and this one is the other of the pair. */
+  choose(result, track, asSecond) {
+    const first = asSecond && this.selection?.result === result ? this.selection.track : null;
+    this.select(
+      tracksById[result].has(first) ? { result, track: first, other: track } : { result, track },
+    );
+  },
+
+  stepSeconds(seconds) {
+    const goal = Math.round(frameOf(secondsOf(this.frame) + seconds));
+    return this.seek(goal === this.frame ? goal + Math.sign(seconds) : goal);
   },
 
   async play() {
@@ -100,7 +83,7 @@ const player = {
     let before = performance.now();
     const onTick = () => {
       const now = performance.now();
-      position += ((now - before) / 1000) * report.fps * byId("speed").value;
+      position += ((now - before) / 1000) * report.fps * Number(byId("speed").value);
       before = now;
       if (reach(Math.floor(position))) requestAnimationFrame(onTick);
     };
@@ -131,15 +114,5 @@ byId("speed").onchange = ({ target }) => (player.footage.video.playbackRate = Nu
 listen("frame", () => {
   byId("seek").value = byId("frame").value = player.frame;
   byId("clock").textContent = `${clockOf(player.frame)} / ${clockOf(report.last + 1)}`;
-});
-
-document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (target.matches("input, select, textarea") || event.altKey || event.metaKey || event.ctrlKey)
-    return;
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (step) player.seek(player.frame + step * (event.shiftKey ? Math.ceil(report.fps) : 1));
-  else if (key === " " && !target.matches("button")) player.toggle();
-  else return;
-  event.preventDefault();
+  byId("time-of-day").textContent = timeOfDay(player.frame);
 });

@@ -1,24 +1,16 @@
 // The picture of the current frame, once for each result.
 "use strict";
 
-const tracksById = report.results.map(
-  ({ tracks }) => new Map(tracks.map((track) => [track.id, track])),
-);
-const HAS_CLASSES = report.results.some(
-  ({ tracks }) => new Set(tracks.map((one) => one.class)).size > 1,
-);
+const hasClasses = ({ tracks }) => tracks.some((track) => track.class !== tracks[0].class);
+let showsClasses = report.results.some(hasClasses);
+const trackName = ({ id, class: name }) => (showsClasses && name ? `${name} ${id}` : `Track ${id}`);
 const eventsByPlace = Map.groupBy(report.events, ({ place }) => place);
 
 const views = {
   canvases: report.results.map(({ name }) => {
-    const canvas = make("canvas", {
-      className: "picture",
-      role: "img",
-      ariaLabel: `Boxes of ${name}`,
-    });
-    byId("views").append(
-      make("figure", {}, report.results.length > 1 && make("h3", {}, name), canvas),
-    );
+    const properties = { className: "picture", role: "img", ariaLabel: `Boxes of ${name}` };
+    const canvas = make("canvas", { ...properties, tabIndex: -1 });
+    byId("views").append(make("figure", {}, IS_COMPARISON && make("h3", {}, name), canvas));
     return canvas;
   }),
   frame: null, // the one that is drawn
@@ -36,35 +28,42 @@ const views = {
       if (withHeat && result === 0) painter.image(heat);
       if (withPaths) painter.image(pathMap(result));
       for (const place of sketch.places) {
-        painter.place(place, place.name + (result === 0 ? totalsAt(frame, place) : ""));
+        painter.place(place, (place.name ?? "ignored") + (result ? "" : totalsAt(frame, place)));
       }
-      paintBoxes(painter, boxes[result], result);
+      const chosen = player.selection?.result === result ? player.selection : {};
+      paintBoxes(painter, boxes[result], result, chosen);
+      if (chosen.item?.point && chosen.item.frame === frame) paintEvent(painter, chosen, boxes[0]);
       sketch.paint(painter);
     });
   },
 };
 
-function paintBoxes(painter, { tracks, truth }, result) {
-  const chosen = player.selection?.result === result ? player.selection : {};
+function paintBoxes(painter, { tracks, truth }, result, chosen) {
   const withTruth = byId("show-truth").checked;
-  const chosenTrack = tracksById[result].get(chosen.track);
-  if (chosenTrack) painter.path(chosenTrack, 2);
+  const pair = [chosen.track, chosen.other];
+  for (const track of pair.map((id) => tracksById[result].get(id)))
+    if (track) painter.path(track, 2);
   for (const { id, box, verdict } of truth.filter(({ id }) => withTruth || id === chosen.object)) {
     const lost = verdict === UNMATCHED;
     painter.box(box, lost ? INK.lost : INK.plain, id === chosen.object ? 2.5 : 1.5, true);
     if (lost) painter.label("lost", box[0], box[3] + 14 * painter.unit, INK.lost);
   }
-  for (const { id, box } of tracks) painter.box(box, colourOf(id), id === chosen.track ? 4 : 1.5);
+  for (const { id, box } of tracks) painter.box(box, colourOf(id), pair.includes(id) ? 4 : 1.5);
   for (const { id, box, verdict } of tracks) {
     const remark = withTruth && { [UNMATCHED]: "false", [IGNORED]: "not scored" }[verdict];
-    const words = [String(id), HAS_CLASSES && tracksById[result].get(id).class, remark];
-    painter.label(
-      words.filter(Boolean).join(" "),
-      box[0],
-      box[1],
-      remark === "false" ? INK.false : colourOf(id),
-    );
+    const words = [String(id), showsClasses && tracksById[result].get(id)?.class, remark];
+    const colour = remark === "false" ? INK.false : colourOf(id);
+    painter.label(words.filter(Boolean).join(" "), box[0], box[1], colour);
   }
+}
+
+/** A ring where it was counted, since the object may have no box in that frame. */
+function paintEvent(painter, { item, track }, { tracks }) {
+  const [[x, y], id] = [item.point, track ?? item.id];
+  painter.ring(x, y, colourOf(id));
+  if (tracks.some((row) => row.id === id)) return;
+  const words = `${id} ${item.how === "vanished" ? "last seen" : "hidden"}`;
+  painter.label(words, x + 12 * painter.unit, y + 7 * painter.unit, colourOf(id));
 }
 
 /** The running count of a place that was counted, as the end of its label. */
@@ -77,20 +76,22 @@ function totalsAt(frame, { counted, kind }) {
 }
 
 views.canvases.forEach((canvas, result) => {
-  const pointOf = ({ offsetX, offsetY }) => [
-    clamp(Math.round((offsetX / canvas.clientWidth) * WIDTH), 0, WIDTH),
-    clamp(Math.round((offsetY / canvas.clientHeight) * HEIGHT), 0, HEIGHT),
-  ];
+  const pointOf = (event) =>
+    pointerIn(canvas, event).map((at, axis) =>
+      clamp(Math.round((at * WIDTH) / canvas.getBoundingClientRect().width), 0, report.size[axis]),
+    );
   canvas.onclick = (event) => {
-    const [x, y] = pointOf(event);
-    if (sketch.draft) return sketch.click([x, y], WIDTH / canvas.clientWidth);
+    const [x, y] = (sketch.pointer = pointOf(event));
+    if (sketch.draft) return sketch.addCorner([x, y], (SNAP * WIDTH) / canvas.clientWidth);
     const under = ({ box }) => box[0] <= x && x <= box[2] && box[1] <= y && y <= box[3];
-    player.selection = { result, track: views.boxes[result]?.tracks.find(under)?.id };
-    announce("selection");
-    return views.draw();
+    const area = ({ box }) => (box[2] - box[0]) * (box[3] - box[1]);
+    const [smallest] = (views.boxes[result]?.tracks ?? [])
+      .filter(under)
+      .sort((a, b) => area(a) - area(b));
+    return player.choose(result, smallest?.id, event.shiftKey);
   };
-  canvas.onpointermove = canvas.onpointerleave = (event) => {
-    sketch.pointer = event.type === "pointermove" ? pointOf(event) : null;
+  canvas.onpointermove = (event) => {
+    sketch.pointer = pointOf(event);
     if (sketch.draft) views.draw();
   };
   onResize(canvas, () => views.draw());
@@ -98,3 +99,8 @@ views.canvases.forEach((canvas, result) => {
 
 byId("truth-option").hidden = !HAS_TRUTH;
 for (const layer of ["paths", "heat", "truth"]) byId(`show-${layer}`).onchange = () => views.draw();
+listen("selection", () => player.seeking || views.draw());
+listen("edits", () => {
+  showsClasses = report.results.some(hasClasses);
+  views.draw();
+});
