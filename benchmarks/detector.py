@@ -43,7 +43,7 @@ THREE_BY_THREE = Mosaic(
 TINY_IN_4K = Mosaic((3840, 2160), [(x, y) for x in (300, 1700, 3100) for y in (200, 1400)], 4)
 
 
-def main(data: Path, frames: int = 795, frames_in_4k: int = 100) -> None:
+def main(data: Path, frames: int = 795, frames_in_4k: int = 60) -> None:
     """Times YOLOX-nano at 832x480, then scores PETS09's people at three sizes."""
     nano, fixed = data / "weights/yolox_nano.onnx", data / "weights/yolo11n_int8.onnx"
     compare_runtimes(nano)
