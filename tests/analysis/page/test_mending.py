@@ -136,3 +136,37 @@ def test_parquet_is_saved_as_csv_with_every_digit(open_page, tmp_path):
     mended = ct.read_table(page.downloaded("own-mended.csv"), tracks=True)
     assert mended.ids.tolist() == [7, 7, 8, 8] and mended.boxes == pytest.approx(boxes, rel=1e-14)
     assert {name: own.tolist() for name, own in mended.extras.items()} == extras
+
+
+def edited(ids, frames, edit, new_id):
+    """The same edit on plain rows. A deleted row's ID is -1."""
+    own, others, late = (
+        ids == edit["track"],
+        ids == edit.get("other"),
+        frames >= edit.get("frame", 0),
+    )
+    if edit["kind"] == "join":
+        return np.where(others, np.where(np.isin(frames, frames[own]), -1, edit["track"]), ids)
+    goal = {"split": new_id, "delete": -1, "swap": edit.get("other")}[edit["kind"]]
+    return np.select([own & late, others & late], [goal, edit["track"]], ids)
+
+
+def test_random_edits_equal_those_on_plain_rows(open_page, tmp_path):
+    rng = np.random.default_rng(0)
+    frames, ids = np.nonzero(rng.random((40, 30)) < 0.4)
+    frames = 1 + frames + frames // 2  # some frames were never seen
+    tracks = ct.Table(np.add([9, 9, 20, 20], np.arange(len(ids))[:, None]), frames=frames, ids=ids)
+    ct.write_table(path := tmp_path / "own.txt", tracks)
+    page = open_report(open_page, path)
+    kinds = rng.choice(["split", "swap", "join", "delete"], 40, p=[0.35, 0.35, 0.25, 0.05])
+    wishes = [[kind, *rng.integers(0, 45, 2).tolist(), int(rng.integers(1, 60))] for kind in kinds]
+    page.value(
+        f"{json.dumps(wishes)}.forEach((wish) => editOf(...wish) && edits.add(editOf(...wish)))"
+    )
+    page.click("#mend-save")
+    new_id, made = 30, page.value("edits.list")
+    for edit in made:
+        ids, new_id = edited(ids, frames, edit, new_id), new_id + (edit["kind"] == "split")
+    mended = ct.read_table(page.downloaded("own-mended.txt"), tracks=True)
+    assert len(made) > 15 and mended.ids.tolist() == ids[ids >= 0].tolist()
+    assert mended.boxes.tolist() == tracks.boxes[ids >= 0].tolist()

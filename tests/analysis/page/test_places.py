@@ -90,7 +90,7 @@ def test_a_folder_gets_totals_and_its_pages_write_one_site_file(open_page, tmp_p
     main(["report", "tracks", "--site", "site.toml", "--every", "1h", "--out", "out"])
     page = open_page(tmp_path / "out")
     assert page.texts(".source h2") == ["a", "b"]
-    assert page.texts(".movements td") == ["8 10.0 s"]
+    assert page.texts(".movements td") == ["8 (10.0 s)"]
     assert "Time of day" in page.texts(".heading h3")
     page.click(".intervals summary")
     page.wait("document.querySelector('.intervals table')")

@@ -179,12 +179,12 @@ def test_uneven_times_and_a_hidden_crossing_are_shown(open_page, tmp_path):
 
 
 def test_print_has_the_maps_and_no_card_clips_its_text(open_page, driver, report):
-    driver.set_window_size(1300, 600)  # so that the maps are not in view
     with serving(report) as address:  # since a page on disk may not read its own canvases
         page = open_page(address)
-        page.wait("document.querySelectorAll('.crops canvas[data-frame]').length === 4")
+        page.wait("byId('path-map').width !== 300")
+        # As the maps of many tracks are until they come into view.
+        page.value("['heat-map', 'path-map'].forEach((name) => sharpContext(byId(name)))")
         driver.execute_cdp_cmd("Page.printToPDF", {})
-    driver.set_window_size(1300, 1200)
     for name in ("heat-map", "path-map"):
         assert page.value(f"byId('{name}').getContext('2d').getImageData(9, 9, 1, 1).data[3]") > 0
     cards = "[...document.querySelectorAll('.cards .card, .cards .scrolling')]"

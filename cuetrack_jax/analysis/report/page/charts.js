@@ -1,6 +1,8 @@
 // The charts over time and the two maps.
 "use strict";
 
+const QUICK_PATHS = 1000;
+
 /** Each series has a value for each of as many equal spans of frames. */
 function chart(series) {
   const top = Math.max(1, ...series.flat());
@@ -54,11 +56,12 @@ function showMap(canvas, still, overlay) {
     const painter = Painter.on(canvas);
     painter.image(still, 0.5);
     painter.image(overlay());
-    for (const place of report.places) painter.place(place, place.name);
+    painter.places(report.places, ({ name }) => name);
   };
   window.addEventListener("beforeprint", draw);
   new IntersectionObserver((entries, observer) => {
-    if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
+    const isInView = entries.some(({ isIntersecting }) => isIntersecting);
+    if (!isInView && fileTracks.size > QUICK_PATHS) return;
     observer.disconnect();
     onResize(canvas, draw);
     listen("edits", draw);

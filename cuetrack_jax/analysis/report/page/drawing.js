@@ -17,11 +17,13 @@ class Painter {
     context.scale(1 / this.unit, 1 / this.unit);
     context.translate(-part[0], -part[1]);
     context.lineJoin = "round";
-    this.placeLabels = [];
   }
 
   static on(canvas, part) {
-    return new Painter(sharpContext(canvas), canvas.clientWidth, part);
+    const context = sharpContext(canvas);
+    context.fillStyle = INK.dark; // here and not by CSS, whose backgrounds may not be printed
+    context.fillRect(0, 0, canvas.clientWidth + 1, canvas.clientHeight + 1);
+    return new Painter(context, canvas.clientWidth, part);
   }
 
   image(source, alpha = 1) {
@@ -97,15 +99,20 @@ class Painter {
     this.dot(...path.at(-1).slice(0, 2), colourOf(id, alpha), width + 1.5);
   }
 
-  /** A line's arrow points forward. The label goes below, since those of tracks are above. */
-  place({ kind, points }, text) {
-    this.trace(points.flat(), kind !== "line");
-    if (kind !== "line") this.fill(kind === "zone" ? "#ffffff1c" : "#10131a99");
-    if (kind === "ignore") this.stroke(INK.plain, 1.5, true);
-    else this.outlined(INK.plain, 2);
-    if (kind === "line") this.arrow(...points);
-    const [x, y] = points.reduce((lowest, point) => (point[1] > lowest[1] ? point : lowest));
-    this.label(text, x, y + 17 * this.unit, INK.plain, this.placeLabels);
+  /** A line's arrow points forward. Labels go below, since those of tracks are above. */
+  places(places, textOf) {
+    for (const { kind, points } of places) {
+      this.trace(points.flat(), kind !== "line");
+      if (kind !== "line") this.fill(kind === "zone" ? "#ffffff1c" : "#10131a99");
+      if (kind === "ignore") this.stroke(INK.plain, 1.5, true);
+      else this.outlined(INK.plain, 2);
+      if (kind === "line") this.arrow(...points);
+    }
+    const labels = [];
+    for (const place of places) {
+      const [x, y] = place.points.reduce((low, point) => (point[1] > low[1] ? point : low));
+      this.label(textOf(place), x, y + 17 * this.unit, INK.plain, labels);
+    }
   }
 
   arrow([x1, y1], [x2, y2]) {

@@ -67,7 +67,7 @@ const mending = {
     const near = report.results[0].tracks
       .toSorted((a, b) => distance(a) - distance(b))
       .slice(0, MENU_LENGTH);
-    for (const [role, none] of Object.entries({ track: "Track…", other: "Second track…" })) {
+    for (const [role, none] of Object.entries({ track: "Track…", other: "With…" })) {
       const chosen = tracksById[0].get(this.chosen[role]);
       const tracks = [...new Set([...near, chosen])].filter(Boolean).sort((a, b) => a.id - b.id);
       const option = (track) => new Option(trackName(track), track.id, false, track === chosen);

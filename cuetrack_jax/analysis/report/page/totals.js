@@ -92,7 +92,7 @@ function movementsCard({ places, movements }, className) {
       "span",
       {},
       numeral(count),
-      make("small", { className: "muted" }, ` ${seconds.toFixed(1)} s`),
+      make("small", { className: "muted" }, ` (${seconds.toFixed(1)} s)`),
     );
   };
   const destinations = names("destination");

@@ -27,9 +27,8 @@ const views = {
       painter.image(player.footage.picture, withHeat || withPaths ? 0.6 : 1);
       if (withHeat && result === 0) painter.image(heat);
       if (withPaths) painter.image(pathMap(result));
-      for (const place of sketch.places) {
-        painter.place(place, (place.name ?? "ignored") + (result ? "" : totalsAt(frame, place)));
-      }
+      const totals = (place) => (result === 0 ? totalsAt(frame, place) : "");
+      painter.places(sketch.places, (place) => (place.name ?? "ignored") + totals(place));
       const chosen = player.selection?.result === result ? player.selection : {};
       paintBoxes(painter, boxes[result], result, chosen);
       if (chosen.item?.point && chosen.item.frame === frame) paintEvent(painter, chosen, boxes[0]);
