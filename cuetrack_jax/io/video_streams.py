@@ -3,6 +3,8 @@
 FFmpeg checks none unless it is told to, and does not say why it refuses one.
 """
 
+import contextlib
+import functools
 import io
 import re
 import socket
@@ -29,15 +31,14 @@ def connect(url: str, label: str, trust: Path | None) -> InputContainer:
     options = {"rtsp_flags": "prefer_tcp", "tls_verify": "1", "ca_file": _usual_authorities()}
     if trust:
         options |= _trusting(url, trust)
-    is_https = url.startswith("https:")
+    opened = functools.partial(av.open, url, timeout=STREAM_TIMEOUT, metadata_errors="replace")
     try:
-        if not (is_https and url.partition("?")[0].endswith(".m3u8")):
-            container = av.open(
-                url, options=options, timeout=STREAM_TIMEOUT, metadata_errors="replace"
-            )
-            if not (is_https and container.format.name == "hls"):
-                return container
-            container.close()
+        if not url.startswith("https:"):
+            return opened(options=options)
+        # FFmpeg would fetch a playlist's pieces unverified, so it is made to refuse playlists.
+        formats = ",".join(av.formats_available - {"hls", "dash"})
+        with contextlib.suppress(av.ArgumentError):
+            return opened(options=options | {"format_whitelist": formats})
         return _open_playlist(url, label, options)
     except (av.FFmpegError, InputError):
         try:

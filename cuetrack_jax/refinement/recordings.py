@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.frame_index import index_frames
+from cuetrack_jax.frame_index import FrameIndex, above_low_score, index_frames
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.refinement.hindsight import NO_LIMITS, Limits, no_tracks, refine_window
 from cuetrack_jax.refinement.network import shipped_weights
 from cuetrack_jax.refinement.pairing import best_first
 from cuetrack_jax.refinement.votes import vote
-from cuetrack_jax.refinement.window import longest_gap, open_window
+from cuetrack_jax.refinement.window import is_sound, longest_gap, open_window
 from cuetrack_jax.runtime.devices import cores
+from cuetrack_jax.runtime.recordings import warn_about
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -68,16 +69,24 @@ def refine_recordings(
     """
     stitchers = [Stitcher() for _ in recordings]
     settled: list[list[Table]] = [[] for _ in recordings]
+    indexed = [_indexed(tracker, recording) for recording in recordings]
     windows = (
         (at, *window)
         for at, recording in enumerate(recordings)
-        for window in _windows(tracker, recording, None if online_ids is None else online_ids[at])
+        for window in _windows(
+            tracker, recording, *indexed[at], online_ids[at] if online_ids else None
+        )
     )
     while batch := list(_up_to(windows, _BATCH_ROWS * cores())):
         refined = refine_parts(tracker, [part for _, part, _, _ in batch], limits, devices)
         for (at, _, span, rows), tracks in zip(batch, refined, strict=True):
             settled[at].append(stitchers[at].settle(tracks, span, rows))
-    return [_completed(tracker, *pair) for pair in zip(recordings, settled, strict=True)]
+    results = [_completed(tracker, *pair) for pair in zip(recordings, settled, strict=True)]
+    for recording, (index, seen), tracks in zip(recordings, indexed, results, strict=True):
+        table = recording.detections
+        invalid = above_low_score(table.scores, tracker.low_score) & ~is_sound(table, tracker.shape)
+        warn_about(tracker, recording, index, len(seen), int(invalid.sum()), len(tracks) > 0)
+    return results
 
 
 def refine_parts(
@@ -159,22 +168,26 @@ class Stitcher:
         return settled
 
 
-def _windows(
-    tracker: Tracker, recording: Recording, online_ids: np.ndarray | None
-) -> Iterator[tuple[Part, Span, np.ndarray]]:
-    table = recording.detections
+def _indexed(tracker: Tracker, recording: Recording) -> tuple[FrameIndex, np.ndarray]:
+    """Checks a recording, and gives its index and the frames that its detector saw."""
     try:
-        check_shape(table, tracker)
-        index = index_frames(table, tracker.low_score)
-        numbers, times, seen = (
-            recording.frames(index),
-            recording.frame_times(index),
-            recording.steps(index).frames,
-        )
+        check_shape(recording.detections, tracker)
+        index = index_frames(recording.detections, tracker.low_score)
+        return index, recording.steps(index).frames
     except InputError as error:
         raise InputError(f"{recording.name}: {error}") from None
-    if not len(table):
+
+
+def _windows(
+    tracker: Tracker,
+    recording: Recording,
+    index: FrameIndex,
+    seen: np.ndarray,
+    online_ids: np.ndarray | None,
+) -> Iterator[tuple[Part, Span, np.ndarray]]:
+    if not len(table := recording.detections):
         return
+    numbers, times = recording.frames(index), recording.frame_times(index)
     rows_before = np.pad(index.rows_before, (0, len(times) + 1 - len(index.rows_before)), "edge")
     order = None if index.is_sorted else np.argsort(table.frames, kind="stable")
     cuts, begin = np.sort(recording.cuts).astype(int), 0

@@ -60,9 +60,7 @@ def open_window(tracker: Tracker, recording: Recording) -> Window:
     """Its `detections` have the first of each run of repeated pictures only."""
     table, shape = recording.detections, tracker.shape
     frames, times, seen = recording.frames(), recording.frame_times(), recording.steps()
-    rows = np.flatnonzero(
-        _is_sound(table, shape) & above_low_score(table.scores, tracker.low_score)
-    )
+    rows = np.flatnonzero(is_sound(table, shape) & above_low_score(table.scores, tracker.low_score))
     rows = rows[np.argsort(table.frames[rows], kind="stable")]
     table = table.replace(detection_rows=np.arange(len(table)), extras=None)[rows]
     repeats = _repeated_steps(table, seen)
@@ -112,12 +110,13 @@ def centres_and_extents(shape: Shape, rows: np.ndarray) -> tuple[np.ndarray, np.
     return np.array(shape.measure(geometry)[: len(extents)], np.float64), extents
 
 
-def _is_sound(table: Table, shape: Shape) -> np.ndarray:
+def is_sound(table: Table, shape: Shape) -> np.ndarray:
+    """[N] false for a row that is empty, inverted or not finite."""
+    if not len(table):  # which may have any width
+        return np.empty(0, bool)
     with np.errstate(invalid="ignore", over="ignore"):
         components = shape.measure(shape.split(table.boxes))
         sound = np.isfinite(table.scores)
-        if (filled := table.extras.get("filled")) is not None and filled.dtype == bool:
-            sound &= ~filled  # an earlier hindsight's guess is no detection
         for (kind, _), values in zip(shape.components, components, strict=True):
             sound &= (np.abs(values) < 1e15) & ((kind != "size") | (values > 1e-15))
     return sound
