@@ -16,6 +16,7 @@ _LEAST_SAMPLES = 8
 _QUANTILE = 0.7
 _LEAST_STRAY = 0.004  # in sizes, so that exact boxes are not taken at their word
 _FIRST_STRAY = 0.05  # over one step, where no track is long enough to tell
+_HARDEST_CLASS = 0.6  # the least that a class's best score counts, against that of all
 _GROWTH = 0.6  # beyond the longest lag, strays grow with this power of the time
 
 
@@ -65,8 +66,7 @@ def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
     window, votes, support = window.only(voted), votes.take(voted, axis=1), support[voted]
     steps, scores = window.detections.frames, window.detections.scores.astype(np.float32)
     centres, extents = centres_and_extents(window.shape, window.detections.boxes)
-    usual, best = np.quantile(scores[support >= min(0.5, support.max())], [0.3, 0.9])
-    strength = scores / np.float32(max(best, 1e-3))
+    strength = _strengths(scores, window.groups, support >= min(0.5, support.max()))
     covered, doubled = overlaps(steps, centres, extents, strength)
     margin = margins(window, centres, extents)
 
@@ -75,7 +75,7 @@ def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
     extents[:2] /= window.camera.zoom(frames)
     strays = _measure_strays(votes[0], times, centres, extents, window.pace)
     crowd = np.log(support.sum() / len(window.step_times) + 0.5)
-    spread = usual / max(best, 1e-3)
+    spread = np.quantile(strength[support >= min(0.5, support.max())], 0.3)
     summary = [np.log(window.pace), crowd, covered.mean(), doubled.mean(), support.mean(), unused]
     return Evidence(
         *(window, np.ascontiguousarray(votes.T), steps, times, centres, extents, strength, support),
@@ -83,6 +83,18 @@ def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
         float(np.quantile(extents[:2, :: len(steps) // 2000 + 1].prod(axis=0), 0.03)),
         np.array([*summary, spread, _log_lifetime(votes[0], times)], np.float32),
     )
+
+
+def _strengths(scores: np.ndarray, groups: np.ndarray, tracked: np.ndarray) -> np.ndarray:
+    """Scores over the usual best of the `tracked` rows, which is lower for a harder class."""
+    best = np.full(len(scores), max(np.quantile(scores[tracked], 0.9), 1e-3), np.float32)
+    least, (names, counts) = (
+        _HARDEST_CLASS * best[0],
+        np.unique(groups[tracked], return_counts=True),
+    )
+    for group in names[counts >= _LEAST_SAMPLES] if len(names) > 1 else ():
+        best[groups == group] = max(np.quantile(scores[tracked & (groups == group)], 0.9), least)
+    return scores / best
 
 
 def overlaps(

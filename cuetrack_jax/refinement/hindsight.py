@@ -1,6 +1,6 @@
 """Hindsight on one window: from the passes' votes to its tracks."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from cuetrack_jax.refinement.paths import (
     units,
 )
 from cuetrack_jax.refinement.smoothing import smoothing_groups, smoothing_shifts
+from cuetrack_jax.refinement.tracklets import Links
 from cuetrack_jax.refinement.votes import PASSES
-from cuetrack_jax.refinement.window import Window, centres_and_extents
+from cuetrack_jax.refinement.window import LEAST_MEMORY, Window, centres_and_extents
 from cuetrack_jax.table import Table
 
 _NETWORK_WEIGHT, _VOTE_WEIGHT = 0.8, 0.4  # in a link's log odds
+_LEAST_AGREEMENT = 0.1  # of the passes, for a link that is out of reach
 # Whatever the network says, a detection stays if all passes track it, it is this strong, and no
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
@@ -69,12 +71,14 @@ def link_scorer(evidence: Evidence, weights: Weights | None) -> Scorer:
     """Adds up the network, the votes and appearance. Without weights, the votes stand alone."""
     appearance = Appearance(evidence)
 
-    def score(features: np.ndarray, *candidates: Any) -> np.ndarray:
-        share = features[-4:].mean(axis=0)
-        odds = np.log((share + 0.03) / (1.03 - share))
+    def score(links: Links) -> np.ndarray:
+        odds = np.log((links.agreement + 0.03) / (1.03 - links.agreement))
         if weights is not None:
-            odds = _VOTE_WEIGHT * odds + _NETWORK_WEIGHT * apply(weights.links, features)[0]
-        return odds + appearance.log_odds(*candidates)
+            both = _VOTE_WEIGHT * odds + _NETWORK_WEIGHT * apply(weights.links, links.features)[0]
+            odds = np.where(links.gaps > LEAST_MEMORY, odds, both)  # it has learnt no longer gaps
+        odds = odds + appearance.log_odds(*links[:3])
+        # Where few objects compete, the network would join almost any two.
+        return np.where(links.in_reach | (links.agreement > _LEAST_AGREEMENT), odds, -np.inf)
 
     return score
 

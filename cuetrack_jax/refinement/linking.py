@@ -11,7 +11,7 @@ import numpy as np
 
 from cuetrack_jax.refinement.evidence import Evidence
 from cuetrack_jax.refinement.pairing import best_first, spans
-from cuetrack_jax.refinement.tracklets import Tracklets, link_features
+from cuetrack_jax.refinement.tracklets import Links, Tracklets, describe_links
 
 
 class Round(NamedTuple):
@@ -31,8 +31,7 @@ ROUNDS = (
 _CANDIDATES = 4  # for each end
 _PROPAGATION_ROUNDS = 8
 
-# From [_, E] features and the two tracklets of each link, the logarithm of its odds.
-Scorer = Callable[[np.ndarray, Tracklets, np.ndarray, np.ndarray], np.ndarray]
+Scorer = Callable[[Links], np.ndarray]  # gives the logarithm of each link's odds
 
 
 def link(evidence: Evidence, score: Scorer, longest_join: float = np.inf) -> Tracklets:
@@ -44,8 +43,8 @@ def link(evidence: Evidence, score: Scorer, longest_join: float = np.inf) -> Tra
         earlier, later = earlier[allowed], later[allowed]
         if not len(earlier):
             continue
-        features = link_features(evidence, tracklets, earlier, later)
-        chances = matching_chances(earlier, later, score(features, tracklets, earlier, later))
+        links = describe_links(evidence, tracklets, earlier, later)
+        chances = matching_chances(earlier, later, score(links))
         likely = np.flatnonzero(chances > one.least_chance)
         chosen = likely[best_first(earlier[likely], later[likely], chances[likely].astype(float))]
         tracklets = _merged(evidence, tracklets, later[chosen], earlier[chosen])

@@ -14,6 +14,7 @@ from cuetrack_jax.refinement.network import stack_features
 _OFFSETS = np.array([0, 1, 2, 4, 7, 12, 20, 32])
 # through which straight lines are fitted: the first 3, the first 5 and all.
 _FITS = (np.arange(len(_OFFSETS)) < np.array([[3], [5], [8]])).astype(np.float32)
+_REACH_SIZES, _REACH_STRAYS = 1.5, 2.5
 _SLOW = 0.15  # sizes a second, below which a velocity has no direction
 _VOTING = (0, 2, 4, 6)  # which of them compare their votes with the other tracklet's
 
@@ -65,13 +66,22 @@ class _End(NamedTuple):
     features: np.ndarray  # [_, E] that need no partner
 
 
-def link_features(
-    evidence: Evidence, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
-) -> np.ndarray:
-    """[_, E] for the network. Distances are judged against how far this footage's objects stray.
+class Links(NamedTuple):
+    """Candidates, each from the end of one tracklet to the start of another."""
 
-    The last four are the shares of the passes that give both sides one ID.
-    """
+    tracklets: Tracklets
+    earlier: np.ndarray  # [E]
+    later: np.ndarray  # [E]
+    gaps: np.ndarray  # [E] seconds; not above 0 where the two overlap
+    agreement: np.ndarray  # [E] the share of the passes that give both one ID
+    in_reach: np.ndarray  # [E] whether the later lies where the earlier was heading, or stopped
+    features: np.ndarray  # [_, E] for the network
+
+
+def describe_links(
+    evidence: Evidence, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
+) -> Links:
+    """Distances are judged against how far this footage's objects stray over such a gap."""
     means = np.stack([tracklets.mean(x) for x in (evidence.strength, evidence.support)])
     a, b = (_end(evidence, tracklets, means, *side) for side in ((earlier, True), (later, False)))
     i, j, pace = a.rows[0], b.rows[0], evidence.window.pace
@@ -122,7 +132,11 @@ def link_features(
         "passes with both": ((first > 0) & (second > 0)) @ passes,
         "passes that agree": ((first > 0) & (first == second)) @ passes,
     }
-    return stack_features(features, len(gap))
+    reach = _REACH_SIZES + _REACH_STRAYS * course_stray[:, 0]
+    misses = (along_and_across(miss[:, fit]) / reach for miss, fit in ((midway, 1), (move, 0)))
+    in_reach = np.minimum(*(miss.max(axis=0) for miss in misses)) < 1
+    stacked = stack_features(features, len(gap))
+    return Links(tracklets, earlier, later, gap, stacked[-4:].mean(axis=0), in_reach, stacked)
 
 
 def _log_sides(vectors: np.ndarray, unit: np.ndarray | float) -> np.ndarray:

@@ -15,7 +15,7 @@ from cuetrack_jax.refinement.camera import Camera
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
-_LEAST_MEMORY = 8.0  # seconds
+LEAST_MEMORY = 8.0  # seconds
 _LONGEST_REPEAT = 0.6  # seconds. A picture that stays for longer shows a still scene.
 _LEAST_REPEATS = 5  # fewer runs of equal pictures show no pattern
 _EMBEDDING_SIZE = 64  # longer embeddings are cut down to their main directions
@@ -100,7 +100,7 @@ def longest_gap(tracker: Tracker) -> float:
         tracker.settings.get("memory", 0),
         *(stage.dormancy or 0 for stage in tracker.stages()),
     ]
-    return max(_LEAST_MEMORY, 1.1 * float(max(memories)))
+    return max(LEAST_MEMORY, 1.1 * float(max(memories)))
 
 
 def centres_and_extents(shape: Shape, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

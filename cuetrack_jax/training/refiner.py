@@ -24,7 +24,7 @@ from cuetrack_jax.refinement.network import Layers, Weights, forward
 from cuetrack_jax.refinement.pairing import best_first, paired_iou, same_frame
 from cuetrack_jax.refinement.paths import to_rows, trace_paths
 from cuetrack_jax.refinement.smoothing import PULLS, smoothing_shifts
-from cuetrack_jax.refinement.tracklets import Tracklets
+from cuetrack_jax.refinement.tracklets import Links, Tracklets
 from cuetrack_jax.refinement.votes import vote
 from cuetrack_jax.refinement.window import centres_and_extents, open_window
 from cuetrack_jax.synthetic.detector import detected_scene
@@ -123,15 +123,13 @@ def _link_examples(weights: Weights | None, scene: Scene) -> Examples:
     evidence, rounds = scene.evidence, []
     score = link_scorer(evidence, weights)
 
-    def recording_score(
-        features: np.ndarray, tracklets: Tracklets, earlier: np.ndarray, later: np.ndarray
-    ) -> np.ndarray:
-        odds = score(features, tracklets, earlier, later)
+    def recording_score(links: Links) -> np.ndarray:
+        odds, (tracklets, earlier, later) = score(links), links[:3]
         targets, is_real = _right_links(scene, tracklets, earlier, later)
         # A wrong link costs more, the longer its tracklets are.
         stakes = np.log(2 * np.minimum(tracklets.lengths[earlier], tracklets.lengths[later]))
         surprise = np.abs(targets - 1 / (1 + np.exp(-odds)))
-        rounds.append((features, targets, stakes * np.where(is_real, 1, 0.3), surprise))
+        rounds.append((links.features, targets, stakes * np.where(is_real, 1, 0.3), surprise))
         return odds
 
     link(evidence, recording_score)

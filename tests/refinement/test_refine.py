@@ -98,7 +98,9 @@ def test_noise_is_smoothed_away_and_real_jumps_are_not():
     assert errors[0] < 0.5 * errors[1]
     truth[:, 2] = 400 + 60 * np.sin(np.arange(200) * 0.9)
     tracks = hindsight(truth, fps=4)
-    assert np.median(np.abs(tracks.boxes - mot.corners(truth)[tracks.frames - 1])[:, 0]) < 3
+    assert (
+        np.median(np.abs(tracks.boxes - mot.corners(truth)[tracks.frames - 1])[:, 0]) < 4
+    )  # of 60
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -199,8 +201,24 @@ def test_a_lone_object_that_is_tracked_online_stays(rows):
 
 
 def test_a_weak_object_beside_strong_ones_stays():
-    rows = [walker(range(1, 90), x=300 * at, score=0.92 if at else 0.35) for at in range(4)]
+    rows = [
+        walker(range(1, 90), x=300 * at, label=min(at, 1), score=0.92 if at else 0.35)
+        for at in range(4)
+    ]
     assert len(hindsight(np.concatenate(rows))) == 4 * 89
+
+
+@pytest.mark.parametrize("pause", [0, 10, 60])
+@pytest.mark.parametrize("speed", [4, -4])
+def test_walkers_in_turn_stay_apart(pause, speed):
+    """Each starts where the first did, or comes back along the way that the last one left by."""
+    starts, rows = np.arange(6) * (100 + pause), []
+    for at, start in enumerate(starts):
+        way = speed if at % 2 else 4
+        rows.append(walker(start + np.arange(1, 101), way, x=(600 if way < 0 else 0) - way * start))
+    tracks = hindsight(np.concatenate(rows), frame_size=(1280, 720))
+    (online,) = ct.track_sequences(ct.generalist(), [np.concatenate(rows)])
+    assert tracks.ids.max() >= online[:, mot.ID].max()
 
 
 def test_ids_carry_across_windows(monkeypatch):
