@@ -18,9 +18,9 @@ from cuetrack_jax.analysis.counter import Counter, note_near_misses
 from cuetrack_jax.analysis.counts import Counts, describe
 from cuetrack_jax.analysis.folders import TracksFile, joined, report
 from cuetrack_jax.analysis.intervals import CLOCK_SLACK
-from cuetrack_jax.analysis.paths import LONGEST_GAP_SECONDS, points_of
+from cuetrack_jax.analysis.paths import LONGEST_GAP_SECONDS
 from cuetrack_jax.analysis.places import Place
-from cuetrack_jax.analysis.plans import CameraPlan, Plan
+from cuetrack_jax.analysis.plans import CameraPlan, Plan, class_key
 from cuetrack_jax.analysis.timed_tracks import TimedTracks, read_timed
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.observed import Observed, Span, to_stamp
@@ -82,10 +82,11 @@ def count_sources(
     for camera, recordings in cameras.items():
         sources = _Sources(plan, len(cameras) == 1, len(recordings) == 1, point_size, on_recording)
         for recording in sorted(recordings, key=_start):
-            for file in recording:
+            for file, (frames, seconds) in zip(recording, _shifts(recording), strict=True):
                 try:
                     tracks = read_timed(file.path, file.observed, hints or Hints(), fps)
-                    sources.add(file, tracks, recording)
+                    tracks = tracks.moved(frames, frames / fps if fps else seconds)
+                    sources.add(file, tracks, recording[0])
                     del tracks  # before the next is read
                 except (InputError, OSError) as error:
                     sources.end_recording()
@@ -95,6 +96,23 @@ def count_sources(
                 on_file(file)
             sources.end_recording()
         yield from sources.finish(f"{camera}: " * (len(files) > 1))
+
+
+def _shifts(recording: list[TracksFile]) -> Iterator[tuple[int, float]]:
+    """For each file, the frames and seconds to add so that it goes on where the last one ended.
+
+    They come from the spans alone, so that the files after a bad one keep their times.
+    """
+    next_frame, next_time = 0, 0.0
+    for file in recording:
+        if not (spans := file.observed.spans if file.observed else ()):
+            yield 0, 0
+            continue
+        frames = max(next_frame - spans[0].first_frame, 0)
+        seconds = max(next_time - spans[0].time, 0) if frames else 0
+        yield frames, seconds
+        next_frame = spans[-1].first_frame + spans[-1].frames + frames
+        next_time = spans[-1].time + spans[-1].seconds + seconds
 
 
 def _start(recording: list[TracksFile]) -> float:
@@ -120,14 +138,14 @@ class _Sources:
         self._running: _Recording | None = None
         self._unseen_classes: set[str] | None = None
 
-    def add(self, file: TracksFile, tracks: TimedTracks, recording: list[TracksFile]) -> None:
-        names = recording[0].name, file.camera
-        plan = (
-            self._running.plan
-            if self._running
-            else self._plan.for_camera(*names, alone=self._alone)
-        )
-        tracks.check(plan.places)
+    def add(self, file: TracksFile, tracks: TimedTracks, first: TracksFile) -> None:
+        """`first` is the first of the files that continue each other."""
+        if self._running:
+            plan = self._running.plan
+        else:
+            plan = self._plan.for_camera(first.name, first.camera, alone=self._alone)
+        if not (self._running or self._done):  # one note of a misplaced line is enough
+            tracks.check(plan.places)
         self._check_classes(plan, tracks)
         observed = tracks.observed.in_zone(plan.camera.time_zone)
         for index, spans in enumerate(_unbroken(observed.spans)):
@@ -135,7 +153,7 @@ class _Sources:
             running = self._running
             if index or not (running and running.goes_on_with(stretch)):
                 self.end_recording()
-                source, since = self._source_for(stretch, file, recording[0])
+                source, since = self._source_for(stretch, file, first)
                 running = _Recording(source, plan, stretch, since, tracks.fps, self._point_size)
                 running.on_rows = self._on_recording(source, plan) if self._on_recording else None
             running.add(file.path, tracks, spans)
@@ -162,24 +180,23 @@ class _Sources:
         if numbers and not all(name.isdecimal() for name in names):
             raise InputError(f"has classes by name; name the site's class {numbers[0]} too")
         if self._unseen_classes is None:
-            self._unseen_classes = {_class_key(one) for one in plan.camera.classes}
+            self._unseen_classes = {class_key(one) for one in plan.camera.classes}
         for part in tracks.parts if self._unseen_classes else ():
             labels = np.unique(part.classes).tolist()
-            self._unseen_classes -= {_class_key(part.class_name(label)) for label in labels}
+            self._unseen_classes -= {class_key(part.class_name(label)) for label in labels}
 
     def _source_for(
         self, stretch: Observed, file: TracksFile, first: TracksFile
     ) -> tuple[str, float]:
-        """Its name, and how many of the stretch's first seconds that source has seen already.
-
-        `first` is the first of the files that continue each other.
-        """
+        """Its name, and how many of the stretch's first seconds that source has seen already."""
         if (extent := _extent(stretch.spans)) is None:
+            if file.observed and any(span.start for span in file.observed.spans):
+                return f"{first.name} (no clock)", 0
             return first.camera if self._single and first.observed else first.name, 0
-        if (site := self._plan.site) and site.find(first.name, first.camera) != site.find(
-            first.camera
-        ):
-            return first.name, 0  # the file has an entry of its own
+        if site := self._plan.site:
+            own = site.find(first.name, first.camera, alone=self._alone)
+            if own != site.find(first.camera, alone=self._alone):
+                return first.name, 0
         start, end = extent
         for earlier, later in self._covered[first.camera]:
             if (shared := min(end, later) - max(start, earlier)) <= CLOCK_SLACK:
@@ -195,7 +212,7 @@ class _Sources:
 
 
 class _Recording:
-    """Numbers the frames and times of its files through, and counts them."""
+    """Counts a stretch without a gap, from one file or many. Its first seconds may be `skipped`."""
 
     def __init__(
         self,
@@ -221,54 +238,32 @@ class _Recording:
         return stretch.frame_size == self._observed.frame_size and _clocks_meet(last, first)
 
     def add(self, path: Path, tracks: TimedTracks, spans: Sequence[Span]) -> None:
-        frames_on, time_on = 0, 0.0
-        if self._observed.spans:
-            last = self._observed.spans[-1]
-            frames_on = max(last.first_frame + last.frames - spans[0].first_frame, 0)
-            time_on = last.time + last.seconds - spans[0].time
-            time_on *= time_on > 0 and frames_on > 0  # or else the file's own numbers go on
-        moved = [
-            dataclasses.replace(
-                span, first_frame=span.first_frame + frames_on, time=span.time + time_on
-            )
-            for span in spans
-        ]
-        observed = dataclasses.replace(self._observed, spans=(*self._observed.spans, *moved))
-        end = spans[-1].first_frame + spans[-1].frames
-        for rows in tracks.windows(spans[0].first_frame, end):
-            if rows.class_names != self._class_names[: len(rows.class_names)]:
-                rows = rows.renumber_classes(self._class_names)
-                self._class_names = rows.class_names
-            rows = rows.replace(
-                frames=rows.frames + frames_on,
-                times=rows.times + time_on,
-                class_names=self._class_names,
-            )
-            if self.plan.camera.ignore or self._since > rows.times.min():
-                ignored = self.plan.camera.ignores(points_of(rows, "centre"))
-                rows = rows[~ignored & (rows.times >= self._since)]
+        observed = dataclasses.replace(self._observed, spans=(*self._observed.spans, *spans))
+        last = spans[-1]
+        last_time = last.time + last.seconds * (1 - 1 / max(last.frames, 1))
+        for rows in tracks.windows(spans[0].first_frame, last.first_frame + last.frames):
+            last_time = max(last_time, float(rows.times.max()))
+            rows = self.plan.without_ignored(self._with_our_classes(rows))
+            if (rows.times < self._since).any():
+                rows = rows[rows.times >= self._since]
             self._counter.update(rows if self.plan.places else rows[:0])
             if self.on_rows:
                 self.on_rows(rows, observed)
         self._observed = observed
         self._files.append(path)
-        if (last := moved[-1]).frames:
-            last_time = last.time + last.seconds * (1 - 1 / last.frames)
+        if last.frames:  # whoever was last seen before this frame has vanished
             self._counter.update(Table(), now=(last.first_frame + last.frames - 1, last_time))
 
     def finish(self) -> CountedRecording:
-        counts = self._counter.finish(notes=False)
-        if wanted := set(map(_class_key, self.plan.camera.classes)):
-            counts = dataclasses.replace(
-                counts,
-                events=[one for one in counts.events if _class_key(one.class_name) in wanted],
-                movements=[one for one in counts.movements if _class_key(one.class_name) in wanted],
-            )
+        counts = self.plan.of_its_classes(self._counter.finish(notes=False))
         return CountedRecording(counts, self._observed, tuple(self._files))
 
-
-def _class_key(name: object) -> str:
-    return str(name).casefold()
+    def _with_our_classes(self, rows: Table) -> Table:
+        """Each file numbers the classes that it has, but a track may end in a later one."""
+        if rows.class_names != self._class_names[: len(rows.class_names)]:
+            rows = rows.renumber_classes(self._class_names)
+            self._class_names = rows.class_names
+        return rows.replace(class_names=self._class_names)
 
 
 def _extent(spans: Sequence[Span]) -> tuple[float, float] | None:

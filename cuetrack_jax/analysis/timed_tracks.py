@@ -31,6 +31,21 @@ class TimedTracks:
     def check(self, places: Sequence[Place]) -> None:
         check_reach(self.parts, places, self.observed.frame_size)
 
+    def moved(self, frames: int, seconds: float) -> "TimedTracks":
+        """With so much added to all frames and times. The clock stays."""
+        if not (frames or seconds):
+            return self
+        parts = [
+            one.replace(frames=one.frames + frames, times=one.times + seconds) for one in self.parts
+        ]
+        spans = tuple(
+            dataclasses.replace(
+                span, first_frame=span.first_frame + frames, time=span.time + seconds
+            )
+            for span in self.observed.spans
+        )
+        return TimedTracks(parts, self.fps, dataclasses.replace(self.observed, spans=spans))
+
     def windows(self, first: int, end: int) -> Iterator[Table]:
         """The rows from frame `first` to before `end`, in order, some whole frames at a time."""
         samples = np.concatenate([part.frames[::_SAMPLED] for part in self.parts])

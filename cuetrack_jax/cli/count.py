@@ -53,7 +53,10 @@ class Options(TableOptions, SiteOptions):
 
 
 def main(argv: list[str], prog: str) -> None:
-    options = parse(Options, argv, prog)
+    run(parse(Options, argv, prog))
+
+
+def run(options: Options) -> None:
     plan = options.plan
     _check(options, plan)
     errors = []
@@ -62,11 +65,8 @@ def main(argv: list[str], prog: str) -> None:
         errors.append(error)
         tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
 
-    is_one_path = len(options.tracks) == 1
-    files = find_tracks(
-        options.tracks,
-        on_error=None if is_one_path and not options.tracks[0].is_dir() else on_error,
-    )
+    is_many = len(options.tracks) > 1 or options.tracks[0].is_dir()
+    files = find_tracks(options.tracks, on_error=on_error if is_many else None)
     is_one_file = len(files) == 1 and not errors
     prepare_outputs(
         options.outputs, [*(file.path for file in files), *filter(None, [options.site])]

@@ -172,6 +172,16 @@ def test_bad_files_are_named_and_the_others_counted(capsys):
         assert cause in errors
 
 
+def test_files_after_a_bad_one_keep_their_times_without_a_clock():
+    for index in range(3):
+        save(f"a/{index}.csv", walkers(10), span(None, 60), continues=f"{index - 1}.csv")
+    Path("a/1.csv").write_bytes(b"\xff\xfe\x00")
+    with pytest.raises(SystemExit, match="1 of the files"):
+        main(["count", "a", *GATE, "--every", "1min", *SHEETS])
+    counts = rows_of("totals.csv", "source", "start", "count", event="backward")
+    assert counts == [("a", "0", "1"), ("a", "60", ""), ("a", "120", "1")]
+
+
 def test_results_stay_if_nothing_can_be_counted():
     Path("in").mkdir()
     Path("totals.csv").write_text("earlier")
