@@ -117,7 +117,7 @@ def fall_back(program: Program, error: Exception) -> None:
     if _warning.acquire(blocking=False):
         logger.warning(
             "the fast path does not work with jax %s (%s); tracking goes on with the same IDs "
-            "through plain jit, which is several times slower",
+            "through plain jit, which is many times slower",
             jax.__version__,
             f"{type(error).__name__}: {error}".splitlines()[0],
         )
