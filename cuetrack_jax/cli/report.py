@@ -24,6 +24,8 @@ from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.evaluation.report import print_scores
 from cuetrack_jax.io.label_folders import is_label_folder
 
+_HEAVY_BYTES = 50_000_000  # about a million rows
+
 
 def main(argv: list[str], prog: str) -> None:
     options = parse(Options, argv, prog)
@@ -77,8 +79,8 @@ def _report_many(options: Options) -> None:
             on_file=lambda file: bar.update(),
         ):
             paths = dict.fromkeys(path for one in source.recordings for path in one.files)
-            largest = sorted(paths, key=lambda path: -path.stat().st_size)[: max(options.pages, 0)]
-            own = [by_path[path] for path in paths if path in largest]
+            chosen = sorted(paths, key=_page_rank)[: max(options.pages, 0)]
+            own = [by_path[path] for path in paths if path in chosen]
             pages = {file.name: subfolders[file.path] for file in own}
             sources.append((describe_source(source, options.interval), pages))
             shown += [(file, pages) for file in own]
@@ -104,9 +106,15 @@ def _report_many(options: Options) -> None:
         raise InputError(f"{len(errors)} of the files could not be shown; the others were")
 
 
+def _page_rank(path: Path) -> int:
+    """The busiest files come first, but for those that would make a slow page."""
+    size = path.stat().st_size
+    return size if size > _HEAVY_BYTES else -size
+
+
 def _subfolders(files: Sequence[TracksFile]) -> dict[Path, str]:
     """For each file's page. They differ also where a file system ignores case."""
-    taken, names = {FILES, f"{FILES}.partial", INDEX}, {}
+    taken, names = {"..", FILES, f"{FILES}.partial", INDEX}, {}
     for file in files:
         name = file.name.replace("/", "-")
         while name.casefold() in taken:

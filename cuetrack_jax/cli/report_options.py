@@ -23,7 +23,7 @@ class Options(TableOptions, SiteOptions):
     blur: bool = False
     """Hide the tracked objects in the report's video and in all its pictures."""
     pages: int = 3
-    """Of many files: how many of each camera's largest get a page with a player."""
+    """Of many files: how many of each camera's get a page with a player."""
     ground_truth: Path | None = None
     """A file to score against. Every ID switch, lost stretch and false track is then listed."""
     compare: Path | None = None

@@ -1,6 +1,7 @@
 """One file's page, as `cuetrack report` is asked for it."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ from cuetrack_jax.io.site import ANY_CAMERA, Camera
 from cuetrack_jax.io.tables import read_truth
 from cuetrack_jax.table import Table
 
+logger = logging.getLogger(__name__)
+
 
 class Cameras:
     """The files' cameras and their plans. One that the site lacks has no places yet."""
@@ -41,7 +44,9 @@ class Cameras:
     def __init__(self, plan: Plan, files: Sequence[TracksFile]) -> None:
         self.plan, self._site = plan, plan.site
         self._alone = len({file.camera for file in files}) == 1
-        if (site := plan.site) and not all(map(self._entry, files)):
+        lacking = sorted({file.camera for file in files if not self._entry(file)})
+        if (site := plan.site) and lacking:
+            logger.warning("%s: has nothing yet for %s", site.path, ", ".join(map(repr, lacking)))
             site = dataclasses.replace(site, cameras={**site.cameras, ANY_CAMERA: Camera()})
             self.plan = dataclasses.replace(plan, site=site)
         own = Plan(self._site)  # without the options, which are for the cameras of this run

@@ -15,7 +15,8 @@ def walk(track, first, last, lane, shift=0):
 def places(*parts, **extras):
     tracks = ct.Table.concatenate([walk(9, 1, 60, 5), *parts]).with_extras(**extras)
     return [
-        (one.kind, one.frame, {one.track, one.other} - {None}) for one in find_doubts(tracks, 10)
+        (one.kind, one.frame, {one.track, one.other} - {None})
+        for one in find_doubts(tracks, 10, (640, 480))
     ]
 
 

@@ -50,7 +50,7 @@ class _Candidate(NamedTuple):
 class _Motion:
     """Tracks by ID and then by frame, with each row's place in its track, and its velocity."""
 
-    def __init__(self, tracks: Table, fps: float) -> None:
+    def __init__(self, tracks: Table, fps: float, size: tuple[int, int]) -> None:
         self.tracks = tracks = tracks[np.lexsort((tracks.frames, tracks.ids))]
         self.fps, self.frames, rows = fps, tracks.frames, np.arange(len(tracks))
         _, self.firsts, places = np.unique(tracks.ids, return_index=True, return_inverse=True)
@@ -59,6 +59,8 @@ class _Motion:
         boxes = tracks.boxes.astype(np.float64)
         self.centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         self.sizes = np.sqrt(np.abs(boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).clip(1e-6)
+        room = np.minimum(boxes[:, :2], size - boxes[:, 2:]).min(axis=1)
+        self.at_edge = room < 0.1 * self.sizes
         earlier = np.maximum(rows - _PACE_ROWS, self.first_of)
         steps = (self.frames - self.frames[earlier]).clip(1)
         self.velocities = (self.centres - self.centres[earlier]) / steps[:, None]  # a frame
@@ -89,11 +91,11 @@ class _Motion:
         return max(row - reach, self.first_of[row]), min(row + reach, self.last_of[row])
 
 
-def find_doubts(tracks: Table, fps: float) -> list[Doubt]:
-    """The most doubtful places of tracks of upright boxes, the worst first."""
+def find_doubts(tracks: Table, fps: float, size: tuple[int, int]) -> list[Doubt]:
+    """The most doubtful places of upright boxes in a picture of `size`, the worst first."""
     if not len(tracks):
         return []
-    motion = _Motion(tracks, fps)
+    motion = _Motion(tracks, fps, size)
     tracks, column = motion.tracks, _doubt_column(motion.tracks)
     candidates = [
         one._replace(doubt=1 - (1 - one.doubt) * (1 - column[one.row]))
@@ -145,7 +147,10 @@ def _leaps(motion: _Motion) -> Iterator[_Candidate]:
 
 
 def _breaks(motion: _Motion) -> Iterator[_Candidate]:
-    """A track that begins about where and when another has ended."""
+    """A track that begins about where and when another has ended.
+
+    At the picture's edge that is less telling, since one object may leave as another comes.
+    """
     ends = motion.lasts[motion.frames[motion.lasts].argsort()]
     end_frames = motion.frames[ends]
     window = np.array([-_LONGEST_BREAK_SECONDS, _LONGEST_DOUBLE_SECONDS]) * motion.fps
@@ -158,6 +163,7 @@ def _breaks(motion: _Motion) -> Iterator[_Candidate]:
         seconds = np.abs(frame - motion.frames[near]) / motion.fps
         strays = motion.stray(near, np.full(len(near), row))
         doubts = 0.9 * np.exp(-0.5 * (strays / (0.6 + seconds / 2)) ** 2 - seconds / 5)
+        doubts[motion.at_edge[near] & motion.at_edge[row]] /= 2
         if doubts.max() > _LEAST_DOUBT:
             end = near[doubts.argmax()]
             yield _Candidate("break", doubts.max(), row, end, end, row)

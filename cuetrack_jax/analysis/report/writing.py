@@ -41,7 +41,8 @@ logger = logging.getLogger(__name__)
 
 VERSION = 2
 _NO_BACKGROUND = Background()
-_CANNOT_MEND = "To mend these tracks, turn them into a CSV file with cuetrack convert."
+_MOST_MENDED_ROWS = 2_000_000  # The page holds the file as one string, and those end at 512 MB.
+_CANNOT_MEND = f"To be mended here, tracks must be a text file of up to {_MOST_MENDED_ROWS:,} rows."
 
 
 def write_report(
@@ -101,7 +102,9 @@ def write_report(
         tables += [as_boxes(table, point_size) for table in background.also_blurred]
         hidden = Table.concatenate(boxes_to_hide(table, fps) for table in tables)
         footage = pictures.blurred(footage, hidden, first, size)
-    source = find_source(recording.tracks, recording.name, background.path, background.hints)
+    source = None
+    if len(recording.tracks) <= _MOST_MENDED_ROWS:
+        source = find_source(recording.tracks, recording.name, background.path, background.hints)
     timed = with_times(recording.tracks, fps, first)
     with replacing_report(folder, (PAGE / INDEX).read_text(encoding="utf-8")) as files:
         video_times = pictures.write_video(files, footage, fps, advance) if footage else None
@@ -116,7 +119,7 @@ def write_report(
             data.write_script(files / "source.js", "receiveSource({});", source.text)
         fingerprint = _digest(recording.name, source.text if source else described[0]["tracks"])
         site = _describe_site(recording.name, places, counting, background, fingerprint)
-        doubts = find_doubts(results[0].tracks, fps) if truth is None else []
+        doubts = find_doubts(results[0].tracks, fps, size) if truth is None else []
         content = {
             "version": VERSION,
             "about": printable(background.about),
