@@ -17,6 +17,8 @@ _QUANTILE = 0.7
 _LEAST_STRAY = 0.004  # in sizes, so that exact boxes are not taken at their word
 _FIRST_STRAY = 0.05  # over one step, where no track is long enough to tell
 _HARDEST_CLASS = 0.6  # the least that a class's best score counts, against that of all
+# Two boxes are one object if they overlap this much, and fewer than this share of passes take both.
+_DOUBLE_OVERLAP, _DOUBLE_SHARE = 0.7, 0.3
 _GROWTH = 0.6  # beyond the longest lag, strays grow with this power of the time
 
 
@@ -60,6 +62,7 @@ class Evidence(NamedTuple):
 
 def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
     """`votes` are [P, N], and at least one is an ID."""
+    votes = _without_doubles(window, votes)
     support = (votes > 0).mean(axis=0, dtype=np.float32)
     voted = np.flatnonzero(support)
     unused = 1 - len(voted) / len(support)
@@ -85,6 +88,31 @@ def gather_evidence(window: Window, votes: np.ndarray) -> Evidence:
     )
 
 
+def _without_doubles(window: Window, votes: np.ndarray) -> np.ndarray:
+    """Where the passes take now one and now the other of two like boxes, the stronger gets all."""
+    rows = np.flatnonzero(votes.any(axis=0))
+    found = window.detections
+    first, second, _, iou = _overlapping(
+        found.frames[rows], *centres_and_extents(window.shape, found.boxes[rows])
+    )
+    pairs = np.sort(rows[np.array([first, second])[:, iou > _DOUBLE_OVERLAP]], axis=0)
+    pairs = pairs[:, (votes[:, pairs] > 0).all(axis=1).mean(axis=0) < _DOUBLE_SHARE]
+    strong, weak = np.where(found.scores[pairs[0]] >= found.scores[pairs[1]], pairs, pairs[::-1])
+    votes = votes.copy()
+    votes[:, strong] = np.where(votes[:, strong] > 0, votes[:, strong], votes[:, weak])
+    votes[:, weak] = 0
+    return votes
+
+
+def _overlapping(
+    steps: np.ndarray, centres: np.ndarray, extents: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """As `overlapping`, with each pair's IoU."""
+    first, second, shared = overlapping(steps, centres - extents / 2, centres + extents / 2)
+    volumes = extents.prod(axis=0)
+    return first, second, shared, shared / (volumes[first] + volumes[second] - shared)
+
+
 def _strengths(scores: np.ndarray, groups: np.ndarray, tracked: np.ndarray) -> np.ndarray:
     """Scores over the usual best of the `tracked` rows, which is lower for a harder class."""
     best = np.full(len(scores), max(np.quantile(scores[tracked], 0.9), 1e-3), np.float32)
@@ -101,12 +129,12 @@ def overlaps(
     steps: np.ndarray, centres: np.ndarray, extents: np.ndarray, worth: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each box, the most that another covers of it, and its largest IoU with a worthier one."""
-    first, second, shared = overlapping(steps, centres - extents / 2, centres + extents / 2)
+    first, second, shared, iou = _overlapping(steps, centres, extents)
     volumes, count = extents.prod(axis=0), len(steps)
     both = np.r_[first, second]
     covered = largest(both, (np.r_[shared, shared] / volumes[both]).astype(np.float32), count)
-    iou = (shared / (volumes[first] + volumes[second] - shared)).astype(np.float32)
-    return covered, largest(np.where(worth[first] < worth[second], first, second), iou, count)
+    lesser = np.where(worth[first] < worth[second], first, second)
+    return covered, largest(lesser, iou.astype(np.float32), count)
 
 
 def margins(window: Window, centres: np.ndarray, extents: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ _LEAST_AGREEMENT = 0.1  # of the passes, for a link that is out of reach
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
 _STEADY_SECONDS, _STEADY_SHARE = 1.0, 0.95  # So does a track this long, seen and backed this often.
+_FADED_SECONDS = 2.0
 # The overlap with a real object that a box must promise. A short or weak track needs more, since it
 # is worth little if it is right.
 _LEAST_OVERLAP, _SHORT_PENALTY = 0.4, 0.5
@@ -100,7 +101,23 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
     # The varied passes are less strict than the user's settings, which must want the track too.
     is_wanted = np.bincount(tracks, evidence.votes[:, :: len(PASSES)].any(axis=1)[rows]) > 0
     is_certain = detected & (is_sure[rows] | is_steady[tracks])
-    return is_wanted[tracks] & (is_certain | (overlap > needed[tracks]))
+    kept = is_wanted[tracks] & (is_certain | (overlap > needed[tracks]))
+    is_proven = (
+        np.bincount(tracks, detected & is_sure[rows]) * evidence.window.pace >= _STEADY_SECONDS
+    )
+    return kept | (is_proven[tracks] & _lasts_online(evidence, paths, kept))
+
+
+def _lasts_online(evidence: Evidence, paths: Paths, kept: np.ndarray) -> np.ndarray:
+    """[R] flags on long runs of rows that are not kept, but that the online tracker reports.
+
+    That is an object whose scores have fallen, as at dusk.
+    """
+    runs = np.cumsum(np.diff(2 * paths.tracks + kept, prepend=-1) != 0)
+    is_reported = (evidence.votes[:, 0] > 0) & (evidence.doubled < _SURE_DOUBLED)
+    counts = np.bincount(runs, paths.detected & is_reported[paths.before])
+    is_long = counts * evidence.window.pace >= _FADED_SECONDS
+    return (is_long & (counts > 0.3 * np.bincount(runs)))[runs]
 
 
 def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:

@@ -3,7 +3,7 @@
 Axes: N detections, T tracklets, E candidate links, A axes of space.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ _OFFSETS = np.array([0, 1, 2, 4, 7, 12, 20, 32])
 # through which straight lines are fitted: the first 3, the first 5 and all.
 _FITS = (np.arange(len(_OFFSETS)) < np.array([[3], [5], [8]])).astype(np.float32)
 _REACH_SIZES, _REACH_STRAYS = 1.5, 2.5
+_EDGE, _EDGE_SECONDS = 0.1, 0.5  # the first in sizes
 _SLOW = 0.15  # sizes a second, below which a velocity has no direction
 _VOTING = (0, 2, 4, 6)  # which of them compare their votes with the other tracklet's
 
@@ -106,7 +107,7 @@ def describe_links(
     crossing = move[:, 0] / np.maximum(gap, pace)
     first, second = evidence.votes[a.rows], evidence.votes[b.rows]  # [4, E, P]
     passes = np.full(first.shape[2], 1 / first.shape[2], np.float32)
-    features = {
+    features: dict[str, Any] = {
         "footage": evidence.summary[:, None],
         "gap": [np.log(np.abs(skipped) + 0.5), skipped <= 0, np.log(np.abs(gap) + pace / 2)],
         "ends": np.concatenate([a.features, b.features]),
@@ -135,6 +136,9 @@ def describe_links(
     reach = _REACH_SIZES + _REACH_STRAYS * course_stray[:, 0]
     misses = (along_and_across(miss[:, fit]) / reach for miss, fit in ((midway, 1), (move, 0)))
     in_reach = np.minimum(*(miss.max(axis=0) for miss in misses)) < 1
+    # What leaves the picture and what enters there a moment later are seldom the same.
+    turns_at_edge = (np.maximum(a.room, b.room) < _EDGE) & (features["same way"][0] < -0.3)
+    in_reach &= ~turns_at_edge | (gap < _EDGE_SECONDS)
     stacked = stack_features(features, len(gap))
     return Links(tracklets, earlier, later, gap, stacked[-4:].mean(axis=0), in_reach, stacked)
 

@@ -21,7 +21,9 @@ class Dice:
     def __init__(self, seed: Any) -> None:
         self.rng = np.random.default_rng(seed)
         self.fps = float(self.rng.choice(_RATES))
-        self.crowd = self.scale(2, 36)  # about this many objects are there at once
+        self.crowd = self.scale(1.2, 36)  # about this many objects are there at once
+        # A factor on all that is irregular: some footage is as tidy as a conveyor belt.
+        self.roughness = self.scale(0.01, 0.5) if self.chance(0.15) else 1.0
         self.frames = int(np.clip(self.fps * self.between(8, 25), 60, min(450, 3500 / self.crowd)))
 
     def chance(self, probability: float, shape: Any = None) -> Any:
@@ -89,7 +91,7 @@ class _Lens(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         zoom = self.focal / depths.clip(0.3)
         sizes = sizes * (zoom * ((depths > 0.4 * self.near) & (depths < 1.5 * self.far)))[..., None]
-        hops = np.abs(dice.wander(0.2, depths.shape[1])) * dice.scale(0.001, 0.06)
+        hops = np.abs(dice.wander(0.2, depths.shape[1])) * dice.scale(0.001, 0.06) * dice.roughness
         horizon = 0.9 * PICTURE[1] - self.focal * self.height / self.near * dice.between(0.7, 1)
         rows = horizon + (self.height - hops) * zoom - sizes[..., 1] / 2
         return np.stack([PICTURE[0] / 2 + across * zoom, rows], axis=-1), sizes, depths
@@ -119,7 +121,9 @@ def draw_scene(dice: Dice) -> Sightings:
 
 
 def _open_ground(dice: Dice, view: str) -> _Projection:
-    is_enclosed = view != "driving" and dice.chance(0.45)  # a stage, a pitch, a tank
+    is_enclosed = (
+        view != "driving" and dice.crowd > 2 and dice.chance(0.45)
+    )  # a stage, a pitch, a tank
     real = round(dice.crowd if is_enclosed else dice.crowd * dice.between(1.5, 5))
     count = real + dice.rng.poisson(dice.crowd * dice.scale(0.05, 3))
     # Companions take their leader's way, close beside it.
@@ -156,7 +160,7 @@ def _road(dice: Dice) -> _Projection:
     offsets = directions * (lane + 0.5) * width + dice.normal(count) * width * dice.between(
         0.05, 0.3
     )
-    offsets = offsets + dice.wander(5, count) * width * dice.scale(0.02, 0.4)
+    offsets = offsets + dice.wander(5, count) * width * dice.scale(0.02, 0.4) * dice.roughness
     # A lane keeps its pace, as in a queue at the lights.
     paces = np.exp(dice.wander(6, 2 * lanes) * dice.between(0, 0.8))[
         :, lane + lanes * (directions > 0)
@@ -181,7 +185,7 @@ def _lives(dice: Dice, real: int, count: int) -> np.ndarray:
 def _velocities(dice: Dice, real: int, leaders: np.ndarray, is_enclosed: bool) -> np.ndarray:
     """[F, K, 2] in heights a second."""
     count, patience = len(leaders), dice.scale(0.2, 6)
-    restlessness = dice.between(0.5, 1) if is_enclosed else dice.scale(0.03, 0.7)
+    restlessness = dice.between(0.5, 1) if is_enclosed else dice.scale(0.03, 0.7) * dice.roughness
     velocities = dice.wander(patience, count, 2) * restlessness
     if dice.chance(0.4):  # darting and resting
         velocities *= 0.7 * np.exp(
@@ -210,7 +214,7 @@ def _sizes(dice: Dice, count: int, is_upright: bool, most_swing: float = 0.3) ->
     swing = dice.scale(0.01, most_swing) * np.array(
         [1, dice.between(0.1, 0.6) if is_upright else 1]
     )
-    changes = dice.wander(dice.scale(0.15, 3), count, 2) * swing
+    changes = dice.wander(dice.scale(0.15, 3), count, 2) * swing * dice.roughness
     return np.c_[aspects * heights, heights] * np.exp(changes)
 
 

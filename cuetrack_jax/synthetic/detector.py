@@ -88,7 +88,7 @@ def _seen_boxes(dice: Dice, scene: Sightings, hidden: np.ndarray, hiders: np.nda
     errors += shares[2] * _process(dice, scene, 20, 4)
     spread = 1 + dice.between(0.5, 3) * hidden + 1.5 * (scene.objects >= scene.real_objects)
     spread = spread * (sizes.T / sizes.mean()) ** -dice.between(0, 0.4) if count else spread
-    seen = boxes + errors * spread.T * sizes * dice.scale(0.007, 0.06)
+    seen = boxes + errors * spread.T * sizes * dice.scale(0.007, 0.06) * dice.roughness
     # The hidden side is cut off, or the box is drawn towards what hides it.
     sides = (hiders[:, :2] + hiders[:, 2:] < boxes[:, :2] + boxes[:, 2:]) * 1.0
     free = np.maximum(hiders[:, :2] - boxes[:, :2], boxes[:, 2:] - hiders[:, 2:]) / sizes[:, :2]
@@ -108,17 +108,20 @@ def _scores(dice: Dice, scene: Sightings, hidden: np.ndarray) -> np.ndarray:
     false_levels = dice.between(0.05, dice.between(0.3, 0.9), count)
     flicker = _process(dice, scene, dice.scale(0.05, 1.5))
     flicker += dice.normal(len(hidden)) * dice.between(0.3, 1)
-    flicker *= dice.scale(0.015, 0.15)
+    flicker *= dice.scale(0.015, 0.15) * dice.roughness
     flicker = np.where(
-        is_false, flicker + 0.1 * _process(dice, scene, 0.3), flicker * (1 + 2 * hidden)
+        is_false,
+        flicker + 0.1 * dice.roughness * _process(dice, scene, 0.3),
+        flicker * (1 + 2 * hidden),
     )
     sides = np.sqrt((scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(axis=1))
     scores = np.where(is_false, false_levels[scene.objects], levels[scene.objects]) + flicker
     scores *= (1 - dice.between(0.2, 1) * hidden ** dice.between(1, 4)) * scene.inside**0.3
     scores -= 0.3 * (dice.rng.choice([0, dice.between(10, 45)]) / sides) ** 2
     alertness = dice.between(1.2, 3.4) - is_false * dice.between(0.5, 2.5) - hidden
+    alertness += 3 * (1 - dice.roughness)
     missed = _process(dice, scene, dice.scale(0.03, 1.5)) > alertness
-    missed |= dice.chance(dice.scale(0.002, 0.12), len(hidden))
+    missed |= dice.chance(dice.scale(0.002, 0.12) * dice.roughness, len(hidden))
     missed |= hidden > dice.between(0.55, 1.1) + flicker
     return np.where(missed, 0, scores)
 
