@@ -124,7 +124,8 @@ def _compare(contenders: dict[str, Contender], clips: list[Clip], starts: int) -
             )
             _row(clip.name, "ratio", "", f"{time:.2f}", f"{rate:.2f}", "", "")
     for name, scores in walkers.items():
-        _row(f"Mean of {len(scores)} with people", name, "", "", "", np.mean(scores or np.nan), "")
+        if scores:
+            _row(f"Mean of {len(scores)} with people", name, "", "", "", np.mean(scores), "")
 
 
 def compare_replays(options: Options) -> None:

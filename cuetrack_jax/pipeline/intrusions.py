@@ -6,7 +6,7 @@ import numpy as np
 
 from cuetrack_jax.io.pictures import Picture
 
-_MARGIN = 0.3  # of a track's size: its shadow, its swinging arms and its error
+_MARGIN = 0.5  # of a track's size: its shadow, its swinging arms and its error
 _EXCESS, _LEAST_EXCESS = 2.0, 24  # times the usual change nearby, and levels of 255 beyond that
 _MEMORY = 2.0  # seconds in which the usual change fades to a third
 _BLIND_SHARE = 0.4  # of the picture

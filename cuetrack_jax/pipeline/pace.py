@@ -29,7 +29,7 @@ _SLOW = 1.0  # sizes a second, below which a track says little about turning
 # Seconds over which a track's velocity, its course, and the habits of all tracks are averaged.
 _VELOCITY_SECONDS, _COURSE_SECONDS, _HABIT_SECONDS = 0.2, 1.0, 8.0
 
-_SAME_OBJECT = 0.35  # the least overlap of an expected box and a found one
+_SAME_OBJECT = 0.25  # the least overlap of an expected box and a found one
 _STRONG = 0.9  # of the usual best score; weaker boxes come and go by chance
 _BEST_SCORE_RATE = 0.05  # per detected frame
 _MOST_SURPRISE = 0.05  # the share of the strong boxes that may come or go within a jump
