@@ -81,7 +81,7 @@ def writing_intervals(path: Path, fields: Sequence[str], title: str) -> Iterator
         with writing_rows(path, headings) as write:
             yield lambda rows: write(map(cells, rows))
     else:
-        with writing_sheet(path, [*headings, "version"], title) as write:
+        with writing_sheet(path, [*headings, "version"], title, ["observed"]) as write:
             yield lambda rows: write([*map(_sheet_cell, cells(row)), VERSION] for row in rows)
 
 

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from natsort import natsorted
@@ -31,7 +31,7 @@ class TracksFile:
 
 def find_tracks(
     paths: Sequence[str | os.PathLike],
-    leave_out: Iterable[Path] = (),
+    *,
     on_error: Callable[[InputError], None] | None = None,
 ) -> list[TracksFile]:
     """The files among `paths`, and those in folders and their subfolders, each once.
@@ -40,17 +40,16 @@ def find_tracks(
     folder, or of the file if that is the only one given.
     """
     given = [Path(path) for path in paths]
-    taken = {path.resolve() for path in leave_out}
-    tables = [path for path in given if not path.is_dir() or is_label_folder(path)]
+    tables = [path for path in given if not path.is_dir() or _holds_labels(path)]
     # A shell's pattern, such as tracks/*, also names the files that go with the tables.
     tables = [path for path in tables if not _goes_with_a_table(path)] or tables
     top = Path(os.path.commonpath([_full(path).parent for path in given]))
-    found = []
+    found, named = [], set(tables)
     for path in given:
-        if path in tables:
+        if path in named:
             found.append((path, top))
         elif path.is_dir():
-            inside = [one for one in _tables_in(path) if one.resolve() not in taken]
+            inside = list(_tables_in(path))
             if not inside:
                 report(InputError(f"{path}: holds no file of tracks; see cuetrack track"), on_error)
             found += [(one, _full(path) if len(given) == 1 else top) for one in inside]
@@ -97,19 +96,28 @@ def report(error: InputError | OSError, on_error: Callable[[InputError], None] |
     """Tells `on_error` of a bad file, or raises if there is nobody to tell."""
     if on_error is None:
         raise error
-    is_ours = isinstance(error, InputError)
-    on_error(InputError(str(error) if is_ours else f"{error.filename}: {error.strerror}"))  # type: ignore[union-attr]
+    if isinstance(error, OSError):
+        error = InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    on_error(error)
 
 
 def _tables_in(folder: Path) -> Iterator[Path]:
     for path in natsorted(folder.iterdir(), key=str):
         if path.name.startswith(".") or _UNFINISHED.search(path.name):
             continue
-        if path.is_dir() and not is_label_folder(path):
+        if path.is_dir() and not _holds_labels(path):
             if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
                 yield from _tables_in(path)
-        elif is_table(path) and not _is_our_result(path):
+        elif is_table(path) and not (_goes_with_a_table(path) or _is_our_result(path)):
             yield path
+
+
+def _holds_labels(folder: Path) -> bool:
+    """A first file that cannot be read is no reason to give up the others."""
+    try:
+        return is_label_folder(folder)
+    except (InputError, OSError):
+        return False
 
 
 def _goes_with_a_table(path: Path) -> bool:
@@ -118,7 +126,7 @@ def _goes_with_a_table(path: Path) -> bool:
 
 def _is_our_result(path: Path) -> bool:
     if path.suffix.lower() != ".csv" or not os.access(path, os.R_OK) or not path.is_file():
-        return path.name.endswith(ENDING)
+        return False
     with path.open("rb") as file:
         return bool(_OUR_RESULTS.match(file.read(64)))
 

@@ -13,6 +13,14 @@ WriteRows = Callable[[Iterable[Sequence]], None]
 
 SHEET_ROWS = 2**20 - 1  # below the headings
 _WIDEST = 50  # characters
+_SHOWN = {
+    str: "@",
+    int: "0",
+    float: "0.00",
+    "share": "0.00%",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+}
 
 # Leading apostrophes are counted in, so that a name which has them also reads back.
 _FORMULA = re.compile(r"'*[\s=+\-@]")
@@ -27,19 +35,22 @@ def unguarded(text: str) -> str:
 
 
 @contextlib.contextmanager
-def writing_sheet(path: Path, fields: Sequence[str], title: str) -> Iterator[WriteRows]:
+def writing_sheet(
+    path: Path, fields: Sequence[str], title: str, shares: Sequence[str] = ()
+) -> Iterator[WriteRows]:
     """An xlsx workbook. Text is stored as text, so it needs no guard; None is an empty cell.
 
-    Rows go to disk as they come. Those that one sheet cannot hold go on in the next.
+    Rows go to disk as they come. Those that one sheet cannot hold go on in the next. The fields
+    that are `shares` are shown in per cent.
     """
     import xlsxwriter
 
     with replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
         book = xlsxwriter.Workbook(scratch, {"constant_memory": True, "tmpdir": folder})
-        bold = book.add_format({"bold": True, "bottom": 1})
+        bold = book.add_format({"bold": True, "bottom": 1, "align": "center"})
         formats = {
-            datetime.date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.time: book.add_format({"num_format": "hh:mm:ss"}),
+            kind: book.add_format({"num_format": shown, "align": "center"})
+            for kind, shown in _SHOWN.items()
         }
         widths = [len(field) + 2 for field in fields]  # with room for the filter's button
         lengths: list[int] = []  # of the sheets, without their headings
@@ -57,10 +68,11 @@ def writing_sheet(path: Path, fields: Sequence[str], title: str) -> Iterator[Wri
                 lengths[-1] += 1
                 sheet, at = book.worksheets()[-1], lengths[-1]
                 for column, cell in enumerate(row):
+                    look = formats.get("share" if fields[column] in shares else type(cell))
                     if isinstance(cell, str):
-                        sheet.write_string(at, column, cell)
+                        sheet.write_string(at, column, cell, look)
                     elif cell is not None:
-                        sheet.write(at, column, cell, formats.get(type(cell)))
+                        sheet.write(at, column, cell, look)
                     widths[column] = max(widths[column], len(str(cell)))
 
         add_sheet()

@@ -182,6 +182,14 @@ def test_files_after_a_bad_one_keep_their_times_without_a_clock():
     assert counts == [("a", "0", "1"), ("a", "60", ""), ("a", "120", "1")]
 
 
+def test_a_bad_first_file_does_not_hide_its_folder():
+    save("in/a/1.txt", walkers(10))
+    Path("in/a/0.txt").write_bytes(b"\xff\xfe\x00")
+    with pytest.raises(SystemExit, match="1 of the files"):
+        main(["count", "in", *GATE, *SHEETS])
+    assert rows_of("totals.csv", "source", "count", event="backward") == [("a/1", "1")]
+
+
 def test_results_stay_if_nothing_can_be_counted():
     Path("in").mkdir()
     Path("totals.csv").write_text("earlier")
