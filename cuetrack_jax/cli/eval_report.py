@@ -69,8 +69,8 @@ def _about(settings: Mapping[str, Any]) -> str:
     """Paths go by their last part, since a report is made to be sent."""
 
     def named(key: str) -> str | None:
-        path = Path(value) if (value := settings.get(key)) else None
-        return path and (path.name or path.resolve().name)
+        value = settings.get(key)
+        return (Path(value).name or Path(value).resolve().name) if value else None
 
     tracker = settings.get("tracker") or {}
     facts = {

@@ -33,7 +33,6 @@ from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
 from cuetrack_jax.io.shapes import as_boxes
-from cuetrack_jax.io.site import Camera
 from cuetrack_jax.pipeline.blur import boxes_to_hide
 from cuetrack_jax.table import Table
 
@@ -90,6 +89,7 @@ def write_report(
         *(["--frame-size", "{}x{}".format(*size)] if size else []),
     ]
     counting: dict[str, Any] = {"point": point, "margin": margin, "ground": ground}
+    plan = CameraPlan(tuple(places), counting, background.entry)
     point = "centre" if recording.tracks.shape == "points" else point
     counter = Counter(
         places, fps, frame_size=size, point_size=point_size, **counting | {"point": point}
@@ -113,12 +113,12 @@ def write_report(
                 raise _too_short_error(recording, last, len(video_times))
             last = max(last, first + len(video_times) - 1)
         frames = range(first, last + 1)
-        counts = _count(counter, timed, fps, frames, background.entry)
+        counts = _count(counter, timed, fps, frames, plan)
         pictures.write_heat_map(files, points_of(recording.tracks, point), size)
         if source and source.is_shown:
             data.write_script(files / "source.js", "receiveSource({});", source.text)
         fingerprint = _digest(recording.name, source.text if source else described[0]["tracks"])
-        site = _describe_site(recording.name, places, counting, background, fingerprint)
+        site = _describe_site(recording.name, plan, background, fingerprint)
         doubts = find_doubts(results[0].tracks, fps, size) if truth is None else []
         content = {
             "version": VERSION,
@@ -173,20 +173,12 @@ def _fitting_size(
     return size, notes
 
 
-def _count(counter: Counter, tracks: Table, fps: float, frames: range, camera: Camera) -> Counts:
+def _count(counter: Counter, tracks: Table, fps: float, frames: range, plan: CameraPlan) -> Counts:
     """The footage may go on after the last track."""
     if len(tracks):
         end_time = tracks.times.max() + (frames[-1] - tracks.frames.max()) / fps
-        tracks = tracks[~camera.ignores(points_of(tracks, "centre"))]
-        counter.update(tracks, now=(frames[-1], float(end_time)))
-    counts = counter.finish()
-    if not (wanted := {str(name).casefold() for name in camera.classes}):
-        return counts
-    events, movements = (
-        [one for one in own if str(one.class_name).casefold() in wanted]
-        for own in (counts.events, counts.movements)
-    )
-    return dataclasses.replace(counts, events=events, movements=movements)
+        counter.update(plan.without_ignored(tracks), now=(frames[-1], float(end_time)))
+    return plan.of_its_classes(counter.finish())
 
 
 def _judge(
@@ -224,15 +216,11 @@ def _judge(
 
 
 def _describe_site(
-    name: str,
-    places: Sequence[Place],
-    counting: dict[str, Any],
-    background: Background,
-    fingerprint: str,
+    name: str, plan: CameraPlan, background: Background, fingerprint: str
 ) -> dict[str, Any]:
     """Drawings are stored under `key`, which the pages of a site share until the site changes."""
     camera = printable(background.camera or Path(name).stem)
-    entry = site_entry(CameraPlan(tuple(places), counting, background.entry))
+    entry = site_entry(plan)
     if background.only_classes:
         entry.setdefault("classes", background.only_classes)
     is_shared = background.has_overview and background.site
