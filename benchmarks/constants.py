@@ -8,7 +8,7 @@ break one of the small inputs in tests/generalist/stories.py.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,8 @@ _FAMILIES = {"cars": "kitti", "kerb": "kitti", "nano": "street", "yolo11": "stre
 # Shares that lie too near 1 to be scaled, and limits that no score can judge.
 _FIXED = {"top_score", "count_retention", "birth_retention", "repeat_seconds"}
 _SPREAD = 0.12  # of a trial's logarithms
-_STEPS = (0.03, 0.06, 0.09, 0.12, 0.16)  # the root mean square of a step's logarithms
+_NARROW = {"base_gain": 0.15}  # shares of that: this one shifts every gain at once
+_STEPS = (0.01, 0.02, 0.04, 0.08, 0.16)  # the root mean square of a step's logarithms
 
 
 def main(
@@ -121,8 +122,9 @@ def climb(
     """Yields the best tracker and its score after each round, without end."""
 
     def scaled(logarithms: np.ndarray) -> Tracker:
+        logarithms = logarithms * [_NARROW.get(name, 1) for name in names]
         values = np.exp(logarithms) * [tracker.constants[name] for name in names]
-        rounded: Mapping = {name: float(f"{x:.3g}") for name, x in zip(names, values, strict=True)}
+        rounded = {name: float(f"{x:.3g}") for name, x in zip(names, values, strict=True)}
         return tracker.replace(**rounded)
 
     rng, broken = np.random.default_rng(seed), broken_stories(tracker)

@@ -40,23 +40,25 @@ USUAL_SURPRISE = 1.5  # the surprise at which that noise is the stream's
 AGILITY_RANGE = (0.2, 20.0)  # of the factor
 
 # Reach: how far from a track a detection that does not touch it may lie.
-REACH_DEVIATIONS = 5.5
+REACH_DEVIATIONS = 5.0
 TRACKED_REACH = 3.0  # at least this many sizes, unless it is lost
 MOST_REACH = 4.0  # sizes
 
 # The gain of a pair, roughly a log likelihood ratio.
 BASE_GAIN = 15.0
+CROWD_WEIGHT = 1.2  # of the log of the number of tracks in sight, and 1, over 10
+MOST_CROWD = 64
 SURE_DEVIATION = 0.05  # a track this exact neither gains nor loses by its variances
 PLACE_VAGUENESS = 0.75  # weight of the log deviations of x and y
 SIZE_VAGUENESS = 1.1  # and of the sizes
-FRESH_SECONDS = 0.2  # freshness is 1 while tracked, and 1/2 when lost for this long
+FRESH_SECONDS = 0.15  # freshness is 1 while tracked, and 1/2 when lost for this long
 FRESHNESS_WEIGHT = 0.3  # of its log
 LOST_PENALTY = 0.5
 EVIDENCE_WEIGHT = 2.0  # lost by a track without evidence, against one with the most
-TENTATIVE_PENALTY = 4.0
+TENTATIVE_PENALTY = 4.8
 FAMILIAR_HITS = 15  # after which a tentative track's penalties are halved
 WEAK_STRENGTH = 0.45  # a tentative track below this takes no detection
-WEAK_LEEWAY = 0.15  # that is this much stronger
+WEAK_LEEWAY = 0.3  # that is this much stronger
 STRENGTH_WEIGHT = 10.0  # lost by a detection of strength 0
 OVERLAP_WEIGHT = 3.3  # of the IoU
 TAILS = per_filter(6.0, 1.0, 0.6)  # Student-t: variances at which a residual's factor is 2
@@ -68,18 +70,19 @@ CLASS_PENALTY = 30.0  # for another class, less as far as a fresh track overlaps
 # Last resort, after a sudden move: a tracked object takes a strong detection of its own size.
 RESCUE_STRENGTH = 0.8
 RESCUE_RESIZE = 0.15  # distance in log width and log height
-RESCUE_OVERLAP = 0.3  # or one of its class that it overlaps this much
+RESCUE_OVERLAP = 0.27  # or one of its class that it overlaps this much
 RESCUE_GAIN = 25.0  # the gain may be this far below 0
 RESCUE_SHARE = 0.01  # scales the rescued gain, so that any ordinary pair outbids it
 
 # Evidence. A hit adds its strength less the strength that a birth needs.
-MISS_EVIDENCE = 0.4
-MOST_EVIDENCE = 6.0
+MISS_EVIDENCE = 0.45
+MOST_EVIDENCE = 5.4
 USUAL_STEP = 0.1  # seconds. Closer frames repeat each other's errors, so an ID takes more evidence:
 PACE_RANGE = (0.25, 4.0)  # the root of USUAL_STEP / dt times as much, that ratio kept in this range
-MOST_DEBT = 0.45  # a hit forgives the rest, so a strong return is reported at once
+MOST_DEBT = 0.53  # a hit forgives the rest, so a strong return is reported at once
 PATIENCE = 0.1  # a tentative track ends below that debt, and this much more for each hit
-ESTABLISHED_HITS = 50  # from here on, any hit above `high_score` is reported
+ESTABLISHED_HITS = 100.0  # from here on, any hit above `high_score` is reported
+PARKED_SPEED = 0.1  # if the track is slower than this, in sizes a second
 SURE_CHANCE = 0.55  # of being seen again, for an ID at once
 PRIOR_BIRTHS = 2  # the weight of the score in that chance
 BIRTH_RETENTION = 0.95
@@ -87,24 +90,24 @@ CLUTTER_CHANCE = 0.3  # below this, an ID takes more evidence:
 CLUTTER_CONFIRMATION = 4.0  # this share for each unit below
 DOUBLE_OVERLAP, PART_SHARE, PART_SCORE = 0.7, 0.85, 0.8  # see `are_one_object`
 REPEAT_SECONDS = 0.55
-DOUBLE_EVIDENCE = 0.35  # times a newborn's IoU with another object's detection
-SURE_STRENGTH = 0.83  # a newborn above this gets its ID at once
-FIRST_SURE_STRENGTH = 0.65  # or above this in the first frame, where all objects are new
+DOUBLE_EVIDENCE = 0.3  # times a newborn's IoU with another object's detection
+SURE_STRENGTH = 0.76  # a newborn above this gets its ID at once
+FIRST_SURE_STRENGTH = 0.55  # or above this in the first frame, where all objects are new
 NEIGHBOURHOOD = 4.0  # sizes: a newborn starts with the velocity of tracks about this near
 REST_WEIGHT = 0.1  # of standing still, where a neighbour in the same place has 1
-LEAVE_SECONDS = 0.2  # memory of a track whose centre is outside the frame
+LEAVE_SECONDS = 0.15  # memory of a track whose centre is outside the frame
 STALL_STEPS = 10  # a step this many times the last, and longer than memory, ends all tracks
 CLOCK_TOLERANCE = 1.001  # a sum of thirty 1/30 s may land on either side of 1
 
 # What a stream learns. Its steady matches vote each number up or down.
 LEAST_BEST_SCORE = 0.55  # so that clutter alone does not look strong
 CONFIDENT_SCORE = 0.85  # a detector whose best scores are lower has birth_score scaled down
-SCORE_SECONDS = 2.0  # over which the best score is averaged
-BEST_OVER_MEAN = 1.22  # it is at most this many times the mean score,
+SCORE_SECONDS = 1.6  # over which the best score is averaged
+BEST_OVER_MEAN = 1.23  # it is at most this many times the mean score,
 MOVING_SPEED, STILL_WEIGHT = 0.3, 0.1  # in which slower tracks count less, and only with an ID
-SATURATION_POWER = 4.0  # of scores, where many are at the top and many middling ones are strays
-TOP_SCORE, TOP_SHARE, TOP_RAMP = 0.98, 0.3, 0.2
-MIDDLING, STRAY_SHARE, STRAY_RAMP = (0.4, 0.6), 0.07, 0.04
+SATURATION_POWER = 5.0  # of scores, where many are at the top and many middling ones are strays
+TOP_SCORE, TOP_SHARE, TOP_RAMP = 0.98, 0.25, 0.2
+MIDDLING, STRAY_SHARE, STRAY_RAMP = (0.4, 0.6), 0.06, 0.04
 PRIOR_HITS, COUNT_RETENTION = 10, 0.998
 STRAY_HITS = 2  # a track with no more hits than this says nothing about the best score
 MEDIAN_SURPRISE = 0.16  # the scales settle where half of the squared residuals exceed this
@@ -227,8 +230,10 @@ class Track:
     @property
     def weight(self):
         """In the mean of its class's scores."""
-        moves = (self.course[:2] ** 2).sum() > MOVING_SPEED**2 * self.extent.prod()
-        return 1 if moves else STILL_WEIGHT * (self.id != NONE)
+        return 1 if self.moves(MOVING_SPEED) else STILL_WEIGHT * (self.id != NONE)
+
+    def moves(self, speed):
+        return (self.course[:2] ** 2).sum() > speed**2 * self.extent.prod()
 
     def predict(self, dt, stream, agility):
         if self.lost:
@@ -535,7 +540,7 @@ class Generalist:
                 min(score / best, 1),
                 label,
                 confident=score > self.settings.birth_score * min(best / CONFIDENT_SCORE, 1),
-                may_start=score > self.settings.high_score,
+                may_start=scores[row] > self.settings.high_score,
             )
         return detections
 
@@ -559,6 +564,7 @@ class Generalist:
                 best = max(best, CONFIDENT_SCORE)
                 support = strengths[slot] - self.settings.birth_score / best
                 established = track.id != NONE and track.hits >= ESTABLISHED_HITS
+                established &= not track.moves(PARKED_SPEED)
                 least = (
                     1e-3 if established and found.score > self.settings.high_score else -MOST_DEBT
                 )
@@ -593,7 +599,9 @@ class Generalist:
         return self.frame_size is not None and ((centre < 0) | (centre > self.frame_size)).any()
 
     def _gains(self, detections, expected):
-        precision, caution = self.stream.strength_precision, self.settings.caution
+        in_sight = sum(track.id != NONE and not track.lost for track in self.slots.values())
+        caution = self.settings.caution + CROWD_WEIGHT * np.log(min(1 + in_sight, MOST_CROWD) / 10)
+        precision = self.stream.strength_precision
         return {
             (slot, row): gain(detection, track, expected[slot], precision, caution)
             for slot, track in self.slots.items()

@@ -34,12 +34,12 @@ def test_no_two_parts_share_a_name():
 
 def test_the_search_climbs_but_breaks_no_small_input(monkeypatch):
     def score(trackers):
-        return np.array([-abs(np.log(t.base_gain / 20)) + np.log(t.patience) for t in trackers])
+        return np.array([-abs(np.log(t.overlap_weight / 5)) + np.log(t.patience) for t in trackers])
 
     monkeypatch.setattr(constants, "broken_stories", lambda t: {"a"} if t.patience > 0.2 else set())
-    steps = constants.climb(TRACKER, ["base_gain", "patience"], score, trials=8, seed=0)
+    steps = constants.climb(TRACKER, ["overlap_weight", "patience"], score, trials=8, seed=0)
     best, _ = [next(steps) for _ in range(10)][-1]
-    assert 0.18 < best.patience <= 0.2 and 18 < best.base_gain < 22
+    assert 0.18 < best.patience <= 0.2 and 4.5 < best.overlap_weight < 5.5
 
 
 def test_the_command_never_searches_on_a_family_that_is_left_out(tmp_path, monkeypatch, capsys):

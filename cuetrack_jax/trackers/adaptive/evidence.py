@@ -14,17 +14,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from cuetrack_jax.core import lifecycle
-from cuetrack_jax.core.barriers import barrier, phase
+from cuetrack_jax.core.barriers import barrier, natively, phase
 from cuetrack_jax.core.indexing import NONE, indices, stack
 from cuetrack_jax.core.lifecycle import CLOCK_TOLERANCE, Sighting
 from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import State, record
+from cuetrack_jax.trackers.adaptive.motion import moves
 from cuetrack_jax.trackers.adaptive.scores import Saturation, ScoreScale
 from cuetrack_jax.trackers.parts import Camera, LifeCycle
 from cuetrack_jax.trackers.settings import constant, fraction
@@ -69,14 +70,15 @@ class Evidence(LifeCycle):
 
     confident_score: float = constant(0.85)  # below this best score, `birth_score` is lowered
     lasting_hits: float = constant(2.0)  # a track with more hits teaches the scale of scores
-    most_evidence: float = constant(6.0)
-    miss_evidence: float = constant(0.4)
-    crowding_evidence: float = constant(0.35)  # lost by a newborn, times its overlap with another
-    most_debt: float = constant(0.45)  # a tentative track ends this far below 0,
+    most_evidence: float = constant(5.4)
+    miss_evidence: float = constant(0.45)
+    crowding_evidence: float = constant(0.3)  # lost by a newborn, times its overlap with another
+    most_debt: float = constant(0.53)  # a tentative track ends this far below 0,
     patience: float = constant(0.1)  # and this much further for each hit
-    established_hits: float = constant(50.0)  # from here on, a weak hit is still reported
-    sure_strength: float = constant(0.83)  # a newborn above this gets its ID at once,
-    first_sure_strength: float = constant(0.65)  # or above this in the first frame,
+    established_hits: float = constant(100.0)  # from here on, a weak hit is still reported
+    parked_speed: float = constant(0.1)  # if the track is slower than this, in sizes a second
+    sure_strength: float = constant(0.76)  # a newborn above this gets its ID at once,
+    first_sure_strength: float = constant(0.55)  # or above this in the first frame,
     sure_chance: float = constant(0.55)  # if it is this likely to be seen again
     prior_births: float = constant(2.0)  # the weight of its score in that chance
     birth_retention: float = constant(0.95)  # of the counts, per birth
@@ -87,7 +89,7 @@ class Evidence(LifeCycle):
     double_overlap: float = constant(0.7)  # two detections that overlap more are one object;
     part_share: float = constant(0.85)  # so is one that lies this far within another and spans it,
     part_score: float = constant(0.8)  # with less than this share of its score
-    leave_seconds: float = constant(0.2)  # the memory for a track whose centre is off the picture
+    leave_seconds: float = constant(0.15)  # the memory for a track whose centre is off the picture
 
     @property
     def high_score(self) -> Any:
@@ -114,8 +116,8 @@ class Evidence(LifeCycle):
     def grade(self, state: State, scores: Array, groups: Array) -> tuple[State, Array, Array]:
         scores = jnp.where(scores >= self.low_score, scores, -1)
         best = self.score_scale.best(state, scores, groups)
-        scores = self.saturation.spread(state, scores)
         weak = jnp.where(scores > self.high_score, LOW | _MAY_START, LOW)
+        scores = self.saturation.spread(state, scores)
         levels = jnp.where(scores > self._needed_score(best), HIGH, weak)
         levels = jnp.where(scores < 0, 0, levels).astype(jnp.int32)
         return state, levels, jnp.minimum(scores / best, 1)
@@ -180,7 +182,7 @@ class Evidence(LifeCycle):
         support = strengths - self.birth_score / jnp.maximum(best, self.confident_score)
         at_hit = jnp.where(sighting.born, 0, jnp.maximum(held, -self.most_debt)) + support
         is_established = (state.ids != NONE) & (state.float_hits >= self.established_hits)
-        is_established &= sighting.scores > self.high_score
+        is_established &= (sighting.scores > self.high_score) & ~moves(state, self.parked_speed)
         least = jnp.where(is_established, _TRACE, -self.most_debt)
         at_hit = jnp.where(is_double, -1, at_hit.clip(least, self.most_evidence))
         otherwise = jnp.where(sighting.missed, held - self.miss_evidence, held)
@@ -221,6 +223,8 @@ class Evidence(LifeCycle):
             is_part = (is_within | is_around) & (as_wide | as_high) & (group == sighting.groups)
             outranks = (ranks > rank) | ((ranks == rank) & (slots < slot))
             same = jnp.where(outranks & (is_part | (overlap > self.double_overlap)), overlap, 0)
+            if not natively.value:  # a GPU would store overlaps that two reductions share
+                overlap = shape.overlap(lax.optimization_barrier(geometry), sighting.geometry)
             return jnp.where(ranks > 1, overlap, 0).max(), barrier(same).max()
 
         own = sighting.geometry, extents, sighting.scores, sighting.groups, ranks, slots

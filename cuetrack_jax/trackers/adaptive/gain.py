@@ -2,7 +2,7 @@
 
     gain = prior + overlap - weakness - other_class - centre_misfit - detail_misfit + likeness
 
-    prior          base_gain - caution - vagueness - staleness - doubt: all of the track alone
+    prior          base_gain - caution - crowd - vagueness - staleness - doubt, of the track alone
     overlap        grows with the IoU of the detection and the predicted track
     weakness       grows with 1 - the detection's strength
     other_class    is 0 within a class, and small where a track in sight covers the detection
@@ -29,7 +29,7 @@ from cuetrack_jax.core.indexing import NONE
 from cuetrack_jax.core.lifecycle import is_missing
 from cuetrack_jax.core.precision import fast_log
 from cuetrack_jax.core.shape import Shape
-from cuetrack_jax.core.state import State
+from cuetrack_jax.core.state import TRACKED, State
 from cuetrack_jax.trackers.adaptive import components
 from cuetrack_jax.trackers.adaptive.appearance import Scale
 from cuetrack_jax.trackers.adaptive.components import ByKind
@@ -39,6 +39,8 @@ from cuetrack_jax.trackers.settings import constant
 from cuetrack_jax.trackers.stages import Features, Pairs
 
 _SURE_DEVIATION = 0.05  # in sizes: the vagueness of a track this exact is 0
+_USUAL_CROWD = 10  # tracks in sight, at which the crowd term is 0
+_MOST_CROWD = 64  # more tracks mean a wider view rather than a denser crowd
 _RESCUE_SHARE = 0.01  # scales a rescued pair's gain, so that any ordinary pair outbids it
 
 
@@ -91,13 +93,14 @@ class Gain(Part):
     appearance_weight: float = 1.0
 
     base_gain: float = constant(15.0)
+    crowd_weight: float = constant(1.2)  # of the log of the tracks in sight
     centre_vagueness: float = constant(0.75)  # weights of a track's log deviations
     size_vagueness: float = constant(1.1)
-    fresh_seconds: float = constant(0.2)  # freshness is 1/2 when lost for this long
+    fresh_seconds: float = constant(0.15)  # freshness is 1/2 when lost for this long
     freshness_weight: float = constant(0.3)  # of its logarithm
     lost_penalty: float = constant(0.5)
     evidence_weight: float = constant(2.0)  # lost by a track without evidence
-    tentative_penalty: float = constant(4.0)  # for a track without an ID,
+    tentative_penalty: float = constant(4.8)  # for a track without an ID,
     familiar_hits: float = constant(15.0)  # and all its doubt is halved after this many hits
     overlap_weight: float = constant(3.3)
     weakness_weight: float = constant(10.0)
@@ -111,16 +114,16 @@ class Gain(Part):
     neutral_unlikeness: float = constant(0.35)
     most_unlikeness: float = constant(0.8)  # more costs no more
     # How far from a track a detection that does not touch it may lie.
-    reach_deviations: float = constant(5.5)
+    reach_deviations: float = constant(5.0)
     tracked_reach: float = constant(3.0)  # at least this many sizes, unless it is lost
     most_reach: float = constant(4.0)
     # A track without an ID, of weak detections, leaves a strong one to start a track of its own.
     weak_strength: float = constant(0.45)
-    weak_leeway: float = constant(0.15)  # above its own strength
+    weak_leeway: float = constant(0.3)  # above its own strength
     # A last resort after a sudden change: a track in sight takes a detection that nobody wants,
     rescue_strength: float = constant(0.8)  # if it is this strong
     rescue_resize: float = constant(0.15)  # and the logarithms of their sizes are this near,
-    rescue_overlap: float = constant(0.3)  # or if they overlap this much
+    rescue_overlap: float = constant(0.27)  # or if they overlap this much
     rescue_depth: float = constant(25.0)  # how far below 0 the gain may be
 
     def track_cues(
@@ -152,6 +155,8 @@ class Gain(Part):
         freshness, tentative = 1 / (1 + state.seconds_lost / self.fresh_seconds), state.ids == NONE
         staleness = jnp.where(lost, self.lost_penalty, 0)
         staleness -= self.freshness_weight * fast_log(freshness)
+        in_sight = (state.status == TRACKED).sum(dtype=jnp.float32)
+        crowd = self.crowd_weight * fast_log(jnp.minimum(1 + in_sight, _MOST_CROWD) / _USUAL_CROWD)
         doubt = self.evidence_weight * (1 - support)
         familiarity = 1 + (state.float_hits / self.familiar_hits) ** 2
         doubt = jnp.where(tentative, (doubt + self.tentative_penalty) / familiarity, doubt)
@@ -164,7 +169,7 @@ class Gain(Part):
             most_strength=jnp.where(is_weak, expected.strength + self.weak_leeway, jnp.inf),
             rescue_strength=jnp.where(lost, jnp.inf, jnp.float32(self.rescue_strength)),
             reach=reach**2,
-            prior=self.base_gain - self.caution - vagueness - staleness - doubt,
+            prior=self.base_gain - self.caution - crowd - vagueness - staleness - doubt,
             freshness=freshness,
             last_group=last_group,
             has_id=jnp.minimum(state.ids + 1, 1),

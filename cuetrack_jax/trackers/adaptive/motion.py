@@ -257,6 +257,12 @@ class LearntMotion(MotionModel):
         return turn / whole, speed / whole
 
 
+def moves(state: State, speed: Any) -> Array:
+    """The tracks whose course is faster than `speed` sizes a second."""
+    course, extent = state.get(TrackHistory).course, state.get(TrackHistory).extent
+    return course[0] ** 2 + course[1] ** 2 > speed**2 * extent[0] * extent[1]
+
+
 @phase
 def _compare(shape: Shape, state: State, sighting: Sighting, expected: Prediction) -> tuple:
     """The measured components, their residuals, and the surprise: those squared in variances."""

@@ -19,7 +19,7 @@ from cuetrack_jax.core.precision import fast_log
 from cuetrack_jax.core.rowwise import map_rows
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.core.state import State, record
-from cuetrack_jax.trackers.adaptive.motion import TrackHistory
+from cuetrack_jax.trackers.adaptive.motion import moves
 from cuetrack_jax.trackers.parts import Part
 from cuetrack_jax.trackers.settings import constant
 
@@ -48,8 +48,8 @@ class ScoreScale(Part):
     """Learns each class's best score, and follows it when it changes, as at nightfall."""
 
     least_best_score: float = constant(0.55)  # so that clutter alone does not look strong
-    best_over_mean: float = constant(1.22)  # caps the best, so that one sure object cannot set it
-    score_seconds: float = constant(2.0)  # over which it is averaged
+    best_over_mean: float = constant(1.23)  # caps the best, so that one sure object cannot set it
+    score_seconds: float = constant(1.6)  # over which it is averaged
     moving_speed: float = constant(0.3)  # sizes a second
     still_weight: float = constant(0.1)  # in that mean, of a slower track with an ID
 
@@ -74,11 +74,8 @@ class ScoreScale(Part):
 
     def learn(self, state: State, sighting: Sighting, lasting: Array, dt: Array) -> State:
         """The mean is mostly that of moving objects, since what stands still may be false."""
-        history = state.get(TrackHistory)
-        (x, y), (width, height) = history.course[:2], history.extent[:2]
-        moves = x**2 + y**2 > self.moving_speed**2 * width * height
         if_still = jnp.where(state.ids != NONE, jnp.float32(self.still_weight), 0)
-        weights = barrier(jnp.where(moves, 1, if_still))
+        weights = barrier(jnp.where(moves(state, self.moving_speed), 1, if_still))
         classes = barrier(jnp.where(lasting, sighting.groups & (CLASSES - 1), NONE))
 
         def of_class(group: Array) -> tuple[Array, Array]:
@@ -107,13 +104,13 @@ class Saturation(Part):
     pile up at the top, and many of its middling detections continue no track.
     """
 
-    saturation_power: float = constant(4.0)  # of the scores, once both signs are sure; 1 is off
+    saturation_power: float = constant(5.0)  # of the scores, once both signs are sure; 1 is off
     least_middling: float = constant(0.4)  # scores
     most_middling: float = constant(0.6)
     top_score: float = constant(0.98)
-    top_share: float = constant(0.3)  # of the lasting hits, at which the first sign appears,
+    top_share: float = constant(0.25)  # of the lasting hits, at which the first sign appears,
     top_ramp: float = constant(0.2)  # and how much more makes it sure
-    stray_share: float = constant(0.07)  # likewise for the second
+    stray_share: float = constant(0.06)  # likewise for the second
     stray_ramp: float = constant(0.04)
     prior_hits: float = constant(10.0)  # added to the lasting hits
     count_retention: float = constant(0.998)  # per frame
