@@ -11,7 +11,16 @@ SNAPSHOTS = Path(__file__).with_name("snapshots")
 
 
 @pytest.mark.parametrize(
-    "name", ["cuetrack_plus", "long_lost", "cuetrack", "rgtrack", "bytetrack", "generalist"]
+    "name",
+    [
+        "cuetrack_plus",
+        "long_lost",
+        "cuetrack",
+        "rgtrack",
+        "bytetrack",
+        "generalist",
+        "generalist_3",
+    ],
 )
 def test_a_snapshot_goes_on_as_it_did_in_its_release(name, tmp_path):
     saved, *calls = map(json.loads, (SNAPSHOTS / f"{name}.jsonl").read_text().splitlines())
