@@ -114,6 +114,12 @@ class Table:
         """A copy with these extra columns added or changed."""
         return self.replace(extras={**self.extras, **columns})
 
+    def with_empty_extras(self) -> "Table":
+        """A copy whose extra columns hold NaN, -1, False, "" or None."""
+        return self.replace(
+            extras={name: _empty(own, len(self)) for name, own in self.extras.items()}
+        )
+
     def as_detections(self) -> "Table":
         """Without what tracking added: IDs, `doubt`, and the rows that hindsight `filled` in.
 
@@ -193,10 +199,7 @@ def _joined_extras(tables: list[Table]) -> dict[str, np.ndarray]:
     examples = {name: values for table in tables for name, values in table.extras.items()}
 
     def column(table: Table, name: str) -> np.ndarray:
-        if name in table.extras:
-            return table.extras[name]
-        like = examples[name]
-        return np.full((len(table), *like.shape[1:]), _MISSING.get(like.dtype.kind), like.dtype)
+        return table.extras[name] if name in table.extras else _empty(examples[name], len(table))
 
     def joined(name: str) -> np.ndarray:
         parts = [column(table, name) for table in tables]
@@ -205,6 +208,10 @@ def _joined_extras(tables: list[Table]) -> dict[str, np.ndarray]:
         return np.concatenate(parts)
 
     return {name: joined(name) for name in examples}
+
+
+def _empty(like: np.ndarray, count: int) -> np.ndarray:
+    return np.full((count, *like.shape[1:]), _MISSING.get(like.dtype.kind), like.dtype)
 
 
 def _extra(name: str, values: ArrayLike, count: int) -> np.ndarray:

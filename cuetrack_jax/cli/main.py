@@ -16,6 +16,7 @@ _COMMANDS = {
     "track": ("track", "track a video, image folder, camera or detections file"),
     "count": ("count", "count line crossings and zone visits in a file of tracks"),
     "report": ("report", "show tracks, counts and mistakes on a page that opens from disk"),
+    "convert": ("convert", "write tracks in another format, or as a data set"),
     "demo": ("demo", "render a generated scene with its tracks"),
     "eval": ("evaluate", "track a benchmark and score the results"),
     "tune": ("tune", "search for a tracker's best settings on labelled sequences"),

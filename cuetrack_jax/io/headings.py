@@ -92,6 +92,13 @@ def own_shape(header: Sequence[object]) -> str | None:
     return next((shape for shape in ("boxes_3d", "points_3d", "points") if shape in has), None)
 
 
+def may_be_extra(name: str) -> bool:
+    """Whether another program's attribute could be written beside our own columns."""
+    is_plain = bool(name) and name == name.strip() and name.isprintable()
+    taken = {*OWN_FIELDS, *SHAPE_FIELDS["boxes"], "cx", "cy", "track_id"}
+    return is_plain and name not in taken
+
+
 def find_roles(header: Sequence[object]) -> Roles:
     """Our own headings count only as they are written, so an extra column can have any other."""
     if (shape := own_shape(header)) is None:

@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.coco import GENERATOR, VERSION
 from cuetrack_jax.io.columns import from_columns, listed_names
-from cuetrack_jax.io.headings import are_enough, find_roles, require_enough
+from cuetrack_jax.io.extras import from_column
+from cuetrack_jax.io.headings import are_enough, find_roles, may_be_extra, require_enough
+from cuetrack_jax.io.masks import KEYPOINTS, MASK, from_segmentation, mask_column
 from cuetrack_jax.io.reading import Hints, Origin, frames_of_files
 from cuetrack_jax.table import Table
 
@@ -132,6 +135,9 @@ def _from_records(records: list[Any], origin: Origin, hints: Hints) -> tuple[Tab
     sheet = sheet.replace("", None)
     if "image_id" in sheet and "category_id" in sheet:  # COCO
         # Its `id` is the annotation's own, not a track's.
+        if "segmentation" in sheet:
+            masks = [_mask(cell, hints.frame_size, origin) for cell in sheet["segmentation"]]
+            sheet = sheet.assign(**{MASK: masks}) if any(masks) else sheet
         sheet = sheet.drop(columns=["id", "area", "segmentation", "iscrowd"], errors="ignore")
         hints = hints._replace(box_format=hints.box_format or "xywh")
     require_enough(list(sheet.columns), f"{origin.name} (JSON)", hints.shape)
@@ -140,6 +146,10 @@ def _from_records(records: list[Any], origin: Origin, hints: Hints) -> tuple[Tab
 
 def _from_coco(content: dict[str, Any], path: Path, hints: Hints) -> tuple[Table, Origin]:
     images, annotations = content.get("images", []), content["annotations"]
+    info = content.get("info")
+    is_ours = isinstance(info, dict) and info.get("generator") == GENERATOR
+    if is_ours and (version := content["info"]["version"]) != VERSION:
+        raise InputError(f"{path}: has version {version}; this release reads {VERSION}")
     frames = dict(zip((image["id"] for image in images), _frames(images, path, hints), strict=True))
     videos = {image["id"]: image.get("video_id") for image in images}
     origin = _numbered(path, len(annotations), "annotation")
@@ -162,7 +172,55 @@ def _from_coco(content: dict[str, Any], path: Path, hints: Hints) -> tuple[Table
         int(one["id"]): str(one.get("name") or one["id"]).strip()
         for one in content.get("categories", [])
     }
-    return table.replace(class_names=listed_names(names)), origin
+    annotations = [annotations[place - 1] for place in origin.places]
+    extras = _coco_extras(annotations, {image["id"]: image for image in images}, hints, origin)
+    table = table.replace(class_names=listed_names(names), extras=extras)
+    return _with_our_fields(table, content, annotations) if is_ours else table, origin
+
+
+def _coco_extras(
+    annotations: list[dict], images: dict[Any, dict], hints: Hints, origin: Origin
+) -> dict[str, np.ndarray]:
+    """Masks, key points, and what stands under `attributes`."""
+    notes = pd.DataFrame([one.get("attributes", {}) for one in annotations], dtype=object)
+    extras = {name: from_column(notes[name]) for name in notes if may_be_extra(name)}
+    masks = []
+    for one in annotations:
+        image = images.get(one["image_id"], {})
+        size = (int(image["width"]), int(image["height"])) if image.get("width") else None
+        masks.append(_mask(one.get("segmentation"), size or hints.frame_size, origin))
+    if any(masks):
+        extras[MASK] = mask_column(masks)
+    if count := max((len(one.get("keypoints") or ()) // 3 for one in annotations), default=0):
+        extras[KEYPOINTS] = np.full((len(annotations), count, 3), np.nan)
+        for points, one in zip(extras[KEYPOINTS], annotations, strict=True):
+            own = np.array(one.get("keypoints") or (), float).reshape(-1, 3)
+            own[:, 2] = np.array(one.get("keypoint_scores", own[:, 2].clip(0, 1)), float)
+            points[: len(own)] = np.where(np.isnan(own[:, 2:]), np.nan, own)
+    return extras
+
+
+def _mask(segmentation: Any, size: tuple[int, int] | None, origin: Origin) -> str | None:
+    try:
+        return from_segmentation(segmentation, size)
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        shown = json.dumps(segmentation)[:40]
+        raise InputError(f"{origin.name}: {shown} is not a segmentation of COCO's") from error
+
+
+def _with_our_fields(table: Table, content: dict[str, Any], annotations: list[dict]) -> Table:
+    """What `format_coco` adds to COCO's layout, so that a table is read back as it was."""
+    numbers = {one["id"]: int(one["class"]) for one in content["categories"]}
+    names = {int(one["class"]): str(one["name"]) for one in content["categories"]}
+    times = {image["id"]: image.get("time", np.nan) for image in content["images"]}
+    turned = [one["oriented_box"] for one in annotations if "oriented_box" in one]
+    return table.replace(
+        boxes=turned or table.boxes,
+        times=[times[one["image_id"]] for one in annotations],
+        classes=[numbers[one["category_id"]] for one in annotations],
+        visibility=[one.get("visibility", np.nan) for one in annotations],
+        class_names=listed_names({n: name for n, name in names.items() if name != str(n)}),
+    )
 
 
 def _is_set(annotation: dict[str, Any], flag: str) -> bool:

@@ -1,7 +1,6 @@
 """Folders with a text file for each frame: Ultralytics' `save_txt`, and KITTI's object labels."""
 
 import dataclasses
-import logging
 import re
 from pathlib import Path
 
@@ -10,21 +9,17 @@ import numpy as np
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_text
 from cuetrack_jax.io.kitti import kitti_table
-from cuetrack_jax.io.number_rows import COMMENT, is_number, parse_numbers
+from cuetrack_jax.io.number_rows import COMMENT, is_number
 from cuetrack_jax.io.reading import (
     Hints,
     Origin,
     are_shares,
     frames_of_files,
-    in_pixels,
-    to_corners,
 )
+from cuetrack_jax.io.yolo_rows import LONGEST_BOX_ROW, yolo_table
 from cuetrack_jax.table import Table
 
-logger = logging.getLogger(__name__)
-
 _NAMES_FILE = "classes.txt"  # as labelling tools write it: a name on each line
-_LAYOUT = "class, centre x, centre y, width, height, and then perhaps a score and an ID"
 
 
 def is_label_folder(folder: Path) -> bool:
@@ -50,7 +45,7 @@ def read_label_folder(folder: Path, hints: Hints) -> tuple[Table, Origin]:
         return kitti_table([["0", "-1", *row] for row in rows], origin).replace(
             frames=frames
         ), origin
-    return _ultralytics_table(rows, origin, hints).replace(
+    return yolo_table(rows, origin, hints).replace(
         frames=frames, class_names=_names(paths[0].parent)
     ), origin
 
@@ -75,32 +70,8 @@ def _is_kitti(row: list[str]) -> bool:
 
 
 def _is_ultralytics(row: list[str]) -> bool:
-    return (
-        len(row) >= 5
-        and all(map(is_number, row))
-        and min(map(float, row[1:5])) > 0
-        and are_shares(np.array(row[1:5], float))
-    )
-
-
-def _ultralytics_table(rows: list[list[str]], origin: Origin, hints: Hints) -> Table:
-    widths = np.array([len(row) for row in rows])
-    origin.require((widths >= 5) & (widths <= 7), f"rows must be {_LAYOUT}; no masks or key points")
-    values = parse_numbers([[*row, "nan", "nan"][:7] for row in rows], origin, _LAYOUT).reshape(
-        -1, 7
-    )
-    scores, ids = values[:, 5], values[:, 6]
-    sixth = scores[widths == 6]
-    if widths.max(initial=0) == 6 and (sixth == np.floor(sixth)).all():  # tracks without scores
-        scores, ids = ids, scores
-    boxes = to_corners(values[:, 1:5], hints.box_format or "cxcywh", origin.name)
-    if are_shares(boxes) and not hints.frame_size:
-        logger.warning(
-            "%s: boxes stay shares of the picture; give `frame_size` for pixels", origin.name
-        )
-    return Table(
-        in_pixels(boxes, hints),
-        ids=origin.whole(np.nan_to_num(ids, nan=-1), "ID"),
-        scores=np.nan_to_num(scores, nan=1),
-        classes=origin.whole(values[:, 0], "class"),
-    )
+    if len(row) < 5 or not all(map(is_number, row)):
+        return False
+    if len(row) > LONGEST_BOX_ROW:  # a corner may lie on or past the picture's edge
+        return are_shares(np.array(row[1:7], float))
+    return min(map(float, row[1:5])) > 0 and are_shares(np.array(row[1:5], float))

@@ -21,6 +21,15 @@ def outlines(boxes: np.ndarray) -> np.ndarray:
     return boxes[:, None, :2] + turned
 
 
+def from_outlines(corners: np.ndarray) -> np.ndarray:
+    """The reverse of `outlines`, with the longer side as the width and the angle within ±π/2."""
+    sides = np.diff(corners[:, :3], axis=1)
+    lengths = np.linalg.norm(sides, axis=2)
+    along = sides[np.arange(len(sides)), lengths.argmax(axis=1)]
+    angles = (np.arctan2(along[:, 1], along[:, 0]) + np.pi / 2) % np.pi - np.pi / 2
+    return np.c_[corners.mean(axis=1), lengths.max(axis=1), lengths.min(axis=1), angles]
+
+
 def upright(table: Table) -> Table:
     """With each oriented box replaced by the upright one around it."""
     if table.boxes.shape[1] == 4:

@@ -11,6 +11,7 @@ from natsort import natsorted
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import read_text
 from cuetrack_jax.io.reading import Hints
+from cuetrack_jax.io.sidecars import read_class_names
 from cuetrack_jax.io.tables import (
     TableFile,
     count_frames,
@@ -58,6 +59,14 @@ class SequenceFolder:
     def ground_truth_path(self) -> Path:
         found = find_table(self.folder / "gt", "gt") or find_table(self.folder, "gt")
         return found or self.folder / "gt" / "gt.txt"
+
+    @property
+    def own_classes(self) -> list[str]:
+        """Of a sequence that `cuetrack convert` wrote: the names of its classes 1, 2 and so on."""
+        return read_class_names(self.ground_truth_path)[1:]
+
+    def whole(self) -> "SequenceFolder":
+        return dataclasses.replace(self, first=1, last=self.total_frames)
 
     @property
     def warps_path(self) -> Path:

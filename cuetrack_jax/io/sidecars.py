@@ -21,15 +21,16 @@ logger = logging.getLogger(__name__)
 
 VERSION = 1
 _CLASSES, _FRAMES = ".classes.json", ".frames.json"
+OBSERVED = ".observed.json"  # see observed.py
 
 
 def is_sidecar(path: Path) -> bool:
-    return path.name.endswith((_CLASSES, _FRAMES))
+    return path.name.endswith((_CLASSES, _FRAMES, OBSERVED))
 
 
 def sidecars(rows: Path) -> list[Path]:
     """The files that go with a table, whether or not they exist."""
-    return [_beside(rows, ending) for ending in (_CLASSES, _FRAMES)]
+    return [_beside(rows, ending) for ending in (_CLASSES, _FRAMES, OBSERVED)]
 
 
 def write_class_names(rows: Path, names: Sequence[str]) -> None:

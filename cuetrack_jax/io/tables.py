@@ -30,7 +30,7 @@ from cuetrack_jax.table import Table
 logger = logging.getLogger(__name__)
 
 # In the order in which they are looked for.
-TABLE_SUFFIXES = (".txt", ".npy", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+TABLE_SUFFIXES = (".txt", ".npy", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".xml")
 _NO_HINTS = Hints()
 _JSON_START = re.compile(r'\s*(?:{\s*"|\[\s*{)')
 
@@ -95,8 +95,8 @@ def read_table(
 
     Args:
         source: A DataFrame, an array of MOT rows, or a path: MOT or KITTI text, CSV, Parquet, JSON
-            Lines, COCO JSON, DeepSORT's `.npy`, or a folder of Ultralytics' labels. A file may be
-            compressed.
+            Lines, COCO JSON, CVAT's XML, DeepSORT's `.npy`, or a folder of Ultralytics' labels. A
+            file may be compressed.
         tracks: Whether the rows have IDs, which are then kept and checked.
         box_format: What a box's four numbers are, where no heading says so. Default: "xywh".
         frame_size: The width and height in pixels, for boxes given as shares of the picture.
@@ -269,6 +269,10 @@ def _read_path(path: Path, hints: Hints, tracks: bool) -> tuple[Table, Origin]:
     if path.is_dir():
         return read_label_folder(path, hints)
     suffix = plain_path(path).suffix.lower()
+    if suffix in (".xml", ".zip"):
+        from cuetrack_jax.io.cvat_reader import read_cvat
+
+        return read_cvat(path, hints)
     if suffix == ".parquet":
         from cuetrack_jax.io.columns import read_parquet
 

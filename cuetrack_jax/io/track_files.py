@@ -13,6 +13,7 @@ from typing import Any, Protocol, TextIO
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.coco import format_coco
 from cuetrack_jax.io.cvat import format_cvat
 from cuetrack_jax.io.extras import to_cells, to_csv_cell
 from cuetrack_jax.io.files import claim_partial, destination, replacing
@@ -26,7 +27,7 @@ from cuetrack_jax.io.spreadsheets import guarded
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
 
-TRACK_SUFFIXES = (".txt", ".csv", ".jsonl", ".parquet", ".xml")
+TRACK_SUFFIXES = (".txt", ".csv", ".jsonl", ".parquet", ".xml", ".json")
 DETECTION_SUFFIXES = (".txt", ".npy", ".csv", ".jsonl", ".parquet")
 
 WriteTable = Callable[[Table], None]  # takes the rows of the next frame, or of several
@@ -41,16 +42,18 @@ class WriteDetections(Protocol):
 def write_table(path: str | os.PathLike, table: Table, *, keep_angles: bool = False) -> None:
     """Writes tracks, or detections if no row has an ID, in the format that the suffix names.
 
-    Both can be `.txt`, `.csv`, `.jsonl` or `.parquet`; tracks also `.xml` (for CVAT), and
-    detections `.npy`, which like Parquet keeps their embeddings. The formats that have headings
-    keep the table's extra columns. In `.txt`, an oriented box is the MOT row of the upright one
-    around it, unless `keep_angles`.
+    Both can be `.txt`, `.csv`, `.jsonl` or `.parquet`; tracks also `.xml` (CVAT's) or `.json`
+    (COCO's), and detections `.npy`, which like Parquet keeps their embeddings. All but `.txt` and
+    `.npy` keep the table's extra columns. In `.txt`, an oriented box is the MOT row of the upright
+    one around it, unless `keep_angles`.
     """
     path, has_ids = Path(path), (table.ids >= 0).any()
     suffixes = TRACK_SUFFIXES if has_ids else DETECTION_SUFFIXES
     if path.suffix.lower() not in suffixes + (TRACK_SUFFIXES if not len(table) else ()):
         raise InputError(f"{path}: this output's name must end in {' or '.join(suffixes)}")
-    writing = writing_tracks if has_ids or path.suffix == ".xml" else writing_detections
+    writing = (
+        writing_tracks if has_ids or path.suffix.lower() not in suffixes else writing_detections
+    )
     with writing(path, keep_angles=keep_angles) as write:
         write(table)
 
@@ -104,7 +107,7 @@ def _writing(path: Path, live: bool, keep_angles: bool, class_ids: bool) -> Iter
     needs_journal = live and writer not in (_text, _csv, _json_lines)
 
     def write(table: Table) -> None:
-        _check_fits(table, path)
+        check_fits(table, path)
         if needs_journal:
             note(table)
         loses_angles = suffix == ".npy" or (writer is _text and not keep_angles)
@@ -121,13 +124,13 @@ def _writing(path: Path, live: bool, keep_angles: bool, class_ids: bool) -> Iter
         journal.unlink()
 
 
-def _check_fits(table: Table, path: Path) -> None:
+def check_fits(table: Table, path: Path) -> None:
     shape, suffix = shape_name(table), path.suffix.lower()
     if shape not in SHAPE_FIELDS:
         raise InputError(
             f"{path}: a file holds {', '.join(SHAPE_FIELDS)}; save other rows with NumPy"
         )
-    if suffix in (".npy", ".xml") and shape not in ("boxes", "oriented_boxes"):
+    if suffix in (".npy", ".xml", ".json") and shape not in ("boxes", "oriented_boxes"):
         raise InputError(f"{path}: cannot hold {shape}; name a .csv, .parquet or .txt file")
     if table.extras and suffix in (".csv", ".jsonl", ".parquet"):
         upright_fields = SHAPE_FIELDS["boxes"] * is_oriented(table)
@@ -284,4 +287,18 @@ def _cvat(path: Path, class_ids: bool) -> Iterator[WriteTable]:
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
-_WRITERS = {".csv": _csv, ".jsonl": _json_lines, ".npy": _npy, ".parquet": _parquet, ".xml": _cvat}
+@contextlib.contextmanager
+def _coco(path: Path, class_ids: bool) -> Iterator[WriteTable]:
+    parts: list[Table] = []
+    yield parts.append
+    path.write_text(format_coco(Table.concatenate(parts)), encoding="utf-8", newline="\n")
+
+
+_WRITERS = {
+    ".csv": _csv,
+    ".jsonl": _json_lines,
+    ".npy": _npy,
+    ".parquet": _parquet,
+    ".xml": _cvat,
+    ".json": _coco,
+}

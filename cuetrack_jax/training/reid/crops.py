@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted
 from PIL import Image
 
 from cuetrack_jax.errors import InputError
@@ -54,10 +55,32 @@ def read_market_folder(folder: Path) -> list[Crop]:
     return crops
 
 
+def track_folders(folder: Path) -> list[Path]:
+    """Those that are named by a number and hold pictures, as `cuetrack convert` writes crops."""
+    return [path for path in folder.glob("[0-9]*") if path.name.isdecimal() and market_images(path)]
+
+
+def read_track_folders(folder: Path) -> list[Crop]:
+    """A folder for each identity. Its first and last third stand for two cameras."""
+    files = [
+        (path, identity)
+        for identity, track in enumerate(natsorted(track_folders(folder)))
+        for path in natsorted(market_images(track))
+    ]
+    ids, places = [identity for _, identity in files], np.arange(len(files))
+    cameras = _thirds_as_cameras(Table(np.zeros((len(files), 4)), frames=places, ids=ids))
+    crops = []
+    for (path, identity), camera in zip(files, cameras.tolist(), strict=True):
+        if min(read_image(path).shape[:2]) >= MIN_SIDE:
+            crops.append(Crop(path.read_bytes(), identity, camera))
+    return crops
+
+
 def cut_sequence(
     sequence: SequenceFolder, settings: DataSettings, layout: ReIDLayout
 ) -> list[Crop]:
     """One camera films it all, so the first and last third of a track stand for two cameras."""
+    sequence = sequence.whole() if sequence.own_classes else sequence
     rows = _visible_people(sequence, settings)
     cameras = _thirds_as_cameras(rows)
     paths, frames = sequence.image_paths(), np.unique(rows.frames)
@@ -77,7 +100,8 @@ def _visible_people(sequence: SequenceFolder, settings: DataSettings) -> Table:
     wanted = ((rows.frames - 1) % step == 0) & rows.scored
     if (rows.classes >= 0).any():  # MOT15 has neither classes nor visibility
         hidden = rows.visibility < settings.min_visibility
-        wanted &= np.isin(rows.classes, settings.mot_classes) & ~hidden
+        takes_all = sequence.own_classes and settings.mot_classes == DataSettings().mot_classes
+        wanted &= ~hidden & (bool(takes_all) | np.isin(rows.classes, settings.mot_classes))
     return rows[wanted]
 
 

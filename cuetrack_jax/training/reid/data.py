@@ -14,6 +14,8 @@ from cuetrack_jax.training.reid.crops import (
     cut_sequence,
     market_images,
     read_market_folder,
+    read_track_folders,
+    track_folders,
 )
 from cuetrack_jax.training.reid.recipe import ReIDRecipe
 
@@ -49,7 +51,7 @@ class Dataset:
 
 
 def load_dataset(paths: Sequence[Path], recipe: ReIDRecipe) -> Dataset:
-    """Each path is Market-1501, a folder of its crops, or a MOT benchmark, folder or sequence."""
+    """Each path is Market-1501, a folder of crops, or a MOT benchmark, folder or sequence."""
     sources = [source for path in paths for source in _read_sources(path, recipe)]
     digests = {f"data source {n}": _digest(source) for n, source in enumerate(sources, start=1)}
     _reject_repeats(sources)
@@ -78,6 +80,8 @@ def _read_sources(path: Path, recipe: ReIDRecipe) -> list[CropFolder]:
         return [CropFolder(path, *(read_market_folder(path / part) for part in parts))]
     if market_images(path):
         return [CropFolder(path, read_market_folder(path))]
+    if track_folders(path):
+        return [CropFolder(path, read_track_folders(path))]
     if path.is_dir() and not any(any(path.glob("*/" * depth + "gt")) for depth in range(3)):
         raise InputError(f"{path}: holds neither {TRAINING}/, crops, nor sequences with a gt/")
     return [

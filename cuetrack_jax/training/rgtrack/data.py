@@ -17,6 +17,9 @@ from cuetrack_jax.training.rgtrack.jde import read_jde
 from cuetrack_jax.training.rgtrack.recipe import DataSettings
 from cuetrack_jax.training.rgtrack.samples import Sample, SampleGroup
 
+_MOT_CLASS = "person"
+_NO_NUMBER = -2  # for a class that a sequence does not have
+
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
@@ -26,6 +29,7 @@ class Dataset:
     validation: list[SampleGroup]
     identities: int
     digests: dict[str, str]  # one for each source; moving the data changes none
+    class_names: tuple[str, ...] = ()  # if the data name their own, as exported sequences do
 
     def summary(self) -> str:
         boxes = sum(len(sample.boxes) for sample in self.training)
@@ -40,7 +44,17 @@ class Dataset:
 
 def load_dataset(paths: Sequence[Path], settings: DataSettings, classes: int) -> Dataset:
     """Each path is a benchmark, a folder of sequences, a sequence, or a JDE list or JSON file."""
-    sources = [source for path in paths for source in _read_sources(path, settings, classes)]
+    sequences = {path: find_sequences(path, settings.split) for path in paths if not path.is_file()}
+    names = _own_classes([one for found in sequences.values() for one in found], settings)
+    sources: list[SampleGroup] = []
+    for path in paths:
+        if path.is_file():
+            sources += read_jde(path, len(names) or classes)
+        elif names or len(settings.mot_classes) == classes:
+            sources += [_read_sequence(one, settings, names) for one in sequences[path]]
+        else:
+            message = "data.mot_classes needs one number for each of network.classes"
+            raise InputError(f"{path}: {message}")
     _reject_repeats(sources)
     total = sum(len(source.samples) for source in sources)
     share = min(settings.validation_share, settings.validation_images / total)
@@ -58,19 +72,28 @@ def load_dataset(paths: Sequence[Path], settings: DataSettings, classes: int) ->
     if not any(len(sample.boxes) for source in validation for sample in source.samples):
         raise InputError(f"{named}: no boxes to validate on; raise data.validation_share")
     digests = {f"data source {n}": _digest(source) for n, source in enumerate(sources, start=1)}
-    return Dataset(training, validation, identities, digests)
+    return Dataset(training, validation, identities, digests, names)
 
 
-def _read_sources(path: Path, settings: DataSettings, classes: int) -> list[SampleGroup]:
-    if path.is_file():
-        return read_jde(path, classes)
-    if len(settings.mot_classes) != classes:
-        raise InputError(f"{path}: data.mot_classes needs one number for each of network.classes")
-    return [_read_sequence(sequence, settings) for sequence in find_sequences(path, settings.split)]
+def _own_classes(sequences: Sequence[SequenceFolder], settings: DataSettings) -> tuple[str, ...]:
+    """All that exported sequences name, unless the recipe chooses by number. MOT's is a person."""
+    named = [sequence.own_classes for sequence in sequences]
+    if not any(named) or settings.mot_classes != DataSettings().mot_classes:
+        return ()
+    return tuple(dict.fromkeys(name for own in named for name in own or [_MOT_CLASS]))
 
 
-def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> SampleGroup:
+def _read_sequence(
+    sequence: SequenceFolder, settings: DataSettings, names: Sequence[str]
+) -> SampleGroup:
+    """An exported sequence is taken whole, but for frames that were never labelled."""
+    own = sequence.own_classes
+    sequence = sequence.whole() if own else sequence
     images = sequence.image_paths()
+    if names:
+        numbers = {name: number for number, name in enumerate(own or [_MOT_CLASS], start=1)}
+        chosen = tuple(numbers.get(name, _NO_NUMBER) for name in names)
+        settings = settings.model_copy(update={"mot_classes": chosen})
     rows = _training_rows(sequence, settings)
     with Image.open(images[0]) as first:
         size = np.tile(first.size, 2)
@@ -82,7 +105,10 @@ def _read_sequence(sequence: SequenceFolder, settings: DataSettings) -> SampleGr
             frame.ids,
         )
         for image, frame in zip(images, rows.by_frame(np.arange(1, len(images) + 1)), strict=True)
+        if len(frame) or not own
     ]
+    if not samples:
+        raise InputError(f"{sequence.folder}: no boxes to train on")
     return SampleGroup(sequence.folder, samples)
 
 
@@ -91,7 +117,7 @@ def _training_rows(sequence: SequenceFolder, settings: DataSettings) -> Table:
     rows = sequence.ground_truth()
     labels = rows.classes
     if (labels < 0).all():  # MOT15: no classes
-        labels = np.full(len(rows), settings.mot_classes[0])
+        labels = np.full(len(rows), next(n for n in settings.mot_classes if n != _NO_NUMBER))
     matches = labels[:, None] == np.array(settings.mot_classes)
     if len(rows) and not matches.any():
         raise InputError(

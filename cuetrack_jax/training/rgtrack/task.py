@@ -20,6 +20,7 @@ from cuetrack_jax.training.rgtrack import batches, losses
 from cuetrack_jax.training.rgtrack.data import Dataset
 from cuetrack_jax.training.rgtrack.earlier_run import read_network
 from cuetrack_jax.training.rgtrack.recipe import RGTrackRecipe
+from cuetrack_jax.training.rgtrack.suiting import suited
 from cuetrack_jax.training.rgtrack.validation import validate
 
 
@@ -48,6 +49,7 @@ class RGTrackTask:
             raise InputError(
                 "optimizer.frozen_layers would freeze random weights; give --init, or set it to 0"
             )
+        recipe = suited(recipe, dataset, report)
         self.recipe, self.dataset, self._init, self._report = recipe, dataset, init, report
         self.loop = recipe.loop
         self.steps = recipe.loop.total_steps(len(dataset.training))
