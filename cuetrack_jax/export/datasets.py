@@ -19,6 +19,7 @@ from cuetrack_jax.export.selection import Selection, class_name, class_places
 from cuetrack_jax.export.yolo import write_yolo
 from cuetrack_jax.io.coco import format_coco
 from cuetrack_jax.io.masks import mask_size, masks_of, to_rle
+from cuetrack_jax.io.observed import read_observed
 from cuetrack_jax.io.oriented import is_oriented, upright
 from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.io.shapes import as_boxes
@@ -99,7 +100,9 @@ def _check_size(table: Table, footage: Footage, tracks: Path) -> None:
     """Labels that were made at another size would all be in the wrong place."""
     boxes, shown = upright(table).boxes, "{} x {}".format(*footage.size)
     is_beyond = (boxes[:, :2] >= footage.size).any(axis=1)
-    if (mask_size(table) or footage.size) != footage.size or is_beyond.sum() > 0.2 * len(table):
+    observed = read_observed(tracks)
+    stated = mask_size(table) or (observed and observed.frame_size) or footage.size
+    if stated != footage.size or is_beyond.sum() > 0.2 * len(table):
         raise InputError(f"{tracks}: was not made on pictures of {shown}, as the `video` has")
 
 

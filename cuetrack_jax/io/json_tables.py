@@ -191,7 +191,8 @@ def _coco_extras(
         masks.append(_mask(one.get("segmentation"), size or hints.frame_size, origin))
     if any(masks):
         extras[MASK] = mask_column(masks)
-    if count := max((len(one.get("keypoints") or ()) // 3 for one in annotations), default=0):
+    lengths = np.array([len(one.get("keypoints") or ()) for one in annotations], int)
+    if (count := lengths.max(initial=0) // 3) and not (lengths % 3).any():
         extras[KEYPOINTS] = np.full((len(annotations), count, 3), np.nan)
         for points, one in zip(extras[KEYPOINTS], annotations, strict=True):
             own = np.array(one.get("keypoints") or (), float).reshape(-1, 3)

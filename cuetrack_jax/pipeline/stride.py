@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.masks import KEYPOINTS, MASK
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.feeds import Arrival
 from cuetrack_jax.pipeline.intrusions import Intrusions
@@ -119,7 +120,8 @@ class AutomaticSchedule(Schedule):
 
     A jump goes as far as the pace allows, and stops short at a cut and at any change outside the
     known tracks. If what is found at its end is a surprise, the frame in its middle is detected
-    too, and both halves are treated likewise.
+    too, and both halves are treated likewise. Jumps end once the detector gives masks or key
+    points, which hindsight cannot fill in.
     """
 
     def __init__(self, pace: Pace | None, batch: int = 1) -> None:
@@ -150,6 +152,8 @@ class AutomaticSchedule(Schedule):
             self._due.discard(picture.number)
             self._last, self._time = self.found.pop(picture.number), picture.time
             self._unlearnt = detections, warp
+            if detections.extras.keys() & {MASK, KEYPOINTS}:
+                self._pace = None
             yield self._pop(detections)
 
     def learn(self, frame: TrackedFrame) -> None:
