@@ -141,11 +141,12 @@ def test_a_wrong_shape_is_explained(make, message):
 
 
 @pytest.mark.parametrize(("real_score", "is_saturated"), [(0.999, True), (0.9, False)])
-def test_flickering_clutter_is_passed_over_if_real_scores_saturate(real_score, is_saturated):
+def test_a_middling_object_is_passed_over_if_real_scores_saturate(real_score, is_saturated):
     live, rng = ct.LiveTracker(ct.generalist(shape=POINTS)), np.random.default_rng(0)
-    for rows in scene(POINTS):
-        clutter = rng.uniform(100, 1000, (2, 3))
-        ids = live.update(np.vstack([rows, clutter]), [real_score] * 4 + [0.88] * 2).ids
+    frames, steady = list(scene(POINTS)), np.array([[2000, 0, 0], [0, 2000, 0]])
+    for at, rows in enumerate(frames):
+        clutter = rng.uniform(100, 1000, (2, 3)) if at < len(frames) - 10 else steady
+        ids = live.update(np.vstack([rows, clutter]), [real_score] * 4 + [0.58] * 2).ids
     assert ids[:4].tolist() == [1, 2, 3, 4]
     assert (ids[4:] == -1).tolist() == [is_saturated] * 2
 

@@ -77,7 +77,7 @@ class Evidence(LifeCycle):
     patience: float = constant(0.1)  # and this much further for each hit
     established_hits: float = constant(100.0)  # from here on, a weak hit is still reported
     parked_speed: float = constant(0.1)  # if the track is slower than this, in sizes a second
-    sure_strength: float = constant(0.76)  # a newborn above this gets its ID at once,
+    sure_strength: float = constant(0.81)  # a newborn above this gets its ID at once,
     first_sure_strength: float = constant(0.55)  # or above this in the first frame,
     sure_chance: float = constant(0.55)  # if it is this likely to be seen again
     prior_births: float = constant(2.0)  # the weight of its score in that chance

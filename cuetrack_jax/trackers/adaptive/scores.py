@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from cuetrack_jax.core.barriers import barrier
-from cuetrack_jax.core.indexing import NONE, indices, largest_at, take
+from cuetrack_jax.core.indexing import NONE, indices, take
 from cuetrack_jax.core.lifecycle import Sighting
 from cuetrack_jax.core.precision import fast_log
 from cuetrack_jax.core.rowwise import map_rows
@@ -81,7 +81,12 @@ class ScoreScale(Part):
         def of_class(group: Array) -> tuple[Array, Array]:
             return _best_and_mean(classes == group, sighting.scores, weights)
 
-        present = largest_at(classes, jnp.zeros_like(classes), CLASSES) != NONE
+        present = (
+            barrier(
+                jnp.where(classes[None] == indices(CLASSES)[:, None], jnp.int32(1), 0).max(axis=1)
+            )
+            > 0
+        )
         best, mean = map_rows(of_class, indices(CLASSES), present)
         old = state.get(ClassScores)
         frames = old.frames + present.astype(jnp.float32)
