@@ -87,7 +87,7 @@ def _seen_boxes(dice: Dice, scene: Sightings, hidden: np.ndarray, hiders: np.nda
     errors += shares[1] * 0.8 * dice.rng.standard_t(5, (count, 4))
     errors += shares[2] * _process(dice, scene, 20, 4)
     spread = 1 + dice.between(0.5, 3) * hidden + 1.5 * (scene.objects >= scene.real_objects)
-    spread = spread * (sizes.T / sizes.mean()) ** -dice.between(0, 0.4)
+    spread = spread * (sizes.T / (sizes.mean() if count else 1)) ** -dice.between(0, 0.4)
     seen = boxes + errors * spread.T * sizes * dice.scale(0.007, 0.06) * dice.roughness
     # The hidden side is cut off, or the box is drawn towards what hides it.
     sides = (hiders[:, :2] + hiders[:, 2:] < boxes[:, :2] + boxes[:, 2:]) * 1.0
