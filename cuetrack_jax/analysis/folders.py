@@ -14,6 +14,7 @@ from cuetrack_jax.io.label_folders import is_label_folder
 from cuetrack_jax.io.observed import ENDING, Observed, read_observed
 from cuetrack_jax.io.tables import is_table, table_name
 
+_LARGEST_LABELS = 2**20  # bytes, of one frame's
 _UNFINISHED = re.compile(r"\.partial(-\d+)?\.")
 # How the files that counting writes begin: events, occupancy, positions, totals and movements.
 _OUR_RESULTS = re.compile(
@@ -108,14 +109,17 @@ def _tables_in(folder: Path) -> Iterator[Path]:
         if path.is_dir() and not _holds_labels(path):
             if not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
                 yield from _tables_in(path)
-        elif is_table(path) and not (_goes_with_a_table(path) or _is_our_result(path)):
+        elif (path.is_dir() or is_table(path)) and not (
+            _goes_with_a_table(path) or _is_our_result(path)
+        ):
             yield path
 
 
 def _holds_labels(folder: Path) -> bool:
-    """A first file that cannot be read is no reason to give up the others."""
+    """Telling reads a whole file, so large ones are not tried. Nor does a bad one hide the rest."""
     try:
-        return is_label_folder(folder)
+        sizes = (path.stat().st_size for path in folder.glob("*.txt"))
+        return all(size < _LARGEST_LABELS for size in sizes) and is_label_folder(folder)
     except (InputError, OSError):
         return False
 
