@@ -30,7 +30,8 @@ _LEAST_AGREEMENT = 0.1  # of the passes, for a link that is out of reach
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
 _STEADY_SECONDS, _STEADY_SHARE = 1.0, 0.95  # So does a track this long, seen and backed this often.
-_FADED_SECONDS = 2.0
+_FADING_SHARE = 0.5  # of a track's mean strength: it begins and ends with a stronger detection,
+_FADED_SECONDS = 2.0  # unless the online tracker reports weaker ones for this long
 # The overlap with a real object that a box must promise. A short or weak track needs more, since it
 # is worth little if it is right.
 _LEAST_OVERLAP, _SHORT_PENALTY = 0.4, 0.5
@@ -101,11 +102,22 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
     # The varied passes are less strict than the user's settings, which must want the track too.
     is_wanted = np.bincount(tracks, evidence.votes[:, :: len(PASSES)].any(axis=1)[rows]) > 0
     is_certain = detected & (is_sure[rows] | is_steady[tracks])
-    kept = is_wanted[tracks] & (is_certain | (overlap > needed[tracks]))
+    is_clear = detected & (evidence.strength[rows] >= _FADING_SHARE * strength[tracks])
+    kept = (
+        is_wanted[tracks] & _between(tracks, is_clear) & (is_certain | (overlap > needed[tracks]))
+    )
     is_proven = (
         np.bincount(tracks, detected & is_sure[rows]) * evidence.window.pace >= _STEADY_SECONDS
     )
     return kept | (is_proven[tracks] & _lasts_online(evidence, paths, kept))
+
+
+def _between(tracks: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """[R] flags on the rows from each track's first mark to its last."""
+    marked, places = np.flatnonzero(marks), np.arange(len(tracks))
+    first, last = np.full(tracks[-1] + 1, len(tracks)), np.full(tracks[-1] + 1, -1)
+    first[tracks[marked[::-1]]], last[tracks[marked]] = marked[::-1], marked
+    return (places >= first[tracks]) & (places <= last[tracks])
 
 
 def _lasts_online(evidence: Evidence, paths: Paths, kept: np.ndarray) -> np.ndarray:
@@ -122,7 +134,7 @@ def _lasts_online(evidence: Evidence, paths: Paths, kept: np.ndarray) -> np.ndar
 
 def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits) -> np.ndarray:
     """[R] flags. A gap is filled only between boxes that stay, and where objects keep their way."""
-    kept, places = _worth_keeping(evidence, paths, overlap), np.arange(len(overlap))
+    kept = _worth_keeping(evidence, paths, overlap)
     if limits.restore < np.inf:
         times, begins = evidence.window.step_times[paths.steps], np.full(len(kept), np.inf)
         online = evidence.votes[paths.after, 0] > 0
@@ -132,10 +144,7 @@ def _kept(evidence: Evidence, paths: Paths, overlap: np.ndarray, limits: Limits)
     filled = np.flatnonzero(kept & ~paths.detected)
     swerves = np.exp(evidence.strays.over(gaps[filled].clip(1e-6) / 2)[4:]).max(axis=0)
     kept[filled] = (swerves <= 1) & ~paths.in_jump[filled] & (gaps[filled] <= limits.fill + 1e-9)
-    anchors, count = np.flatnonzero(kept & paths.detected), paths.tracks[-1] + 1
-    first, last = np.full(count, len(kept)), np.full(count, -1)
-    first[paths.tracks[anchors[::-1]]], last[paths.tracks[anchors]] = anchors[::-1], anchors
-    return kept & (places >= first[paths.tracks]) & (places <= last[paths.tracks])
+    return kept & _between(paths.tracks, kept & paths.detected)
 
 
 def _in_every_frame(

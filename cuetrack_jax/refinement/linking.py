@@ -29,6 +29,7 @@ ROUNDS = (
     Round(np.inf, 16, 0.2),
 )
 _CANDIDATES = 4  # for each end
+_MOST_DROP = 0.45  # of the mean strength, from one of the first pass's tracks to the next
 _PROPAGATION_ROUNDS = 8
 
 Scorer = Callable[[Links], np.ndarray]  # gives the logarithm of each link's odds
@@ -48,7 +49,8 @@ def link(evidence: Evidence, score: Scorer, longest_join: float = np.inf) -> Tra
         likely = np.flatnonzero(chances > one.least_chance)
         chosen = likely[best_first(earlier[likely], later[likely], chances[likely].astype(float))]
         tracklets = _merged(evidence, tracklets, later[chosen], earlier[chosen])
-    return _merged(evidence, tracklets, *_absorbed(evidence, tracklets, longest_join))
+    tracklets = _merged(evidence, tracklets, *_absorbed(evidence, tracklets, longest_join))
+    return _cut_at_false_boxes(evidence, tracklets)
 
 
 def matching_chances(earlier: np.ndarray, later: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
@@ -221,3 +223,23 @@ def _absorbed(
     free = np.flatnonzero(clashes <= 0.3 * lengths[short])
     best = free[_ranks(short[free], -counts[free] / evidence.votes.shape[1]) == 0]
     return short[best], long[best]
+
+
+def _cut_at_false_boxes(evidence: Evidence, tracks: Tracklets) -> Tracklets:
+    """Cuts where the first pass has a strong track end and a lasting weak one go on.
+
+    That is an object which vanishes on a false box. Backwards, it looks like one that sets off.
+    """
+    ids = evidence.votes[:, 0]
+    counts = np.bincount(ids)
+    strength = np.bincount(ids, evidence.strength) / counts.clip(1)
+    places = np.flatnonzero(ids[tracks.order])
+    before, after = ids[tracks.order[places[:-1]]], ids[tracks.order[places[1:]]]
+    drops = (strength[before] - strength[after] > _MOST_DROP) & (
+        counts[after] * evidence.window.pace > 1
+    )
+    starts = np.zeros(len(tracks.order), int)
+    starts[places[:-1][drops] + 1] = starts[tracks.starts] = 1
+    labels = np.full(len(ids), -1)
+    labels[tracks.order] = starts.cumsum() - 1
+    return Tracklets(evidence, labels)

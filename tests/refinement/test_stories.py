@@ -1,5 +1,7 @@
 """The command refines by default, so hindsight must get the online tracker's stories right too."""
 
+import dataclasses
+
 import numpy as np
 
 import cuetrack_jax as ct
@@ -8,7 +10,16 @@ from tests.generalist.stories import all_stories, faults
 
 
 def test_small_inputs():
-    stories, found = all_stories(), {}
+    # A false box that stays may be tracked on either side of the walker that hides it.
+    stories, found = (
+        [
+            dataclasses.replace(story, clutter_ids=2)
+            if story.kind == "a false box stays"
+            else story
+            for story in all_stories()
+        ],
+        {},
+    )
     results = refine_recordings(ct.generalist(), [story.recording for story in stories])
     for story, tracks in zip(stories, results, strict=True):
         columns, tracks = (
