@@ -89,7 +89,7 @@ def main(
 
 def chosen_constants(tracker: Tracker, only: Sequence[str]) -> list[str]:
     """The constants of these parts, and those that are named themselves."""
-    groups = {name: [name] for name in tracker.constants}
+    groups = {name: {name} for name in tracker.constants}
     groups |= {name: part.constants.keys() - _FIXED for name, part in tracker.parts.items()}
     reject_unknown(only, groups, "the part or constant")
     if not (names := sorted({name for group in only for name in groups[group]})):

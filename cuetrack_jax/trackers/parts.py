@@ -47,9 +47,7 @@ class Part(Settings):
 class MotionModel(Part):
     """Where each track is expected, and how a detection changes that."""
 
-    def time_step(
-        self, state: State, detections: Detections, dt: Array
-    ) -> tuple[State, Array, Any]:
+    def time_step(self, state: State, detections: Detections, dt: Array) -> tuple[State, Any, Any]:
         """Before `predict`: the frame's `Camera.delay`, and whether it is a copy of the last one.
 
         A model can hold the tracks in sight still while a picture repeats, and catch up after it.

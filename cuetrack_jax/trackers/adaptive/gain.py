@@ -183,7 +183,7 @@ def with_cues(
     """Both sides, ready for `MatchCost` and `AppearanceCost`."""
     measured = components.as_followed(shape, shape.measure(detections.geometry))
     width = 2 * jnp.sqrt(cues.reach)
-    around = Corners.around(*cues.components[:2], width, width)
+    around = Corners.around(cues.components[0], cues.components[1], width, width)
     return (
         detections._replace(cues=DetectionCues(measured, detections.groups)),
         tracks._replace(cues=cues, reach=tracks.reach.hull(around)),
@@ -205,6 +205,7 @@ class MatchCost:
         overlap = self.shape.overlap(pairs.detection, pairs.track)
         squares = self._squared_residuals(pairs)
         misfits = [1 + square * p for square, p in zip(squares, track.precisions, strict=True)]
+        centre = functools.reduce(jnp.multiply, self._of_kind(misfits, "centre"))
         details = math.prod(self._of_kind(misfits, "size", "edge", "angle"))
         details *= 1 + (strength - track.strength) ** 2 * track.strength_precision
         covered, same_class = overlap * track.freshness**4, _is_same_class(pairs)
@@ -213,8 +214,7 @@ class MatchCost:
             overlap=weights.overlap_weight * overlap,
             weakness=-weights.weakness_weight * (1 - strength),
             other_class=-jnp.where(same_class, 0, weights.class_penalty * (1 - covered)),
-            centre_misfit=-weights.centre_weight
-            * fast_log(math.prod(self._of_kind(misfits, "centre"))),
+            centre_misfit=-weights.centre_weight * fast_log(centre),
             detail_misfit=-weights.detail_weight * fast_log(details),
         )
         in_reach = (overlap > 0) | (sum(self._of_kind(squares, "centre")) < track.reach)

@@ -207,8 +207,9 @@ class LearntMotion(MotionModel):
 
         drifts = ByKind(self.centre_drift, self.size_drift, self.edge_drift).each(shape)
         swerves = ByKind(self.centre_swerve, self.size_swerve, self.edge_swerve).each(shape)
-        drifts, swerves = zip(*map(of_component, range(len(factors)), drifts, swerves), strict=True)
-        return joined(drifts), joined(swerves)
+        each = map(of_component, range(len(factors)), drifts, swerves)
+        of_means, of_velocities = zip(*each, strict=True)
+        return joined(of_means), joined(of_velocities)
 
     @phase
     def _corrected(self, shape: Shape, state: State, sighting: Sighting, residual: Array) -> Motion:
@@ -282,7 +283,7 @@ def _follow_camera(shape: Shape, state: State, warp: Float[Array, "2 3"]) -> Sta
         mean = components.warped(shape, before[0], warp, is_rate=False)
         rates = [components.warped(shape, rate, warp, is_rate=True) for rate in before[1:3]]
         extent = before[3] * jnp.stack(components.zooms(shape, warp))[:, None]
-        if_live = functools.partial(jnp.where, (state.status != FREE)[None])
+        if_live: Any = functools.partial(jnp.where, (state.status != FREE)[None])
         return tuple(map(if_live, (mean, *rates, extent), before))
 
     history = state.get(TrackHistory)

@@ -121,7 +121,8 @@ class Saturation(Part):
     count_retention: float = constant(0.998)  # per frame
 
     def prepare(self, shape: Shape, state: State) -> State:
-        return state.adding(per_stream=[ScoreCounts(*(np.zeros((), np.float32) for _ in range(3)))])
+        zeros: Any = [np.zeros((), np.float32) for _ in ScoreCounts._fields]
+        return state.adding(per_stream=[ScoreCounts(*zeros)])
 
     def spread(self, state: State, scores: Float[Array, " D"]) -> Float[Array, " D"]:
         """The scores to a power from 1 to `saturation_power`. Negative ones stay negative."""
