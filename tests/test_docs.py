@@ -4,11 +4,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+_WITH_EXAMPLES = ["api", "architecture", "formats", "gpu", "hindsight", "methods", "shapes"]
 
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/api.md", "docs/architecture.md", "docs/formats.md", "docs/shapes.md"],
+    ["README.md", *(f"docs/{name}.md" for name in _WITH_EXAMPLES)],
 )
 def test_the_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
