@@ -12,7 +12,7 @@ from cuetrack_jax.training.refiner import Recipe, train_refiner
 
 @dataclasses.dataclass(frozen=True)
 class Options(Recipe):
-    """Train hindsight's two networks on generated scenes. The defaults give the shipped weights."""
+    """Train hindsight's two networks on generated scenes. The shipped ones had the defaults."""
 
     out: Path = Path("runs/refiner/weights.npz")
     """The file for the weights."""

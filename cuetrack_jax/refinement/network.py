@@ -80,7 +80,7 @@ def load_weights(path: Path) -> Weights:
 
 @functools.cache
 def shipped_weights() -> Weights:
-    """Those that `python -m train.refiner` gives at its defaults."""
+    """From `python -m train.refiner` at its defaults."""
     with importlib.resources.as_file(
         importlib.resources.files(__package__) / "weights.npz"
     ) as path:
