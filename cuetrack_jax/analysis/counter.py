@@ -28,6 +28,7 @@ from cuetrack_jax.table import Table
 logger = logging.getLogger(__name__)
 
 MARGIN = 0.25  # of a box's size: more than a box shakes, and less than a step
+_HIDDEN = 0.85  # a box whose size falls to this share in one step has been partly hidden
 
 
 @dataclasses.dataclass
@@ -38,6 +39,13 @@ class _Passage:
     net: int = 0  # the crossings in doubt, summed
     latest: Event | None = None  # the last of them
     was_clear: bool = False
+    hidden_at: np.ndarray | None = None  # where the point jumped to as its box was partly hidden
+    net_before: int = 0  # before the latest crossing
+
+    def is_hidden(self, paths: Paths, row: int) -> bool:
+        """Whether the point has stayed there, so that the object itself may never have crossed."""
+        at = self.hidden_at
+        return at is not None and math.dist(at, paths.points[row]) < paths.sizes[row] / 2
 
 
 class Counter:
@@ -144,9 +152,14 @@ class Counter:
                 passages = self._passages.setdefault((paths.ids[row], paths.origins[row]), {})
                 passage = passages.setdefault(place, _Passage())
                 if crossings[row]:
+                    if passage.hidden_at is not None and not passage.is_hidden(paths, row - 1):
+                        self._settle(passage, place)
+                    shrank = paths.sizes[row] < _HIDDEN * paths.sizes[row - 1]
+                    passage.hidden_at = paths.points[row].copy() if shrank else None
+                    passage.net_before = passage.net
                     passage.net += int(crossings[row])
                     passage.latest = _event_at(paths, row, place, measures)
-                if clear[row]:
+                if clear[row] and not (self._margin and passage.is_hidden(paths, row)):
                     passage.was_clear = True
                     self._settle(passage, place)
 
@@ -157,7 +170,7 @@ class Counter:
                 event = event._replace(seconds=event.time - passage.events[-1].time)
             passage.events.append(event)
             self.totals[place.name, event.event] += 1
-        passage.net = 0
+        passage.net, passage.hidden_at = 0, None
 
     def _end_paths(self, paths: Paths, ended: ArrayLike) -> list[Event]:
         """Closes those that are over, and keeps as much of the others as the next update needs."""
@@ -189,6 +202,8 @@ class Counter:
     def _close(self, paths: Paths, row: int, measures: np.ndarray | None) -> list[Event]:
         events = []
         for place, passage in self._passages.pop((paths.ids[row], paths.origins[row]), {}).items():
+            if passage.is_hidden(paths, row):
+                passage.net = passage.net_before
             if passage.was_clear:  # or else it only ever stood on the line
                 self._settle(passage, place)
             inside = passage.events and passage.events[-1].event == "enter"
