@@ -7,6 +7,7 @@ import numpy as np
 
 from cuetrack_jax.core.precision import on_host
 from cuetrack_jax.detectors.coco import answers_to
+from cuetrack_jax.detectors.extras import as_extras, foreign_extras
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames, are_names
@@ -18,7 +19,8 @@ _MAX_CLASS_NUMBER = 99_999  # `class_names` has an entry for every number below 
 
 class FunctionDetector(Detector):
     """`function` takes [H, W, 3] RGB bytes. It returns `(boxes, scores)` or `(boxes, scores,
-    classes)`, a `supervision.Detections`, an Ultralytics result, or None for nothing found.
+    classes)`, a `supervision.Detections`, an Ultralytics result, or None for nothing found. After
+    the classes may come a dict of further columns, such as `mask` [N, H, W] and `keypoints`.
 
     Classes are numbers or names. Numbers are named by the result, or else by the function's
     `class_names` or `names` attribute.
@@ -38,12 +40,17 @@ class FunctionDetector(Detector):
         return [self._detect(frame) for frame in frames]
 
     def _detect(self, frame: np.ndarray) -> FrameDetections:
-        boxes, scores, classes, names = _columns(_call(self._function, frame))
+        result, size = _call(self._function, frame), (frame.shape[1], frame.shape[0])
+        boxes, scores, classes, names = _columns(result)
         if boxes.shape[1] == 5 and not self.oriented:
             raise InputError("the function gives oriented boxes; pass the Ultralytics model itself")
         self._names.learn(names)
         numbers = self._numbers(np.zeros(len(scores)) if classes is None else classes)
-        found = FrameDetections(boxes, scores, numbers)
+        if is_foreign(result):
+            extras = foreign_extras(result, boxes, size)
+        else:
+            extras = as_extras(result[3], len(boxes), size) if len(result or ()) == 4 else {}
+        found = FrameDetections(boxes, scores, numbers, extras=extras or None)
         if not self._classes or not len(numbers):
             return found
         if not self._names.names and not all(map(str.isdigit, self._classes)):
@@ -79,14 +86,14 @@ def _columns(result: Any) -> Columns:
     if is_foreign(result):
         return foreign_columns(result)
     result = ((), ()) if result is None else result
-    if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+    if not isinstance(result, tuple | list) or len(result) not in (2, 3, 4):
         raise InputError(
             f"the detector returned {type(result).__name__}; expected (boxes, scores), "
             "(boxes, scores, classes), a supervision.Detections or an Ultralytics result"
         )
     boxes, scores = (on_host(() if part is None else part).astype(float) for part in result[:2])
     boxes = boxes if boxes.size else boxes.reshape(0, 4)
-    classes = on_host(result[2]) if len(result) == 3 and result[2] is not None else None
+    classes = on_host(result[2]) if len(result) > 2 and result[2] is not None else None
     shapes = [part.shape for part in (boxes, scores, classes) if part is not None]
     if boxes.shape[1:] != (4,) or set(shapes[1:]) != {boxes.shape[:1]}:
         raise InputError(

@@ -1,13 +1,14 @@
 """What the pipeline asks of a detector."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cuetrack_jax.detectors.coco import answers_to
 from cuetrack_jax.errors import reject_unknown
+from cuetrack_jax.table import Table
 
 MIN_SCORE = 0.1  # the trackers ignore anything weaker
 
@@ -17,18 +18,27 @@ class FrameDetections(NamedTuple):
     scores: np.ndarray  # [N] in 0..1
     classes: np.ndarray  # [N] indices into the detector's class_names
     embeddings: np.ndarray | None = None  # [N, E]
+    # Further [N, ...] columns by name, such as `mask` and `keypoints`; see io/masks.py.
+    extras: Mapping[str, np.ndarray] | None = None
 
     def select(self, rows: np.ndarray) -> "FrameDetections":
         """The rows at these indices, or under this mask."""
         embeddings = None if self.embeddings is None else self.embeddings[rows]
-        return FrameDetections(self.boxes[rows], self.scores[rows], self.classes[rows], embeddings)
+        extras = self.extras and {name: column[rows] for name, column in self.extras.items()}
+        return FrameDetections(
+            self.boxes[rows], self.scores[rows], self.classes[rows], embeddings, extras
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["FrameDetections"]) -> "FrameDetections":
         """The rows of one or more results of one detector."""
         parts = [part for part in parts if len(part.scores)] or parts[:1]
-        columns = (column for column in zip(*parts, strict=True) if column[0] is not None)
-        return cls(*map(np.concatenate, columns))
+        columns = zip(*(part[:4] for part in parts), strict=True)
+        found = cls(*(np.concatenate(column) for column in columns if column[0] is not None))
+        if not any(part.extras for part in parts):
+            return found
+        tables = (Table(part.boxes, extras=part.extras) for part in parts)
+        return found._replace(extras=Table.concatenate(tables).extras)
 
 
 class Detector(abc.ABC):

@@ -51,7 +51,8 @@ def select_boxes(
         kept.append(row)
         if voting and is_upright and len(near):  # A box without area overlaps not even itself.
             voted[row] = scores[near] @ boxes[near] / scores[near].sum()
-    return FrameDetections(voted[kept], scores[kept], classes[kept])
+    extras = candidates.extras and candidates.select(order[kept]).extras
+    return FrameDetections(voted[kept], scores[kept], classes[kept], extras=extras)
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 from cuetrack_jax.analysis.recording import picture_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.export.selection import Selection
-from cuetrack_jax.io.coco import format_coco
-from cuetrack_jax.io.cvat import format_cvat
-from cuetrack_jax.io.files import prepare_outputs, write_text
+from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.observed import read_observed, write_observed
 from cuetrack_jax.io.pictures import PictureReader
 from cuetrack_jax.io.reading import Hints, are_shares
 from cuetrack_jax.io.sequences import DEFAULT_FPS
-from cuetrack_jax.io.sidecars import sidecars, write_class_names
+from cuetrack_jax.io.sidecars import write_class_names
 from cuetrack_jax.io.tables import open_tracks
-from cuetrack_jax.io.track_files import TRACK_SUFFIXES, check_fits, writing_tracks
+from cuetrack_jax.io.track_files import TRACK_SUFFIXES, Extent, writing_tracks
+from cuetrack_jax.limits import MAX_FRAMES
 from cuetrack_jax.pipeline.sources import no_pictures_error, open_source
 from cuetrack_jax.table import Table
 
@@ -80,21 +79,16 @@ def convert_tracks(
     table = chosen.of_interest(read_for(footage, tracks, hints, keeps_frame_0=has_own_frames))
     table = table[~chosen.left_out(table, tracks)]
     observed = None if chosen.frames else read_observed(tracks)
-    check_fits(table, out)
     if suffix in (".xml", ".json") and are_shares(table.boxes):
         raise InputError(f"{tracks}: its boxes are shares of the picture; give its `frame_size`")
     prepare_outputs([out], [tracks, *(footage.pictures.files if footage else ())])
 
-    size = footage.size if footage else hints.frame_size or (observed and observed.frame_size)
-    if suffix in (".xml", ".json"):
-        length = footage.pictures.length or 0 if footage and not chosen.frames else 0
-        text = format_cvat(table, length, size) if suffix == ".xml" else format_coco(table, size)
-        write_text(out, text)
-        for stale in sidecars(out):
-            stale.unlink(missing_ok=True)
-    else:
-        with writing_tracks(out, keep_angles=True) as write:
-            write(table)
+    extent = Extent(hints.frame_size or (observed.frame_size if observed else None))
+    if footage:
+        first, last = chosen.frames or (1, MAX_FRAMES)
+        extent = Extent(footage.size, min(footage.pictures.length or 0, last) - first + 1)
+    with writing_tracks(out, keep_angles=True, extent=extent) as write:
+        write(table)
     if suffix == ".txt":
         write_class_names(out, table.class_names)
         if table.extras:

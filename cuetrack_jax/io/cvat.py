@@ -9,6 +9,7 @@ import numpy as np
 
 from cuetrack_jax.io.extras import to_cells, to_csv_cell
 from cuetrack_jax.io.masks import MASK, Patch, Size, mask_size, masks_of, to_patch
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.table import Table
 
 logger = logging.getLogger(__name__)
@@ -31,8 +32,10 @@ def format_cvat(table: Table, least_frames: int = 0, size: Size | None = None) -
     step = max(int(np.gcd.reduce(np.diff(np.unique(table.frames)))), 1)
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
-    _add_meta(root, table, last, step, size or mask_size(table))
-    masks, spare_id = masks_of(table), int(table.ids.max(initial=0))
+    # Datumaro needs a size, so where none is known it is as far as the boxes reach.
+    width, height = np.ceil(upright(table).boxes[:, 2:].max(axis=0, initial=1)).astype(int).tolist()
+    size, masks = size or mask_size(table) or (width, height), masks_of(table)
+    _add_meta(root, table, last, step, size)
     starts = np.unique(table.ids, return_index=True)[1]
     for group, (start, end) in enumerate(zip(starts, [*starts[1:], len(table)], strict=False), 1):
         track = table[start:end]
@@ -44,14 +47,9 @@ def format_cvat(table: Table, least_frames: int = 0, size: Size | None = None) -
         for frame, box, own, is_leaving in zip(
             track.frames, track.boxes, notes, leaves, strict=True
         ):
-            _add_shape(element, "box", frame, _box_fields(box), own, leaves=is_leaving)
-        for frame, cell in zip(
-            track.frames, [] if masks is None else masks[start:end], strict=False
-        ):
-            if patch := to_patch(cell):
-                spare_id += 1
-                element = SubElement(root, "track", {"id": str(spare_id), **shared})
-                _add_shape(element, "mask", frame, _mask_fields(patch), {}, leaves=frame < last)
+            _add_box(element, frame, box, own, leaves=is_leaving)
+    if masks is not None:
+        _add_masks(root, table, size)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
@@ -65,7 +63,7 @@ def _one_row_a_frame(table: Table) -> Table:
     return table[rows]
 
 
-def _add_meta(root: Element, table: Table, last: int, step: int, size: Size | None) -> None:
+def _add_meta(root: Element, table: Table, last: int, step: int, size: Size) -> None:
     """CVAT reads none of this. A label's `number` is ours, and restores the class's number."""
     start = int(table.frames.min(initial=last)) % step
     task = SubElement(SubElement(root, "meta"), "task")
@@ -74,8 +72,22 @@ def _add_meta(root: Element, table: Table, last: int, step: int, size: Size | No
     labels = SubElement(task, "labels")
     for number in np.unique(table.classes).tolist():
         _add_texts(SubElement(labels, "label"), name=_label(table, number), number=number)
-    if size:
-        _add_texts(SubElement(task, "original_size"), width=size[0], height=size[1])
+    _add_texts(SubElement(task, "original_size"), width=size[0], height=size[1])
+
+
+def _add_masks(root: Element, table: Table, size: Size) -> None:
+    """Under <image>, where both CVAT and Datumaro read them. Groups count the tracks from 1."""
+    groups = np.unique(table.ids, return_inverse=True)[1] + 1
+    images: dict[int, Element] = {}
+    for row in np.argsort(table.frames, kind="stable"):
+        if patch := to_patch(table.extras[MASK][row]):
+            if (frame := table.frames[row]) not in images:
+                fields = {"name": f"frame_{frame:06d}.png", "width": size[0], "height": size[1]}
+                named = {name: str(one) for name, one in fields.items()}
+                images[frame] = SubElement(root, "image", {"id": str(frame), **named})
+            owner = {"label": _label(table, table.classes[row]), "group_id": str(groups[row])}
+            flags = {"occluded": "0", "z_order": "0"}
+            SubElement(images[frame], "mask", owner | _mask_fields(patch) | flags)
 
 
 def _add_texts(parent: Element, **texts: object) -> None:
@@ -99,19 +111,19 @@ def _attributes(track: Table, without: str | None) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _add_shape(
-    track: Element, tag: str, frame: int, fields: dict, attributes: dict, *, leaves: bool
+def _add_box(
+    track: Element, frame: int, box: np.ndarray, attributes: dict, *, leaves: bool
 ) -> None:
     flags = {"keyframe": "1", "outside": "0", "occluded": "0", "z_order": "0"}
     if isinstance(attributes.get("occluded"), bool):
         flags["occluded"] = str(int(attributes["occluded"]))
-    shape = SubElement(track, tag, {"frame": str(frame), **fields, **flags})
+    shape = SubElement(track, "box", {"frame": str(frame), **_box_fields(box), **flags})
     for name, cell in attributes.items():
         if cell is not None:
             name, text = (_NOT_IN_XML.sub("\ufffd", str(one)) for one in (name, to_csv_cell(cell)))
             SubElement(shape, "attribute", name=name).text = text
     if leaves:
-        SubElement(track, tag, shape.attrib | {"frame": str(frame + 1), "outside": "1"})
+        SubElement(track, "box", shape.attrib | {"frame": str(frame + 1), "outside": "1"})
 
 
 def _box_fields(box: np.ndarray) -> dict[str, str]:

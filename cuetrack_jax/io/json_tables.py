@@ -148,7 +148,7 @@ def _from_coco(content: dict[str, Any], path: Path, hints: Hints) -> tuple[Table
     images, annotations = content.get("images", []), content["annotations"]
     info = content.get("info")
     is_ours = isinstance(info, dict) and info.get("generator") == GENERATOR
-    if is_ours and (version := content["info"]["version"]) != VERSION:
+    if is_ours and (version := str(content["info"]["version"])) != str(VERSION):
         raise InputError(f"{path}: has version {version}; this release reads {VERSION}")
     frames = dict(zip((image["id"] for image in images), _frames(images, path, hints), strict=True))
     videos = {image["id"]: image.get("video_id") for image in images}

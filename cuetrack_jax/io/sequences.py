@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_FPS = 30.0
 PUBLIC_DETECTIONS = "det"
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
+_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import array
 import contextlib
 import csv
+import dataclasses
+import functools
 import json
 import math
 import os
@@ -32,6 +34,14 @@ DETECTION_SUFFIXES = (".txt", ".npy", ".csv", ".jsonl", ".parquet")
 
 WriteTable = Callable[[Table], None]  # takes the rows of the next frame, or of several
 Columns = dict[str, np.ndarray]  # by heading
+
+
+@dataclasses.dataclass
+class Extent:
+    """What CVAT's and COCO's files say of the footage. It may be filled in while rows come."""
+
+    size: tuple[int, int] | None = None  # width, height
+    frames: int = 0
 
 
 class WriteDetections(Protocol):
@@ -68,9 +78,9 @@ def write_recording(path: Path, recording: Recording) -> None:
 
 @contextlib.contextmanager
 def writing_tracks(
-    path: Path, *, live: bool = False, keep_angles: bool = False
+    path: Path, *, live: bool = False, keep_angles: bool = False, extent: Extent | None = None
 ) -> Iterator[WriteTable]:
-    with _writing(path, live, keep_angles, class_ids=False) as write:
+    with _writing(path, live, keep_angles, class_ids=False, extent=extent) as write:
         yield write
     for stale in sidecars(destination(path)):
         stale.unlink(missing_ok=True)
@@ -99,15 +109,19 @@ def writing_detections(
 
 
 @contextlib.contextmanager
-def _writing(path: Path, live: bool, keep_angles: bool, class_ids: bool) -> Iterator[WriteTable]:
+def _writing(
+    path: Path, live: bool, keep_angles: bool, class_ids: bool, extent: Extent | None = None
+) -> Iterator[WriteTable]:
     """`live` rows cannot be made again, so they are kept as they come under a visible name."""
     suffix = path.suffix.lower()
     writer = _WRITERS.get(suffix, _text)
+    if suffix in (".xml", ".json"):
+        writer = functools.partial(_annotations, extent=extent or Extent())
     # The other formats can be read only once they are complete.
     needs_journal = live and writer not in (_text, _csv, _json_lines)
 
     def write(table: Table) -> None:
-        check_fits(table, path)
+        _check_fits(table, path)
         if needs_journal:
             note(table)
         loses_angles = suffix == ".npy" or (writer is _text and not keep_angles)
@@ -124,7 +138,7 @@ def _writing(path: Path, live: bool, keep_angles: bool, class_ids: bool) -> Iter
         journal.unlink()
 
 
-def check_fits(table: Table, path: Path) -> None:
+def _check_fits(table: Table, path: Path) -> None:
     shape, suffix = shape_name(table), path.suffix.lower()
     if shape not in SHAPE_FIELDS:
         raise InputError(
@@ -280,25 +294,18 @@ def _parquet(path: Path, class_ids: bool) -> Iterator[WriteTable]:
 
 
 @contextlib.contextmanager
-def _cvat(path: Path, class_ids: bool) -> Iterator[WriteTable]:
+def _annotations(path: Path, class_ids: bool, extent: Extent) -> Iterator[WriteTable]:
     parts: list[Table] = []
     yield parts.append
-    text = format_cvat(Table.concatenate(parts), least_frames=len(parts))
+    table, frames = Table.concatenate(parts), max(extent.frames, len(parts))
+    is_cvat = path.suffix.lower() == ".xml"
+    text = format_cvat(table, frames, extent.size) if is_cvat else format_coco(table, extent.size)
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
-@contextlib.contextmanager
-def _coco(path: Path, class_ids: bool) -> Iterator[WriteTable]:
-    parts: list[Table] = []
-    yield parts.append
-    path.write_text(format_coco(Table.concatenate(parts)), encoding="utf-8", newline="\n")
-
-
-_WRITERS = {
+_WRITERS: dict[str, Callable] = {
     ".csv": _csv,
     ".jsonl": _json_lines,
     ".npy": _npy,
     ".parquet": _parquet,
-    ".xml": _cvat,
-    ".json": _coco,
 }

@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 
 from cuetrack_jax.errors import InputError, printable
+from cuetrack_jax.io.masks import MASK, VISIBLE, keypoints_of, to_patch
 from cuetrack_jax.io.oriented import is_oriented, outlines, upright
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+from cuetrack_jax.table import Table
 
 _TRAIL_SECONDS = 1.5
 _GOLDEN_RATIO = 0.618034  # as a step in hue, it keeps nearby IDs far apart in colour
@@ -17,6 +19,10 @@ _FAR = 2**20  # pixels; OpenCV's integer coordinates overflow on boxes far outsi
 _SIDE_PER_THICKNESS, _SIDE_PER_FONT_SCALE = 30, 130
 _SMALLEST_FONT = 0.3  # that can still be read
 _SMALLEST_NAMED = 32  # A class's name would be several times as wide as a smaller box.
+_TINT = 0.45  # of a mask's colour
+_LIMBS = np.c_[
+    [5, 5, 7, 6, 8, 5, 6, 11, 11, 13, 12, 14], [6, 7, 9, 8, 10, 11, 12, 12, 13, 15, 14, 16]
+]
 
 Colour = tuple[int, ...]
 
@@ -49,6 +55,8 @@ class TrackPainter:
         thickest = max(round(max(image.shape[:2]) / 480), 1)
         widths = (sides / _SIDE_PER_THICKNESS).round().clip(1, thickest).astype(int).tolist()
         scales = (sides / _SIDE_PER_FONT_SCALE).clip(_SMALLEST_FONT, _font_scale(canvas)).tolist()
+        _draw_masks(canvas, frame.tracks)
+        _draw_keypoints(canvas, frame.tracks, widths)
         for track_id, width in zip(ids, widths, strict=True):
             points = _pixels(self._trail[self._trail[:, 1] == track_id, 2:])
             cv2.polylines(canvas, [points], False, colour_of(track_id), width, cv2.LINE_AA)
@@ -71,6 +79,28 @@ class TrackPainter:
         if warp is not None:
             trail[:, 2:] = trail[:, 2:] @ warp[:, :2].T + warp[:, 2]
         self._trail = np.vstack([trail, np.column_stack([np.full(len(ids), time), ids, feet])])
+
+
+def _draw_masks(canvas: np.ndarray, tracks: Table) -> None:
+    for track_id, cell in zip(tracks.ids, tracks.extras.get(MASK, ()), strict=False):
+        if patch := to_patch(cell):
+            pixels, left, top = patch.within((canvas.shape[1], canvas.shape[0]))
+            under = canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]]
+            under[pixels] = (1 - _TINT) * under[pixels] + _TINT * np.array(colour_of(track_id))
+
+
+def _draw_keypoints(canvas: np.ndarray, tracks: Table, widths: list[int]) -> None:
+    """Those that are seen. Seventeen are taken to be COCO's, and joined as a person's."""
+    if (keypoints := keypoints_of(tracks)) is None:
+        return
+    for track_id, points, width in zip(tracks.ids, keypoints, widths, strict=True):
+        seen = (points[:, 2] >= VISIBLE) & np.isfinite(points).all(axis=1)
+        places, colour = _pixels(np.nan_to_num(points[:, :2])), colour_of(track_id)
+        if len(points) == _LIMBS.max() + 1:
+            limbs = list(places[_LIMBS[seen[_LIMBS].all(axis=1)]])
+            cv2.polylines(canvas, limbs, False, colour, width, cv2.LINE_AA)
+        for place in places[seen].tolist():
+            cv2.circle(canvas, place, width + 1, colour, cv2.FILLED, cv2.LINE_AA)
 
 
 def _pixels(coordinates: np.ndarray) -> np.ndarray:

@@ -69,6 +69,7 @@ def _detect(detector: Detector, wanted: list[tuple[Observer, Picture]]) -> None:
             classes=found.classes,
             embeddings=found.embeddings,
             class_names=detector.class_names,
+            extras=found.extras,
         )
 
 

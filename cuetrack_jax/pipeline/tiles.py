@@ -139,7 +139,10 @@ def _detect_in(
         for left, top, right, bottom in windows
     ]
     results = iter(detector(images) if images else ())
-    return [[in_picture(next(results), window) for window in windows] for _, windows in views]
+    return [
+        [in_picture(next(results), window, picture.size) for window in windows]
+        for picture, windows in views
+    ]
 
 
 def _joined(

@@ -73,6 +73,7 @@ class SourceTracker:
             raise InputError(f"{self._source.name}, frame {number}: {error}") from None
         if detections is None:
             tracks = tracks.replace(frames=number, times=time, detection_rows=-1)
+            tracks = tracks.with_empty_extras()  # a mask, say, shows an earlier frame
         return TrackedFrame(
             self._source,
             number,

@@ -9,6 +9,7 @@ import numpy as np
 
 from cuetrack_jax.detectors import FrameDetections
 from cuetrack_jax.detectors.selection import DENSE_OVERLAP, ONE_OBJECT_OVERLAP, iou, pairwise_iou
+from cuetrack_jax.io.masks import MASK, is_mask, moved_extras, united
 from cuetrack_jax.io.oriented import outlines
 from cuetrack_jax.io.pictures import MAX_IMAGE_SIDE, Picture
 
@@ -34,11 +35,15 @@ def grid(size: tuple[int, int], counts: Sequence[int], overlap: float) -> np.nda
     return np.hstack([corners, corners + sides])
 
 
-def in_picture(found: FrameDetections, window: np.ndarray) -> FrameDetections:
-    """Moves boxes from a window's pixels to the picture's."""
+def in_picture(
+    found: FrameDetections, window: np.ndarray, size: tuple[int, int]
+) -> FrameDetections:
+    """Moves boxes, masks and key points from a window's pixels to those of the whole picture."""
     left, top = window[:2]
-    if left == top == 0:
+    if window.tolist() == [0, 0, *size]:
         return found
+    if found.extras:
+        found = found._replace(extras=moved_extras(found.extras, left, top, size))
     shift = [left, top, left, top] if found.boxes.shape[1] == 4 else [left, top, 0, 0, 0]
     return found._replace(boxes=found.boxes + np.array(shift, found.boxes.dtype))
 
@@ -91,6 +96,8 @@ def join(
         for leader in leaders[cut[leaders]]:
             pieces = boxes[group == leader]
             joined[leader] = [*pieces[:, :2].min(axis=0), *pieces[:, 2:].max(axis=0)]
+            if (masks := (found.extras or {}).get(MASK)) is not None and is_mask(masks[leader]):
+                masks[leader] = united(masks[group == leader])
     return found._replace(boxes=joined).select(leaders)
 
 

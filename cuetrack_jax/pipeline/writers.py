@@ -14,7 +14,7 @@ from PIL import Image
 from cuetrack_jax.io.files import replacing
 from cuetrack_jax.io.oriented import is_oriented
 from cuetrack_jax.io.shapes import as_boxes
-from cuetrack_jax.io.track_files import writing_detections, writing_tracks
+from cuetrack_jax.io.track_files import Extent, writing_detections, writing_tracks
 from cuetrack_jax.io.video_writer import writing_video
 from cuetrack_jax.pipeline.blur import blur
 from cuetrack_jax.pipeline.output_paths import OutputPaths
@@ -48,8 +48,16 @@ def writers(paths: OutputPaths, style: Style, overlays: Sequence[Overlay]) -> li
 
 @contextlib.contextmanager
 def tracks_sink(path: Path, source: Source, style: Style = _USUAL_STYLE) -> Iterator[WriteFrame]:
-    with writing_tracks(path, live=not source.repeatable, keep_angles=style.keep_angles) as write:
-        yield lambda frame: write(frame.tracks)
+    extent, live = Extent(), not source.repeatable
+
+    def write(frame: TrackedFrame) -> None:
+        extent.size = frame.size or extent.size
+        write_table(frame.tracks)
+
+    with writing_tracks(
+        path, live=live, keep_angles=style.keep_angles, extent=extent
+    ) as write_table:
+        yield write
 
 
 @contextlib.contextmanager

@@ -47,7 +47,10 @@ class OnnxDetector(Detector):
             outputs = run_images(self._model, images, export.other_inputs(canvas))
             for index, own in zip(batch, outputs, strict=True):
                 found = self._select(export.decode(own, canvas.size))
-                yield found._replace(boxes=canvas.to_frame(found.boxes, frames[index].shape[:2]))
+                size = frames[index].shape[:2]
+                found = found._replace(boxes=canvas.to_frame(found.boxes, size))
+                extras = export.extras(found, own, canvas, size) if export.extras else None
+                yield found._replace(extras=extras)
 
         return run_in_batches(canvases, run, self._batch_sizes)
 

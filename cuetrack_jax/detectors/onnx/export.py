@@ -27,6 +27,9 @@ class Export:
     mean: ArrayLike = 0  # the network takes (RGB bytes - mean) / deviation
     deviation: ArrayLike = 255
     other_inputs: Callable[[Canvas], Tensors] = lambda canvas: {}  # for one image
+    # For a model with masks or key points: the selected rows' extra columns, from those rows in the
+    # frame's pixels, the image's outputs, the canvas and the frame's size.
+    extras: Callable[[FrameDetections, Tensors, Canvas, Size], Tensors] | None = None
 
 
 def image_input(model: OnnxModel) -> str | None:
@@ -70,8 +73,12 @@ def corners(centred: np.ndarray, scale: Size = (1, 1)) -> np.ndarray:
     return np.hstack([centres - halves, centres + halves]) * np.array(scale[::-1] * 2, np.float32)
 
 
-def best_class(boxes: np.ndarray, class_scores: np.ndarray) -> FrameDetections:
+def best_class(
+    boxes: np.ndarray, class_scores: np.ndarray, extras: Tensors | None = None
+) -> FrameDetections:
     """The candidates that score enough, each with its best class."""
     scores = class_scores.max(axis=1)
     rows = np.flatnonzero(scores >= MIN_SCORE)
-    return FrameDetections(boxes[rows], scores[rows], class_scores[rows].argmax(axis=1))
+    classes = class_scores[rows].argmax(axis=1)
+    extras = extras and {name: column[rows] for name, column in extras.items()}
+    return FrameDetections(boxes[rows], scores[rows], classes, extras=extras)

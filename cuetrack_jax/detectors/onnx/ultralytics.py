@@ -1,4 +1,4 @@
-"""Ultralytics' exports. Masks and keypoints follow each box's numbers, and are passed over."""
+"""Ultralytics' exports. A mask's coefficients or the key points follow each box's numbers."""
 
 import ast
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cuetrack_jax.detectors.canvas import SIZE_STEP, Canvas, Size, padded_size
+from cuetrack_jax.detectors.canvas import SIZE_STEP, Canvas, Size, frame_scale, padded_size
 from cuetrack_jax.detectors.coco import COCO_CLASSES
 from cuetrack_jax.detectors.onnx.export import (
     Export,
@@ -20,9 +20,11 @@ from cuetrack_jax.detectors.onnx.export import (
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.io.masks import KEYPOINTS, MASK, from_maps, with_confidence
 from cuetrack_jax.models.onnx_model import OnnxModel
 
 _USUAL_SIZE = (640, 640)
+_REST = "rest"  # the extra column of candidates that holds the numbers after their box and class
 _BOX_TASKS = ("detect", "segment", "pose", "obb")
 
 # Takes the first output for one image, the number of classes and the canvas's size.
@@ -39,7 +41,8 @@ def ultralytics_export(model: OnnxModel, input_size: Size | None) -> Export | No
     step = _literal(model, "stride", SIZE_STEP)
     height, width = fixed or input_size or _literal(model, "imgsz", _USUAL_SIZE)
     size = fixed or padded_size((height, width), step)
-    if not (read := _reader(model, [*run_blank(model, size).values()], len(names))):
+    blank = [*run_blank(model, size).values()]
+    if not (read := _reader(model, blank, len(names))):
         return None
 
     def decode(outputs: Tensors, size: Size) -> FrameDetections:
@@ -49,7 +52,31 @@ def ultralytics_export(model: OnnxModel, input_size: Size | None) -> Export | No
         return Export(names, size, lambda frame: Canvas(size, size), decode)
     canvas = partial(Canvas.centred, limit=(height, width), step=None if fixed else step)
     dense = read not in (_selected, _selected_oriented)
-    return Export(names, size, canvas, decode, dense=dense, oriented=task == "obb")
+    extras: Callable[..., Tensors] | None = None
+    if len(blank) > 1 and blank[1].ndim == 4 and task != "obb":
+        extras = _masks
+    elif layout := _literal(model, "kpt_shape", None):
+        extras = partial(_keypoints, layout=layout)
+    return Export(names, size, canvas, decode, dense=dense, oriented=task == "obb", extras=extras)
+
+
+def _masks(found: FrameDetections, outputs: Tensors, canvas: Canvas, frame: Size) -> Tensors:
+    """Each is where its weighted sum of the image's coarse prototypes is above 0, in its box."""
+    prototypes = [*outputs.values()][1][0].astype(np.float32, copy=False)
+    maps = np.tensordot((found.extras or {})[_REST].astype(np.float32), prototypes, 1)
+    (top, left), (height, width) = canvas.corner, canvas.picture
+    coarseness = np.tile(np.divide(canvas.size, prototypes.shape[1:])[::-1], 2)
+    picture = np.array([left, top, left + width, top + height]) / coarseness
+    return {MASK: from_maps(maps, picture, found.boxes, frame[::-1])}
+
+
+def _keypoints(
+    found: FrameDetections, outputs: Tensors, canvas: Canvas, frame: Size, layout: list[int]
+) -> Tensors:
+    points = (found.extras or {})[_REST].astype(np.float32).reshape(-1, *layout)
+    points[..., :2] -= canvas.corner[::-1]
+    points[..., :2] *= frame_scale(frame, canvas.picture)[0, :2]
+    return {KEYPOINTS: with_confidence(points)}
 
 
 def _reader(model: OnnxModel, outputs: list[np.ndarray], classes: int) -> Reader | None:
@@ -79,7 +106,8 @@ def _reader(model: OnnxModel, outputs: list[np.ndarray], classes: int) -> Reader
 
 def _anchor_points(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
     """YOLOv8 and later: a column for each point, with a centred box and the class scores."""
-    return best_class(corners(output[:4].T), output[4 : 4 + classes].T)
+    rest = {_REST: output[4 + classes :].T}
+    return best_class(corners(output[:4].T), output[4 : 4 + classes].T, rest)
 
 
 def _oriented_points(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
@@ -94,12 +122,14 @@ def _selected_oriented(output: np.ndarray, classes: int, size: Size) -> FrameDet
 
 def _anchors_with_objectness(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
     """YOLOv5: a row for each anchor."""
-    return best_class(corners(output), output[:, 4:5] * output[:, 5 : 5 + classes])
+    scores = output[:, 4:5] * output[:, 5 : 5 + classes]
+    return best_class(corners(output), scores, {_REST: output[:, 5 + classes :]})
 
 
 def _selected(output: np.ndarray, classes: int, size: Size) -> FrameDetections:
     """End-to-end models, and exports with suppression inside: corners, score and class."""
-    return FrameDetections(output[:, :4], output[:, 4], output[:, 5].astype(np.int32))
+    labels, rest = output[:, 5].astype(np.int32), {_REST: output[:, 6:]}
+    return FrameDetections(output[:, :4], output[:, 4], labels, extras=rest)
 
 
 def _queries(output: np.ndarray, classes: int, size: Size) -> FrameDetections:

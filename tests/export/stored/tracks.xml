@@ -56,22 +56,6 @@
     </box>
     <box frame="7" xtl="15.5" ytl="18.5" xbr="26" ybr="29" keyframe="1" outside="1" occluded="0" z_order="0" />
   </track>
-  <track id="42" label="Zoë" source="auto" group_id="1">
-    <mask frame="1" rle="0, 2, 1, 3, 2, 3, 1, 1, 3, 2, 2, 1, 1, 1, 3, 1, 4, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 1, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="2" rle="0, 2, 1, 3, 2, 3, 1, 1, 3, 2, 2, 1, 1, 1, 3, 1, 4, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 1, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
-  <track id="43" label="Zoë" source="auto" group_id="1">
-    <mask frame="2" rle="8, 2, 4, 3, 3, 2, 1, 5, 1, 2, 1, 1, 2, 2, 3, 1, 2, 4, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="3" rle="8, 2, 4, 3, 3, 2, 1, 5, 1, 2, 1, 1, 2, 2, 3, 1, 2, 4, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
-  <track id="44" label="Zoë" source="auto" group_id="1">
-    <mask frame="5" rle="0, 3, 2, 5, 1, 1, 2, 2, 1, 1, 1, 2, 2, 2, 2, 1, 1, 2, 2, 1, 2, 2, 3, 1, 1, 1, 3, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="6" rle="0, 3, 2, 5, 1, 1, 2, 2, 1, 1, 1, 2, 2, 2, 2, 1, 1, 2, 2, 1, 2, 2, 3, 1, 1, 1, 3, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
-  <track id="45" label="Zoë" source="auto" group_id="1">
-    <mask frame="6" rle="0, 4, 3, 2, 1, 2, 1, 2, 1, 4, 1, 3, 2, 1, 3, 1, 2, 1, 3, 1, 2, 1, 1, 4, 2" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="7" rle="0, 4, 3, 2, 1, 2, 1, 2, 1, 4, 1, 3, 2, 1, 3, 1, 2, 1, 3, 1, 2, 1, 1, 4, 2" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
   <track id="41" label="&lt;a&amp;b&gt;" source="auto" group_id="2">
     <box frame="1" xtl="15.75" ytl="8.75" xbr="26.25" ybr="19.25" keyframe="1" outside="0" occluded="0" z_order="0">
       <attribute name="keypoints">[[10.0, 18.0, 0.109375], [31.0, 9.0, 0.453125]]</attribute>
@@ -104,15 +88,23 @@
       <attribute name="score">0.25</attribute>
     </box>
   </track>
-  <track id="46" label="&lt;a&amp;b&gt;" source="auto" group_id="2">
-    <mask frame="1" rle="0, 2, 1, 2, 1, 3, 1, 2, 6, 1, 2, 3, 2, 3, 2, 1, 1, 1, 3, 1, 3, 2, 2, 1, 1, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="2" rle="0, 2, 1, 2, 1, 3, 1, 2, 6, 1, 2, 3, 2, 3, 2, 1, 1, 1, 3, 1, 3, 2, 2, 1, 1, 1" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
-  <track id="47" label="&lt;a&amp;b&gt;" source="auto" group_id="2">
-    <mask frame="3" rle="0, 2, 1, 1, 2, 3, 1, 5, 2, 1, 1, 1, 2, 2, 3, 3, 2, 1, 1, 3, 1, 3, 5, 2" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-    <mask frame="4" rle="0, 2, 1, 1, 2, 3, 1, 5, 2, 1, 1, 1, 2, 2, 3, 3, 2, 1, 1, 3, 1, 3, 5, 2" left="0" top="30" width="12" height="4" keyframe="1" outside="1" occluded="0" z_order="0" />
-  </track>
-  <track id="48" label="&lt;a&amp;b&gt;" source="auto" group_id="2">
-    <mask frame="8" rle="0, 1, 1, 3, 1, 1, 1, 5, 3, 1, 5, 5, 1, 1, 1, 1, 2, 3, 4, 2, 2, 2, 2" left="0" top="30" width="12" height="4" keyframe="1" outside="0" occluded="0" z_order="0" />
-  </track>
+  <image id="1" name="frame_000001.png" width="64" height="48">
+    <mask label="Zoë" group_id="1" rle="0, 2, 1, 3, 2, 3, 1, 1, 3, 2, 2, 1, 1, 1, 3, 1, 4, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 1, 1" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+    <mask label="&lt;a&amp;b&gt;" group_id="2" rle="0, 2, 1, 2, 1, 3, 1, 2, 6, 1, 2, 3, 2, 3, 2, 1, 1, 1, 3, 1, 3, 2, 2, 1, 1, 1" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
+  <image id="2" name="frame_000002.png" width="64" height="48">
+    <mask label="Zoë" group_id="1" rle="8, 2, 4, 3, 3, 2, 1, 5, 1, 2, 1, 1, 2, 2, 3, 1, 2, 4, 1" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
+  <image id="3" name="frame_000003.png" width="64" height="48">
+    <mask label="Zoë" group_id="2" rle="0, 2, 1, 1, 2, 3, 1, 5, 2, 1, 1, 1, 2, 2, 3, 3, 2, 1, 1, 3, 1, 3, 5, 2" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
+  <image id="5" name="frame_000005.png" width="64" height="48">
+    <mask label="Zoë" group_id="1" rle="0, 3, 2, 5, 1, 1, 2, 2, 1, 1, 1, 2, 2, 2, 2, 1, 1, 2, 2, 1, 2, 2, 3, 1, 1, 1, 3, 1" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
+  <image id="6" name="frame_000006.png" width="64" height="48">
+    <mask label="Zoë" group_id="1" rle="0, 4, 3, 2, 1, 2, 1, 2, 1, 4, 1, 3, 2, 1, 3, 1, 2, 1, 3, 1, 2, 1, 1, 4, 2" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
+  <image id="8" name="frame_000008.png" width="64" height="48">
+    <mask label="&lt;a&amp;b&gt;" group_id="2" rle="0, 1, 1, 3, 1, 1, 1, 5, 3, 1, 5, 5, 1, 1, 1, 1, 2, 3, 4, 2, 2, 2, 2" left="0" top="30" width="12" height="4" occluded="0" z_order="0" />
+  </image>
 </annotations>
