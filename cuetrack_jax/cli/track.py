@@ -7,30 +7,33 @@ import math
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
 from cuetrack_jax.analysis import LiveCounter
+from cuetrack_jax.cli import count
 from cuetrack_jax.cli.arguments import parse
 from cuetrack_jax.cli.file_options import TableOptions
 from cuetrack_jax.cli.frame_progress import frame_progress
 from cuetrack_jax.cli.place_options import PlaceOptions, print_counts
 from cuetrack_jax.cli.signals import on_stop_signal
+from cuetrack_jax.cli.track_folder import FolderOptions, track_folder, wants_queue
 from cuetrack_jax.cli.tracker_options import Overrides, TrackerName, flatten
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER
 from cuetrack_jax.pipeline import Pipeline, PipelineRun
+from cuetrack_jax.pipeline.output_paths import paths_for
 from cuetrack_jax.pipeline.sources import CameraMotionMode
 from cuetrack_jax.pipeline.stride import Stride
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(TableOptions, PlaceOptions):
+class Options(TableOptions, PlaceOptions, FolderOptions):
     """Track the objects in one or more sources. Ctrl-C stops, and keeps everything so far."""
 
     sources: tyro.conf.Positional[tuple[str, ...]]
-    """Videos, image folders, sequence folders, camera indices, stream URLs or detections files."""
+    """Videos, folders of videos or images, sequences, camera indices, URLs or detections files."""
     out: Path
     """The tracks: .txt (MOT text), .csv, .jsonl, .parquet, .xml (for CVAT), or a folder."""
     video: Path | None = None
@@ -79,10 +82,13 @@ def main(argv: list[str], prog: str) -> None:
         raise InputError("give --refine or --no-refine, not both")
     keywords["refine"] = False if keywords.pop("no_refine") else options.refine or "auto"
     sources = keywords.pop("sources")
-    for name in ("events", *(field.name for field in dataclasses.fields(PlaceOptions))):
+    others = dataclasses.fields(PlaceOptions) + dataclasses.fields(FolderOptions)
+    for name in ("events", *(field.name for field in others)):
         del keywords[name]
     if (options.events or options.ground) and not options.places:
         raise InputError("--events and --ground need a --line or a --zone")
+    if wants_queue(sources, options, keywords, bool(options.places)):
+        return _track_and_count_queue(options, keywords)
     counter = LiveCounter(
         options.places, options.events, point_size=options.point_size, **options.counting
     )
@@ -95,6 +101,23 @@ def main(argv: list[str], prog: str) -> None:
         for source, counts in counter.counts.items():
             print(printable(f"Counts in {source.name}"))
             print_counts(counts)
+    return None
+
+
+def _track_and_count_queue(options: Options, keywords: dict[str, Any]) -> None:
+    """Lines and zones are counted afterwards, from the files, as `cuetrack count` would."""
+    events = options.events and paths_for(["events"], options.events, (".csv",))[0]
+    places = {
+        field.name: getattr(options, field.name) for field in dataclasses.fields(PlaceOptions)
+    }
+    counting = count.Options(tracks=(options.out,), out=events, site=options.site, **places)
+    if options.places:
+        _ = counting.plan  # so that a mistake shows before any work
+    paths, failure = track_folder(options.sources, options, keywords)
+    if options.places and paths:
+        count.run(dataclasses.replace(counting, tracks=tuple(paths)))
+    if failure:
+        raise failure
 
 
 def track_with_progress(run: PipelineRun) -> None:

@@ -20,6 +20,7 @@ from cuetrack_jax.io.reading import BoxFormat, make_hints
 from cuetrack_jax.io.shapes import ShapeName
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker, override, tracker_for
 from cuetrack_jax.pipeline.appearance import AUTOMATIC, Appearance, names_embedder
+from cuetrack_jax.pipeline.clocking import clocked
 from cuetrack_jax.pipeline.feeds import RECORDINGS_AT_ONCE, Feed
 from cuetrack_jax.pipeline.observing import Observer, observe, replay
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
@@ -185,7 +186,8 @@ class Pipeline:
         )
 
     @functools.cached_property
-    def _tracker(self) -> Tracker:
+    def configured_tracker(self) -> Tracker:
+        """`tracker`, with the changes of `set`."""
         given = self.tracker
         tracker = given if isinstance(given, Tracker) else load_tracker(os.fspath(given))
         if isinstance(self.set, Mapping):
@@ -194,7 +196,7 @@ class Pipeline:
 
     @functools.cached_property
     def _appearance(self) -> Appearance:
-        return Appearance(self._reid, self._tracker, self.point_size)
+        return Appearance(self._reid, self.configured_tracker, self.point_size)
 
     @functools.cached_property
     def _detector(self) -> Detector:
@@ -293,7 +295,10 @@ class Pipeline:
             embed_all=embed_all,
             predicts=not refine,
         )
-        outlets += writers(paths, style, self._overlays)
+        for sink, path in writers(paths, style, self._overlays):
+            if path and path == paths.tracks:
+                sink = functools.partial(clocked, sink, path)
+            outlets.append(Outlet(sink, path))
         return PictureRun(feed, observer, tracking, outlets, refine=refine)
 
     def _reading(self, source: Source, sources: int, *, may_jump: bool) -> tuple[Feed, Observer]:
@@ -317,12 +322,12 @@ class Pipeline:
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
         """It follows the shape that is detected."""
         if source.detections is not None:
-            return tracker_for(source.detections, self._tracker, self.point_size)
+            return tracker_for(source.detections, self.configured_tracker, self.point_size)
         if not getattr(self._detector, "oriented", False):
-            return self._tracker
+            return self.configured_tracker
         if paths.detections and paths.detections.suffix.lower() in (".txt", ".npy"):
             raise InputError(f"{paths.detections}: holds no angles; name a .csv or .parquet file")
-        return self._tracker.replace(shape=OrientedBoxes())
+        return self.configured_tracker.replace(shape=OrientedBoxes())
 
     def _as_recorded(self, source: Source) -> Recording:
         assert source.detections is not None

@@ -1,0 +1,157 @@
+"""The last step: naming the user's files of tracks, and writing them from the stored ones."""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuetrack_jax.archive import store
+from cuetrack_jax.archive.cameras import Camera
+from cuetrack_jax.archive.videos import Video
+from cuetrack_jax.detectors.protocol import class_indices
+from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.files import write_text
+from cuetrack_jax.io.observed import Observed, observed_path, write_observed
+from cuetrack_jax.io.track_files import TRACK_SUFFIXES, writing_tracks
+from cuetrack_jax.pipeline.clocking import with_clock
+from cuetrack_jax.pipeline.output_paths import paths_for
+from cuetrack_jax.table import Table
+
+_STORE_NAME = ".cuetrack"
+
+
+class Layout(NamedTuple):
+    paths: dict[Video, Path]  # Videos that share a path are successive ones of one camera.
+    store: Path
+    is_folder: bool  # The user named a folder, and so has not named each file that is replaced.
+
+
+class Output(NamedTuple):
+    path: Path
+    observed: Observed
+    tracks: list[Path]  # the stored tracks of each of its spans
+    begins: list[bool]  # whether each span begins a recording, whose IDs count from 1 again
+    classes: tuple[str | int, ...]  # the site's; none means all
+    receipt: Path
+    source: Path  # its first video
+    is_guarded: bool  # It replaces only a file that we wrote.
+
+    @property
+    def key(self) -> str:
+        names = [path.name for path in self.tracks]
+        return store.key_of(dataclasses.asdict(self.observed), names, self.classes)
+
+
+def lay_out(cameras: Sequence[Camera], out: Path, suffix: str | None, join: bool) -> Layout:
+    """A folder mirrors the videos' folders, and a file stands for one file for each camera.
+
+    Videos that were named one by one get the names that any sources get, as far as those differ.
+    """
+    videos = [one.video for camera in cameras for one in camera.videos]
+    were_named = not any(video.in_folder for video in videos)
+    stems = [video.path.stem for video in videos]
+    if not (were_named and len({stem.casefold() for stem in stems}) == len(stems)):
+        stems = [PurePosixPath(video.name).with_suffix("").as_posix() for video in videos]
+    uses = collections.Counter(stem.casefold() for stem in stems)
+    stems = [s if uses[s.casefold()] == 1 else v.name for s, v in zip(stems, videos, strict=True)]
+    if out.is_dir() or not (out.suffix or out.exists()):
+        suffix = suffix or (".txt" if were_named else ".csv")
+        paths = [out / f"{stem}{suffix}" for stem in stems]
+        return Layout(dict(zip(videos, paths, strict=True)), out / _STORE_NAME, True)
+    if suffix and suffix != out.suffix.lower():
+        raise InputError(f"{out}: its name says the format; `format` is for a folder")
+    if were_named and not join:
+        paths = paths_for([stem.replace("/", "-") for stem in stems], out, TRACK_SUFFIXES)
+    else:
+        own = paths_for([camera.name.replace("/", "-") for camera in cameras], out, TRACK_SUFFIXES)
+        paths = [path for path, camera in zip(own, cameras, strict=True) for _ in camera.videos]
+    store_path = out.with_name(f".{out.name}{_STORE_NAME}")
+    return Layout(dict(zip(videos, paths, strict=True)), store_path, False)
+
+
+def stored(output: Output) -> int | None:
+    """Its number of tracks, if an earlier run has written just this file."""
+    receipt = _read_receipt(output.receipt)
+    is_there = output.path.exists() and observed_path(output.path).exists()
+    return receipt["tracks"] if is_there and receipt.get("key") == output.key else None
+
+
+def write(output: Output) -> int:
+    """Returns the number of tracks. A receipt without a key claims the name until it is written."""
+    earlier = _read_receipt(output.receipt)
+    if output.is_guarded and output.path.exists():
+        _check_is_ours(output, earlier)
+    if earlier and "key" not in earlier:
+        store.remove_scratch(output.path)
+        store.remove_scratch(observed_path(output.path))
+    receipt: dict[str, Any] = {"version": store.VERSION, "source": str(output.source)}
+    write_text(output.receipt, json.dumps(receipt))
+    ids = np.empty(0, np.int64)
+    with writing_tracks(output.path) as write_rows:
+        for tracks in _rows(output):
+            write_rows(tracks)
+            ids = np.union1d(ids, tracks.ids)
+    write_observed(output.path, output.observed)
+    receipt |= {"key": output.key, "tracks": len(ids), "sha256": _digest(output.path)}
+    write_text(output.receipt, json.dumps(receipt))
+    return len(ids)
+
+
+def _rows(output: Output) -> Iterator[Table]:
+    observed, ids_before, last_id = output.observed, 0, 0
+    has_clock = any(span.start for span in observed.spans)
+    for span, path, begins in zip(observed.spans, output.tracks, output.begins, strict=True):
+        ids_before, own = (
+            last_id if begins else ids_before,
+            dataclasses.replace(observed, spans=(span,)),
+        )
+        for tracks in map(store.as_table, store.read_blocks(path)):
+            tracks = _of_classes(tracks, output.classes)
+            tracks = tracks.replace(
+                frames=tracks.frames + span.first_frame - 1,
+                times=tracks.times + span.time,
+                ids=tracks.ids + ids_before,
+            )
+            last_id = tracks.ids.max(initial=last_id)
+            yield with_clock(tracks, own, output.path) if has_clock else tracks
+
+
+def _of_classes(tracks: Table, classes: Sequence[str | int]) -> Table:
+    """Tracks are chosen, not detections, so that a car that is once called a truck stays whole."""
+    if not (classes and tracks.class_names):
+        return tracks
+    spelt = {name.casefold(): name for name in tracks.class_names}
+    wanted = [spelt.get(str(one).casefold(), str(one)) for one in classes]
+    try:
+        return tracks[np.isin(tracks.classes, class_indices(wanted, tracks.class_names))]
+    except InputError as error:
+        raise InputError(f"in the site file, {error}") from None
+
+
+def _check_is_ours(output: Output, receipt: dict[str, Any]) -> None:
+    """Without a receipt, as after the store was deleted, the file beside it tells."""
+    remedy = "move it away, or choose another `out`"
+    if not receipt and not observed_path(output.path).exists():
+        raise InputError(f"{output.path}: exists, and is not from this command; {remedy}")
+    if "sha256" in receipt and receipt["sha256"] != _digest(output.path):
+        raise InputError(f"{output.path}: has been edited since it was written; {remedy}")
+    earlier = Path(receipt.get("source", output.source))
+    if earlier.exists() and not earlier.samefile(output.source):
+        raise InputError(f"{output.path}: holds the tracks of {earlier}; {remedy}")
+
+
+def _read_receipt(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+    return {}
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
