@@ -121,7 +121,7 @@ class YoloxDetector(Detector):
 
     def _hints_at_close_up(self, candidates: FrameDetections) -> bool:
         """Whether a fairly large candidate belongs to no object that the network is sure of."""
-        boxes, scores, classes, _ = candidates
+        boxes, scores, classes = candidates[:3]
         hints = (_sides(boxes) > _HINT_SIDE) & (scores > _HINT_SCORE) & self._wanted[classes]
         overlaps = pairwise_iou(boxes[hints], boxes[scores > _SURE_SCORE])
         return bool((overlaps.max(axis=1, initial=0) < DENSE_OVERLAP).any())
