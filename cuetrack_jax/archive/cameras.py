@@ -302,6 +302,11 @@ def _tell_sources(
 ) -> None:
     timed = [(camera, one) for camera in cameras for one in camera.videos]
     for source, count in (+sources).items():
+        source = (
+            source.replace("their names", "its name").replace("their", "its")
+            if count == 1
+            else source
+        )
         logger.warning("the clock of %s comes from %s", _files(count), source)
     for camera, one in timed:
         if one.clock and not camera.zone and one.clock.utcoffset() in (None, timedelta()):

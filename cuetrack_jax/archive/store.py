@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.extras import to_cells
 from cuetrack_jax.io.files import replacing
 from cuetrack_jax.table import Table
 
@@ -27,7 +28,7 @@ VERSION = 1
 
 Block = dict[str, np.ndarray]
 _COLUMNS = ("boxes", "frames", "times", "ids", "scores", "classes")
-_EXTRA = "extra."
+_EXTRA, _TEXT = "extra.", "text."  # An extra column of objects, such as masks, is stored as JSON.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError)
 
 
@@ -90,7 +91,10 @@ def read_blocks(path: Path) -> Iterator[Block]:
         with zipfile.ZipFile(path) as file:
             members = [name for name in file.namelist() if name.endswith(".npy")]
             for _, own in itertools.groupby(members, lambda name: name.partition("/")[0]):
-                yield {Path(name).stem: np.lib.format.read_array(file.open(name)) for name in own}
+                names = {name.partition("/")[2].removesuffix(".npy"): name for name in own}
+                yield {
+                    key: np.lib.format.read_array(file.open(name)) for key, name in names.items()
+                }
     except _DAMAGE as error:
         path.unlink()
         raise InputError(f"{path}: was damaged ({error}); run again to make it anew") from error
@@ -99,11 +103,20 @@ def read_blocks(path: Path) -> Iterator[Block]:
 def as_block(table: Table) -> Block:
     """Without its embeddings."""
     block = {name: np.ascontiguousarray(getattr(table, name)) for name in _COLUMNS}
-    block |= {f"{_EXTRA}{name}": values for name, values in table.extras.items()}
+    for name, values in table.extras.items():
+        if values.dtype.kind in "OT":
+            block[f"{_TEXT}{name}"] = np.frombuffer(json.dumps(to_cells(values)).encode(), np.uint8)
+        else:
+            block[f"{_EXTRA}{name}"] = values
     return block | {"class_names": np.array(table.class_names, str)}
 
 
 def as_table(block: Block) -> Table:
     columns: dict[str, Any] = {name: block[name] for name in _COLUMNS}
-    extras = {name.removeprefix(_EXTRA): block[name] for name in block if name.startswith(_EXTRA)}
+    extras = {}
+    for name, values in block.items():
+        if name.startswith(_TEXT):
+            extras[name.removeprefix(_TEXT)] = np.array(json.loads(values.tobytes()), object)
+        elif name.startswith(_EXTRA):
+            extras[name.removeprefix(_EXTRA)] = values
     return Table(**columns, class_names=block["class_names"].tolist(), extras=extras)

@@ -25,7 +25,14 @@ from cuetrack_jax.pipeline.appearance import Appearance
 from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.recording import Recording, stack_warps
-from cuetrack_jax.refinement.recordings import Part, Span, Stitcher, plan_window, refine_parts
+from cuetrack_jax.refinement.recordings import (
+    Part,
+    Span,
+    Stitcher,
+    plan_window,
+    refine_parts,
+    with_extras_of,
+)
 from cuetrack_jax.refinement.window import longest_gap
 from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.table import Table
@@ -89,12 +96,13 @@ class _Footage(NamedTuple):
 
     def embedded(self) -> Table:
         """The detections, with zeros for those that have no embedding."""
-        vectors = self.detections.extras["embedding"]
+        extras = dict(self.detections.extras)
+        vectors = extras.pop("embedding")
         rows = [row for row, vector in enumerate(vectors) if vector is not None]
         embeddings = np.zeros((len(vectors), len(vectors[rows[0]]) if rows else 0), np.float32)
         if rows:
             embeddings[rows] = np.stack(list(vectors[rows]))
-        return self.detections.replace(embeddings=embeddings, extras=None)
+        return self.detections.replace(embeddings=embeddings, extras=extras)
 
 
 Settled = Iterator[tuple[range, Table]]  # successive runs of frames, with their tracks
@@ -146,7 +154,7 @@ def _read(stretch: Stretch, margin: float, camera: Camera) -> Iterator[_Footage]
                 frames=frames,
                 times=np.nan,
                 detection_rows=frames * _ROWS_A_FRAME + places,
-                extras={"embedding": vectors},
+                extras={**table.extras, "embedding": vectors},
             )
             if camera.ignore and len(table):
                 table = table[~camera.ignores(points_of(table, "centre"))]
@@ -181,6 +189,7 @@ def _refined(stretch: Stretch, blocks: Iterator[_Footage], tracker: Tracker) -> 
         window = held.between(span.first, span.stop)
         recording = _as_recording(window, stretch)
         (tracks,) = refine_parts(tracker_for(recording.detections, tracker), [Part(recording)])
+        tracks = with_extras_of(recording.detections, tracks)
         tracks = stitcher.settle(tracks, span, window.detections.detection_rows)
         times = window.pictures["time"][tracks.frames - window.first]
         yield (

@@ -178,7 +178,7 @@ def _open_pictures(text: str, fps: float | None, trust: Path | None) -> PictureR
         pictures = open_stream(text, trust)
     elif path.is_dir():
         if not (images := list_images(path)):
-            raise InputError(f"{path}: holds no images and is not a sequence folder")
+            raise InputError(f"{path}: holds no images or videos, and is not a sequence folder")
         return open_images(path.resolve().name, images, fps or _assumed_rate(path))
     elif text.isdecimal() and len(text) <= 4 and not path.exists():
         from cuetrack_jax.io.camera import open_camera  # needs OpenCV

@@ -2,6 +2,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cuetrack_jax.archive import joining, outputs, tracking
@@ -297,6 +298,20 @@ def test_a_video_alone_has_its_clock_too(capsys):
     (span,) = observed("tagged.txt")["spans"]
     assert (span["start"], span["seconds"]) == ("2026-07-01T06:00:00.000+00:00", 2)
     assert "from its metadata" in capsys.readouterr().err and not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize("mode", ["", "--no-refine"])
+def test_masks_and_further_columns_are_those_of_a_video_alone(monkeypatch, mode):
+    def segment(image):
+        boxes, scores, classes = find_cars(image)
+        masks = np.broadcast_to(image.min(axis=2) > 200, (len(boxes), *image.shape[:2]))
+        return boxes, scores, classes, {"mask": masks, "left": boxes[:, 0]}
+
+    monkeypatch.setattr(pipeline, "load_detector", lambda *_, **__: FunctionDetector(segment))
+    record("in/a.mp4", 0, 30)
+    run(f"in --out out {mode}")
+    run(f"in/a.mp4 --out a.csv {mode}")
+    assert rows("out/a.csv") == rows("a.csv") and "counts" in rows("a.csv")[0]["mask"]
 
 
 def test_lines_are_counted_across_the_cuts_and_events_carry_the_clock(pieces, capsys):
