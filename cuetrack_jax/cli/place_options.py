@@ -29,7 +29,7 @@ def _shown_as(form: str) -> Any:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PlaceOptions:
     line: Annotated[_Texts, _shown_as("NAME=x1,y1,x2,y2")] = ()
-    """Count crossings. Forward is from left to right, walking from the first point to the next."""
+    """Count crossings. Forward is from your left to your right as you walk along the points."""
     zone: Annotated[_Texts, _shown_as("NAME=x1,y1,x2,y2,x3,y3,...")] = ()
     """Count a polygon's entries and exits, and the time spent in it."""
     point: PointName | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.refinement.appearance import Appearance
 from cuetrack_jax.refinement.box_features import box_features
-from cuetrack_jax.refinement.evidence import Evidence, gather_evidence
+from cuetrack_jax.refinement.evidence import Evidence, gather_evidence, overlaps
 from cuetrack_jax.refinement.linking import Scorer, link, majority
 from cuetrack_jax.refinement.network import Weights, apply
 from cuetrack_jax.refinement.pairing import spans
@@ -30,6 +30,7 @@ _LEAST_AGREEMENT = 0.1  # of the passes, for a link that is out of reach
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3
 _STEADY_SECONDS, _STEADY_SHARE = 1.0, 0.95  # So does a track this long, seen and backed this often.
+_MOST_DOUBLED = 0.65  # a track that overlaps a better one more, on average, is its double
 _FADING_SHARE = 0.5  # of a track's mean strength: it begins and ends with a stronger detection,
 _FADED_SECONDS = 2.0  # unless the online tracker reports weaker ones for this long
 # The overlap with a real object that a box must promise. A short or weak track needs more, since it
@@ -88,6 +89,8 @@ def link_scorer(evidence: Evidence, weights: Weights | None) -> Scorer:
 def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.ndarray:
     """[R] flags, by the overlap with a real object that the network expects of each box."""
     tracks, detected, rows = paths.tracks, paths.detected, paths.before
+    gaps = 2 * rows + detected  # one is filled whole or not at all, so that no box blinks
+    overlap = (np.bincount(gaps, overlap) / np.bincount(gaps).clip(1))[gaps]
     counts, lives = np.bincount(tracks, detected), np.bincount(tracks)
     strength, support, doubled = (
         np.bincount(tracks, values[rows] * detected) / counts
@@ -102,6 +105,7 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
     # The varied passes are less strict than the user's settings, which must want the track too.
     is_wanted = np.bincount(tracks, evidence.votes[:, :: len(PASSES)].any(axis=1)[rows]) > 0
     is_certain = detected & (is_sure[rows] | is_steady[tracks])
+    is_wanted &= _mean_doubled(evidence, paths, strength * counts) < _MOST_DOUBLED
     is_clear = detected & (evidence.strength[rows] >= _FADING_SHARE * strength[tracks])
     kept = (
         is_wanted[tracks] & _between(tracks, is_clear) & (is_certain | (overlap > needed[tracks]))
@@ -110,6 +114,14 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
         np.bincount(tracks, detected & is_sure[rows]) * evidence.window.pace >= _STEADY_SECONDS
     )
     return kept | (is_proven[tracks] & _lasts_online(evidence, paths, kept))
+
+
+def _mean_doubled(evidence: Evidence, paths: Paths, worth: np.ndarray) -> np.ndarray:
+    """[T] the mean IoU of each track's detections with those of a worthier track."""
+    tracks, rows = paths.tracks[paths.detected], paths.before[paths.detected]
+    boxes = centres_and_extents(evidence.window.shape, evidence.window.detections.boxes[rows])
+    doubled = overlaps(evidence.steps[rows], *boxes, worth[tracks])[1]
+    return np.bincount(tracks, doubled) / np.bincount(tracks)
 
 
 def _between(tracks: np.ndarray, marks: np.ndarray) -> np.ndarray:

@@ -293,3 +293,19 @@ def test_a_long_memory_is_honoured():
     rows = walker([*range(1, 60), *range(660, 720)], speed=0)
     assert set(hindsight(rows, ct.generalist(memory=30)).ids) == {1}
     assert set(track_recordings(ct.generalist(), [ct.Recording(from_mot(rows))])[0].ids) == {1, 2}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noisy_vehicle_that_is_given_twice_is_one_track(seed):
+    rng, frames = np.random.default_rng(seed), np.arange(1, 151)
+    car, truck = (
+        ct.Table(
+            np.outer(frames, [4, 0, 4, 0]) + box + rng.normal(0, 2, (150, 4)),
+            frames=frames,
+            scores=score,
+            classes=label,
+        )
+        for box, score, label in (([0, 300, 90, 355], 0.85, 2), ([-2, 297, 92, 357], 0.65, 7))
+    )
+    tracks = hindsight(ct.Table.concatenate([car, truck[rng.random(150) < 0.8]]), fps=25)
+    assert set(tracks.ids) == {1} and len(tracks) == 150
