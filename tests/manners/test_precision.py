@@ -148,7 +148,8 @@ def test_bfloat16_is_read(half):
 
 def test_objects_that_no_one_origin_suits_leave_it_alone():
     batch, centred = ct.StreamBatch(ct.generalist(), 2), [[-1, -1, 1, 1], [-3, -3, 3, 3]]
-    batch.update_arrays([centred], [[0.9, 0.9]], [2])
+    for _ in range(2):
+        batch.update_arrays([centred], [[0.9, 0.9]], [2])
     found = batch.update_arrays([[CORNERS + BOX]], [[0.9]], [1])
     assert (found.ids.tolist(), found.boxes.dtype) == ([[3]], np.float32)
 

@@ -48,6 +48,7 @@ def test_both_layouts_give_one_oriented_box_an_object(tmp_path, dense):
 def test_the_command_keeps_angles_and_replays_them(tmp_path, harbour, suffix):
     saved, first, again = (tmp_path / name for name in (f"det{suffix}", "1.csv", "2.csv"))
     detector = ["--detector", save_export(tmp_path), "--save-detections", saved]
+    detector += ["--tiles", "off"]  # this export finds its ships in any tile
     for options in ([*detector, "--out", first], ["--detections", saved, "--out", again]):
         main(list(map(str, ["track", harbour, *options, "--line", "gate=0,0,9,9"])))
     tracks = pd.read_csv(first)
@@ -61,7 +62,9 @@ def test_the_command_keeps_angles_and_replays_them(tmp_path, harbour, suffix):
 
 
 def test_boxes_are_drawn_turned_and_written_so_for_cvat(tmp_path, harbour):
-    pipeline = Pipeline(detector=save_export(tmp_path), stride=2, out=tmp_path / "tracks.xml")
+    pipeline = Pipeline(
+        detector=save_export(tmp_path), stride=2, tiles="off", out=tmp_path / "tracks.xml"
+    )
     *_, frame = pipeline.run(harbour)
     drawn = TrackPainter()(frame).any(axis=2)
     corners = cv2.boxPoints(((120, 64), (128, 12), np.degrees(0.7))).round().astype(int)
