@@ -128,7 +128,7 @@ class _Cluster(Workers):
         try:
             import distributed
         except ImportError:
-            raise InputError("`cluster` needs Dask: pip install 'cuetrack-jax[cluster]'") from None
+            raise InputError('`cluster` needs Dask: pip install ".[cluster]"') from None
         try:
             self._client = distributed.Client(
                 address, timeout=_CONNECT_SECONDS, set_as_default=False

@@ -128,5 +128,5 @@ def test_two_runs_cannot_write_the_same_tracks(unbroken, tmp_path):
 
 def test_without_dask_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"cuetrack-jax\[cluster\]"), open_workers(1, "anywhere"):
+    with pytest.raises(InputError, match=r"\.\[cluster\]"), open_workers(1, "anywhere"):
         pass
