@@ -86,10 +86,12 @@ def cut(video: Path, path: Path, first: int, stop: int, **encoding: str) -> Path
     path.parent.mkdir(exist_ok=True)
     with av.open(video) as source, av.open(path, "w") as target:
         given = source.streams.video[0]
-        stream = target.add_stream("libx264", given.guessed_rate, encoding)
+        rate = given.guessed_rate
+        assert rate
+        stream = target.add_stream("libx264", rate, encoding)
         stream.width, stream.height = given.width, given.height
         for number, frame in enumerate(itertools.islice(source.decode(given), first, stop)):
-            frame.pts, frame.time_base = number, 1 / given.guessed_rate
+            frame.pts, frame.time_base = number, 1 / rate
             target.mux(stream.encode(frame))
         target.mux(stream.encode())
     return path
