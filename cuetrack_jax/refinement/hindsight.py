@@ -25,7 +25,7 @@ from cuetrack_jax.refinement.window import LEAST_MEMORY, Window, centres_and_ext
 from cuetrack_jax.table import Table
 
 _NETWORK_WEIGHT, _VOTE_WEIGHT = 0.8, 0.4  # in a link's log odds
-_LEAST_AGREEMENT = 0.1  # of the passes, for a link that is out of reach
+_LEAST_AGREEMENT = 0.4  # of the passes, for a link that is out of reach
 # Whatever the network says, a detection stays if all passes track it, it is this strong, and no
 # stronger one overlaps it by this much.
 _SURE_STRENGTH, _SURE_DOUBLED = 0.85, 0.3

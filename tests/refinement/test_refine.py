@@ -309,3 +309,11 @@ def test_a_noisy_vehicle_that_is_given_twice_is_one_track(seed):
     )
     tracks = hindsight(ct.Table.concatenate([car, truck[rng.random(150) < 0.8]]), fps=25)
     assert set(tracks.ids) == {1} and len(tracks) == 150
+
+
+def test_things_that_cross_in_four_frames_are_not_joined():
+    frames = (41 * np.arange(1, 5)[:, None] + np.arange(4)).ravel()
+    boxes = np.tile(np.outer([0, 74, 150, 224], [1, 0, 1, 0]), (4, 1)) + np.array([20, 20, 60, 44])
+    fast = mot.make_rows(frames, -1, boxes, 0.9, -1)
+    tracks = hindsight(np.concatenate([fast, walker(range(1, 200), 0.5)]))
+    assert tracks.ids[tracks.boxes[:, 1] < 60].tolist() == np.repeat([2, 3, 4, 5], 4).tolist()
