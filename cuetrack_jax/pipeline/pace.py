@@ -31,6 +31,7 @@ _VELOCITY_SECONDS, _COURSE_SECONDS, _HABIT_SECONDS = 0.2, 1.0, 8.0
 
 _SAME_OBJECT = 0.25  # the least overlap of an expected box and a found one
 _STRONG = 0.9  # of the usual best score; weaker boxes come and go by chance
+_CONFIDENT = 0.5  # a score
 _BEST_SCORE_RATE = 0.05  # per detected frame
 _MOST_SURPRISE = 0.05  # the share of the strong boxes that may come or go within a jump
 
@@ -146,6 +147,14 @@ class Pace:
         shown = np.array([np.ones(len(sizes)), votes, turning, moving, growth, mingles])
         kept = math.exp(-dt / _HABIT_SECONDS) * np.array(self._habits)
         self._habits = _Habits(*kept + dt * shown[:, past.ages > 0].sum(axis=1))
+
+
+def have_moved(before: Table, after: Table) -> bool:
+    """Whether a confident box of either frame has no counterpart in the other."""
+    old, new = _Objects.new(before), _Objects.new(after)
+    same = _overlaps(old.boxes, new.boxes) > _SAME_OBJECT
+    alone = np.r_[old.scores[~same.any(axis=1)], new.scores[~same.any(axis=0)]]
+    return bool((alone > _CONFIDENT).any())
 
 
 def _followed(past: _Objects, boxes: np.ndarray, warp: np.ndarray, dt: float) -> list[np.ndarray]:

@@ -16,13 +16,14 @@ from cuetrack_jax.io.masks import KEYPOINTS, MASK
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline.feeds import Arrival
 from cuetrack_jax.pipeline.intrusions import Intrusions
-from cuetrack_jax.pipeline.pace import Pace
+from cuetrack_jax.pipeline.pace import Pace, have_moved
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame, chain_warps
 from cuetrack_jax.table import Table
 
 Stride = Literal["auto"] | int
 
 _HELD_FRAMES, _HELD_PIXELS = 128, 2**26  # that one source holds back at most: nine frames of 4K
+_FAINT_SECONDS = 5.0
 _BLIND_FRAMES = 4  # the longest jump where the picture changes too much to show an intruder
 
 
@@ -132,6 +133,14 @@ class AutomaticSchedule(Schedule):
         self._due: set[int] = set()  # the numbers of frames that no jump may pass
         self._examined = 0  # the number of the last frame that was examined for intruders
         self._unlearnt: tuple[Table, np.ndarray] | None = None  # detections, and the warp to them
+        self._compared = Table()  # the detections of the picture that still ones are compared with
+        self._faint_until = -math.inf  # up to this time, things move too faintly for that
+
+    def add(self, arrival: Arrival) -> None:
+        if arrival.picture.time <= self._faint_until:
+            arrival = arrival._replace(still=False)
+            self._due.add(arrival.picture.number)
+        super().add(arrival)
 
     def ready(self) -> Iterator[Observation]:
         while self._waiting:
@@ -149,6 +158,7 @@ class AutomaticSchedule(Schedule):
                 continue
             for _ in range(end):
                 yield self._pop()
+            self._note_faint_motion(self._waiting[0], detections)
             self._due.discard(picture.number)
             self._last, self._time = self.found.pop(picture.number), picture.time
             self._unlearnt = detections, warp
@@ -162,6 +172,17 @@ class AutomaticSchedule(Schedule):
             if frame.cut:
                 self._pace.reset()
             self._pace.learn(detections, frame.tracks, frame.time, warp)
+
+    def _note_faint_motion(self, arrival: Arrival, detections: Table) -> None:
+        """If the detector finds that things have moved in a picture that looked unchanged, no
+        picture counts as still for a while."""
+        is_doubted = arrival.picture.time <= self._faint_until
+        if arrival.changes is None and is_doubted:
+            return
+        looks_unchanged = arrival.changes is not None and not arrival.changes.any()
+        if looks_unchanged and have_moved(self._compared, detections):
+            self._faint_until = arrival.picture.time + _FAINT_SECONDS
+        self._compared = detections
 
     def _planned(self) -> Iterator[Picture]:
         start, time = 0, self._time

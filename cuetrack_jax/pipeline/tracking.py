@@ -44,6 +44,7 @@ class SourceTracker:
         self._last = Table()  # the tracks of the last frame with detections
         self._invalid = 0  # detections passed over for their box or score
         self._best_score = -np.inf
+        tracker.empty_state(1, 0)  # so that a tracker which cannot follow its shape is refused now
 
     @functools.cached_property
     def live(self) -> LiveTracker:

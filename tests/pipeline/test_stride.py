@@ -196,3 +196,18 @@ def test_an_accelerator_gets_batches_from_a_bounded_number_of_frames(monkeypatch
     assert sum(sizes) < {"auto": 75, 1: 191, 3: 65}[every]
     for index, frame in enumerate(frames):
         np.testing.assert_allclose(frame.boxes, walker(index), atol=1.5)
+
+
+def test_what_moves_too_faintly_to_show_is_followed_once_the_detector_has_noticed():
+    def draw(index):
+        image = np.full((180, 640, 3), 100, np.uint8)
+        image[60:100, 20 + 2 * index : 60 + 2 * index] = 105
+        return image
+
+    def find_faint(image):
+        y, x = np.nonzero(image[..., 0] > 102)
+        return [[x.min(), y.min(), x.max() + 1, y.max() + 1]], [0.9]
+
+    frames, _ = track(source_of(draw, 250), find_faint)
+    for index in range(70, 250):
+        np.testing.assert_allclose(frames[index].boxes, [square(20 + 2 * index, 60)], atol=2)
