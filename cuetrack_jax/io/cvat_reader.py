@@ -101,9 +101,11 @@ def _frames(root: Element) -> range:
     task = next((one for one in places if one is not None), root)
     stated = re.search(r"step\s*=\s*([1-9]\d*)", task.findtext("frame_filter") or "")
     start, step = int(task.findtext("start_frame") or 0), int(stated[1]) if stated else 1
-    by_size = start + (int(task.findtext("size") or 0) - 1) * step
+    size, stop = task.findtext("size"), task.findtext("stop_frame")
+    # Datumaro's `stop_frame` is one too high, so the earlier of the two ends counts.
+    ends = ([start + (int(size) - 1) * step] if size else []) + ([int(stop)] if stop else [])
     drawn = [int(one.attrib["frame"]) for one in root.iterfind("track/*[@frame]")]
-    if (last := max([int(task.findtext("stop_frame") or by_size), *drawn])) >= MAX_FRAMES:
+    if (last := max([min(ends, default=0), *drawn])) >= MAX_FRAMES:
         raise ValueError(f"frame {last} is past the limit of {MAX_FRAMES:,}")
     return range(start, last + 1, step)
 

@@ -155,7 +155,7 @@ def box(frame, left, **more):
     return "<box " + " ".join(f'{name}="{value}"' for name, value in fields.items()) + "/>"
 
 
-def cvat(body, task="<size>10</size>"):
+def cvat(body, task="<size>10</size><stop_frame>10</stop_frame>"):
     labels = "<labels><label><name>dog</name></label><label><name>cat</name></label></labels>"
     return f"<annotations><meta><task>{task}{labels}</task></meta>{body}</annotations>"
 
