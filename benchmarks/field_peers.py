@@ -34,7 +34,8 @@ class Peer(NamedTuple):
     def _track_one(self, item: Recording) -> Table:
         update = self.start(item.fps)
         boxes = item.detections.boxes
-        found = item.detections[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]  # BoxMOT refuses others
+        have_area = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # BoxMOT refuses others
+        found = item.detections[np.flatnonzero(have_area)]
         frames = item.frames()  # the empty ones too: tracks age in them
         pairs = zip(frames, found.by_frame(frames), strict=True)
         return Table.concatenate(update(rows).replace(frames=frame) for frame, rows in pairs)

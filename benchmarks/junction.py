@@ -45,7 +45,7 @@ class Vehicles(NamedTuple):
 def vehicles(count: int, frames: int, seed: int = 0) -> Vehicles:
     """They are in view for 100 frames on average, all between frames 1 and `frames`."""
     random = np.random.default_rng(seed)
-    return Vehicles(
+    return Vehicles(  # type: ignore[call-arg]
         np.sort(random.integers(1, frames - 120, count)),
         random.integers(80, 121, count),
         *random.integers(0, 4, (2, count)),

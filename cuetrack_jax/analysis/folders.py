@@ -74,7 +74,8 @@ def find_tracks(
 
 def joined(files: Sequence[TracksFile]) -> list[list[TracksFile]]:
     """Each recording's files in order: a file follows the one that it `continues`."""
-    by_path, following = {_full(file.path): file for file in files}, {}
+    by_path = {_full(file.path): file for file in files}
+    following: dict = {}
     for file in files:
         if file.observed and file.observed.continues:
             before = by_path.get(_full(file.path.parent / file.observed.continues))

@@ -64,7 +64,7 @@ class Intervals:
         self._zones = _zones(recordings)
         watched = _merged(np.vstack([_stretches(one) for one in recordings]), 0)
         reaches = _merged(watched, _LONGEST_EMPTY if every else math.inf)
-        edges = [self._edges(*reach, every) if every else reach for reach in reaches]
+        edges = [self._edges(reach[0], reach[1], every) if every else reach for reach in reaches]
         pairs = [np.column_stack([own[:-1], own[1:]]) for own in edges]
         self.starts, self.ends = np.unique(np.vstack([np.empty((0, 2)), *pairs]), axis=0).T
         steps = np.tile([1, -1], len(watched))
@@ -92,7 +92,7 @@ class Intervals:
         if not len(stamps):
             return np.zeros(len(self))
         areas = np.r_[0, (np.diff(stamps) * steps.cumsum()[:-1]).cumsum()]
-        return np.interp(self.ends, stamps, areas) - np.interp(self.starts, stamps, areas)
+        return np.diff(np.interp([self.starts, self.ends], stamps, areas), axis=0)[0]
 
     def peaks(self, stamps: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """[N]: the highest that such a level gets."""

@@ -105,7 +105,7 @@ def read_timed(
 
 
 def _first_and_last(tracks: Table) -> Table:
-    return tracks[[tracks.frames.argmin(), tracks.frames.argmax()]] if len(tracks) else tracks
+    return tracks[np.r_[tracks.frames.argmin(), tracks.frames.argmax()]] if len(tracks) else tracks
 
 
 def _at_rate(span: Span, fps: float, first: int) -> Span:

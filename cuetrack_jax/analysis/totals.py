@@ -29,7 +29,7 @@ class Total(NamedTuple):
     place: str
     event: str
     class_name: str | None
-    count: int | None
+    count: int | None  # type: ignore[assignment]
     observed: float  # the share of the interval
     hidden: int | None = None  # how many of the count crossed while they were not seen
     mean_stay: float | None = None  # of exits: seconds
@@ -48,7 +48,7 @@ class MovementTotal(NamedTuple):
     origin: str
     destination: str
     class_name: str | None
-    count: int | None
+    count: int | None  # type: ignore[assignment]
     observed: float
     mean_seconds: float | None = None
     median_seconds: float | None = None

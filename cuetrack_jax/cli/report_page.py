@@ -66,7 +66,7 @@ class Cameras:
         return printable(next(names, file.camera))
 
     def _entry(self, file: TracksFile) -> Camera | None:
-        return self._site and self._site.find(file.name, file.camera, alone=self._alone)
+        return self._site.find(file.name, file.camera, alone=self._alone) if self._site else None
 
 
 def write_page(

@@ -73,7 +73,7 @@ def _read_pages(path: Path, pages: Sequence[int]) -> Iterator[np.ndarray]:
         for page in pages:
             image.seek(page)
             check_image_size(*image.size, where=path)
-            is_deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1])
+            is_deep_colour = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1])  # type: ignore[attr-defined]
             ImageOps.exif_transpose(image, in_place=True)
             if is_deep_colour:
                 yield _read_deep_colour(path, page)

@@ -71,7 +71,9 @@ class Colours:
         """[H, W] or [H, W, 3] in the frame's own numbers, with nothing cut off as too black."""
         name = "gray16le" if len(frame.format.components) == 1 else "rgb48le"
         whole = {"src_color_range": ColorRange.JPEG, "dst_color_range": ColorRange.JPEG}
-        return self._reformat(frame, width, name, **whole).to_ndarray() >> max(16 - _bits(frame), 0)
+        return np.right_shift(
+            self._reformat(frame, width, name, **whole).to_ndarray(), max(16 - _bits(frame), 0)
+        )
 
     def _reformat(
         self, frame: av.VideoFrame, width: int | None, name: str, **options: Any

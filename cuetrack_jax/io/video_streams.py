@@ -68,7 +68,7 @@ def _trusting(url: str, trust: Path) -> dict[str, str]:
     except ssl.SSLCertVerificationError:
         return {}
     options = {"ca_file": str(trust)}
-    if shown in map(ssl.PEM_cert_to_DER_cert, _PEM.findall(trust.read_text("latin-1"))):
+    if shown and shown in map(ssl.PEM_cert_to_DER_cert, _PEM.findall(trust.read_text("latin-1"))):
         # This very certificate is trusted, and a camera's seldom names the address that it has.
         names = [name for kind, name in fields.get("subjectAltName", ()) if kind != "email"]
         names += [name for ((kind, name), *_) in fields["subject"] if kind == "commonName"]

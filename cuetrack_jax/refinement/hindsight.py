@@ -103,7 +103,7 @@ def _worth_keeping(evidence: Evidence, paths: Paths, overlap: np.ndarray) -> np.
     is_sure = (evidence.support == 1) & (evidence.strength > _SURE_STRENGTH)
     is_sure &= evidence.doubled < _SURE_DOUBLED
     # The varied passes are less strict than the user's settings, which must want the track too.
-    is_wanted = np.bincount(tracks, evidence.votes[:, :: len(PASSES)].any(axis=1)[rows]) > 0
+    is_wanted = np.bincount(tracks, evidence.votes[rows, :: len(PASSES)].max(axis=1)) > 0
     is_certain = detected & (is_sure[rows] | is_steady[tracks])
     is_wanted &= _mean_doubled(evidence, paths, strength * counts) < _MOST_DOUBLED
     is_clear = detected & (evidence.strength[rows] >= _FADING_SHARE * strength[tracks])

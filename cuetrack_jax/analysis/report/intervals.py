@@ -64,7 +64,7 @@ def _time_of_day(source: SourceCounts) -> tuple[list[float] | None, dict[tuple, 
         if isinstance(total.start, datetime):
             shares[total.start.isoformat(), total.start.hour] = total.observed
             counts[total.place, total.event, total.class_name][total.start.hour] += total.count or 0
-    hours = np.bincount([hour for _, hour in shares], list(shares.values()), 24) if shares else []
+    hours = np.bincount(np.array([hour for _, hour in shares], int), list(shares.values()), 24)
     return np.round(hours, 4).tolist() if sum(hours) >= 2 else None, counts
 
 

@@ -91,9 +91,8 @@ def write_report(
     counting: dict[str, Any] = {"point": point, "margin": margin, "ground": ground}
     plan = CameraPlan(tuple(places), counting, background.entry)
     point = "centre" if recording.tracks.shape == "points" else point
-    counter = Counter(
-        places, fps, frame_size=size, point_size=point_size, **counting | {"point": point}
-    )
+    rules: dict[str, Any] = counting | {"point": point}
+    counter = Counter(places, fps, frame_size=size, point_size=point_size, **rules)
     size = size or extent(tables, places)
     if truth is not None and protocol is None:
         protocol = choose_protocol({recording.name: Case(truth, recording.tracks)})
