@@ -112,7 +112,7 @@ def test_an_oriented_box_in_two_tiles_is_one_and_keeps_its_embedding():
         FrameDetections(np.array([[x, 50, 20, 8, 0.5]]), np.array([score]), np.zeros(1), row)
         for x, score, row in ((100, 0.5, np.eye(2)[:1]), (20, 0.8, np.eye(2)[1:]))
     ]
-    found = join(list(map(in_picture, parts, windows)), windows, (200, 100))
+    found = join(list(map(in_picture, parts, windows, [(200, 100)] * 2)), windows, (200, 100))
     assert found.boxes.tolist() == [[100, 50, 20, 8, 0.5]] and found.embeddings.tolist() == [[0, 1]]
 
 
