@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,8 @@ class FrameDetections(NamedTuple):
         """The rows of one or more results of one detector."""
         parts = [part for part in parts if len(part.scores)] or parts[:1]
         columns = zip(*(part[:4] for part in parts), strict=True)
-        found = cls(*(np.concatenate(column) for column in columns if column[0] is not None))
+        joined: list[Any] = [np.concatenate(one) for one in columns if one[0] is not None]
+        found = cls(*joined)
         if not any(part.extras for part in parts):
             return found
         tables = (Table(part.boxes, extras=part.extras) for part in parts)

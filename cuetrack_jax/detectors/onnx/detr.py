@@ -41,7 +41,8 @@ def rtdetr_export(model: OnnxModel, input_size: Size | None) -> Export | None:
     def decode(outputs: Tensors, size: Size) -> FrameDetections:
         columns = FrameDetections(outputs["boxes"], outputs["scores"], outputs["labels"])
         has_batch = columns.scores.ndim == 2
-        return FrameDetections(*(column[0] if has_batch else column for column in columns[:3]))
+        boxes, scores, classes = (column[0] if has_batch else column for column in columns[:3])
+        return FrameDetections(boxes, scores, classes)
 
     return Export(
         guessed_names(biases[-1].dims[0] if biases else _MOST_CLASSES),
