@@ -6,7 +6,6 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 import av
 from av.container import InputContainer
@@ -163,7 +162,7 @@ def _states_rate(container: InputContainer, stream: av.VideoStream) -> bool:
     name, flags = container.format.name, container.format.flags
     if name == _UNTIMED_FORMAT or name.endswith("_pipe"):
         return False
-    is_bare = cast(int, flags) & av.format.Flags.no_timestamps.value
+    is_bare = flags & av.format.Flags.no_timestamps.value  # type: ignore[operator]
     return bool(stream.codec_context.framerate if is_bare else stream.guessed_rate)
 
 
