@@ -34,7 +34,7 @@ def read_label_folder(folder: Path, hints: Hints) -> tuple[Table, Origin]:
     pattern = re.compile(rf"{re.escape(hints.name or '')}_\d+")
     paths = [path for path in paths if pattern.fullmatch(path.stem)] or paths
     if not paths:
-        raise InputError(f"{folder}: holds no .txt files of labels")
+        raise InputError(f"{folder}: holds no .txt files of labels; name a file in it")
     files = [_rows(path) for path in paths]
     rows, counts = [row for file in files for row in file], list(map(len, files))
     origin = Origin(str(folder), np.repeat([path.name for path in paths], counts), "file")

@@ -84,10 +84,10 @@ def write_report(
     if footage and footage.length and last - first > footage.length:  # a length may be one short
         raise _too_short_error(recording, last, footage.length)
     size, notes = _fitting_size(results, background.is_size_known, blur)
-    reading = [
-        *background.reading_options,
-        *(["--frame-size", "{}x{}".format(*size)] if size else []),
-    ]
+    reading = list(background.reading_options)
+    # A size that the file records is left out, so that the options suit other cameras' files too.
+    if size and not (background.observed and background.observed.frame_size == tuple(size)):
+        reading += ["--frame-size", "{}x{}".format(*size)]
     counting: dict[str, Any] = {"point": point, "margin": margin, "ground": ground}
     plan = CameraPlan(tuple(places), counting, background.entry)
     point = "centre" if recording.tracks.shape == "points" else point
@@ -112,7 +112,7 @@ def write_report(
                 raise _too_short_error(recording, last, len(video_times))
             last = max(last, first + len(video_times) - 1)
         frames = range(first, last + 1)
-        counts = _count(counter, timed, fps, frames, plan)
+        counts = _count(counter, timed, fps, frames, plan, is_alone=not background.has_overview)
         pictures.write_heat_map(files, points_of(recording.tracks, point), size)
         if source and source.is_shown:
             data.write_script(files / "source.js", "receiveSource({});", source.text)
@@ -172,12 +172,14 @@ def _fitting_size(
     return size, notes
 
 
-def _count(counter: Counter, tracks: Table, fps: float, frames: range, plan: CameraPlan) -> Counts:
-    """The footage may go on after the last track."""
+def _count(
+    counter: Counter, tracks: Table, fps: float, frames: range, plan: CameraPlan, *, is_alone: bool
+) -> Counts:
+    """The footage may go on after the last track. One file of many gets no advice on its lines."""
     if len(tracks):
         end_time = tracks.times.max() + (frames[-1] - tracks.frames.max()) / fps
         counter.update(plan.without_ignored(tracks), now=(frames[-1], float(end_time)))
-    return plan.of_its_classes(counter.finish())
+    return plan.of_its_classes(counter.finish(notes=is_alone))
 
 
 def _judge(

@@ -6,7 +6,7 @@ function sourceSection({ name, files, seconds, from, pages, totals }) {
     seconds < 3600 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
   const links = pages.map(([text, href]) => make("a", { href }, text));
   const more =
-    pages.length > 0 && pages.length < files && muted(`of ${numeral(files)}; report any other alone`);
+    pages.length > 0 && pages.length < files && muted(`of ${numeral(files)}; for another file, run report on it alone`);
   return make(
     "section",
     { className: "source" },
