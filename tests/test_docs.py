@@ -4,7 +4,16 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-_WITH_EXAMPLES = ["api", "architecture", "formats", "gpu", "hindsight", "methods", "shapes"]
+_WITH_EXAMPLES = [
+    "api",
+    "architecture",
+    "formats",
+    "gpu",
+    "hindsight",
+    "labels",
+    "methods",
+    "shapes",
+]
 
 
 @pytest.mark.parametrize(

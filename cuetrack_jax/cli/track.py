@@ -35,7 +35,7 @@ class Options(TableOptions, PlaceOptions, FolderOptions):
     sources: tyro.conf.Positional[tuple[str, ...]]
     """Videos, folders of videos or images, sequences, camera indices, URLs or detections files."""
     out: Path
-    """The tracks: .txt (MOT text), .csv, .jsonl, .parquet, .xml (for CVAT), or a folder.
+    """The tracks: .txt (MOT text), .csv, .jsonl, .parquet, .xml (CVAT), .json (COCO), or a folder.
     Several sources make tracks.csv into tracks-<name>.csv."""
     video: Path | None = None
     """Also write the frames with their tracks, as H.264: .mp4, .mov, .mkv, or a folder."""
