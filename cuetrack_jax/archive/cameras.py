@@ -28,7 +28,9 @@ _WRITING_SECONDS = 600  # after its end, within which a recorder has closed a fi
 _DAY = r"(?:19|20)\d\d[-_./]?\d\d[-_./]?\d\d|\d\d[-_.]\d\d[-_.](?:19|20)\d\d"
 _DAY_FOLDERS = re.compile(rf"(?<![^/])({_DAY})(?:/?[0-2]\d)?(?![^/])")  # perhaps with an hour's
 _CAMERA_NUMBER = r"(?:camera|cam|channel|ch)[-_ ]?\d+"
-_NOT_A_LABEL = re.compile(r"(?=[a-f]*\d)[\da-f]{6,}|\d\d[-.]\d\d[-.]\d\d|\(\d+\)", re.IGNORECASE)
+_NOT_A_LABEL = re.compile(r"\d\d[-.]\d\d[-.]\d\d|\(\d+\)")  # an end time, or the number of a copy
+_CODE = re.compile(r"(?<![^\W_])(?:[\dA-F]{4,}|(?=[a-f]*\d)[\da-f]{4,})(?![^\W_])")  # hexadecimal
+_NOT_A_CAMERA = re.compile(r"[01]\d|2[0-3]|dav|mp4")  # folders for an hour or a format, below a day
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,13 +111,24 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict:
 
 
 def _folder_of(video: Video) -> str:
-    folder = _DAY_FOLDERS.sub("", video.name.rpartition("/")[0])
-    return "/".join(filter(None, folder.split("/")))
+    above, *below = _DAY_FOLDERS.split(video.name.rpartition("/")[0])[::2]
+    below = [one for one in "/".join(below).split("/") if not _NOT_A_CAMERA.fullmatch(one)]
+    return "/".join(filter(None, [*above.split("/"), *below]))
+
+
+def _clock_of(video: Video) -> NamedClock | None:
+    """From its name, or from folders for the day and hour and a name that has only the minute."""
+    minute = re.fullmatch(r"(\d\d)(\.\d\d)?", video.path.stem)
+    hours = re.findall(rf"/({_DAY})/(\d\d)/", video.path.as_posix())
+    if minute and hours and video.seconds < 62:
+        second = f"{minute[2]}Z" if minute[2] else ""  # Frigate writes this form, in UTC.
+        return clock_in_name(f"{hours[-1][0]} {hours[-1][1]}.{minute[1]}{second}")
+    return clock_in_name(video.path.stem)
 
 
 def _read_names(videos: Sequence[Video], options: ClockOptions) -> list[_Name]:
     """A time of day alone takes its date from its folders or `start`, unless it is a counter."""
-    names = [_Name(video, clock_in_name(video.path.stem)) for video in videos]
+    names = [_Name(video, _clock_of(video)) for video in videos]
     times = [(name.video, time_in_name(name.video.path.stem)) for name in names if not name.clock]
     known = [(video, *found) for video, found in times if found]
     if not known or _are_counters([(video, of_day) for video, of_day, _ in known]):
@@ -143,13 +156,18 @@ def _are_counters(times: Sequence[tuple[Video, time]]) -> bool:
 def _labelled(names: Sequence[_Name]) -> dict[str, list[_Name]]:
     """By the words in their names. Numbers tell cameras apart only where most files overlap."""
 
+    codes = collections.Counter(code for name in names for code in _CODE.findall(name.video.name))
+
     def label(name: _Name, token: str) -> str:
         assert name.clock
         again = clock_in_name(name.clock.rest)  # when it ended
         rest = _NOT_A_LABEL.sub(" ", (again or name.clock).rest)
+        rest = _CODE.sub(
+            lambda code: code[0] if codes[code[0]] > len(names) / 100 + 1 else " ", rest
+        )
         return "_".join(re.findall(token, rest, re.IGNORECASE))
 
-    groups = {}
+    groups: dict[str, list[_Name]] = {}
     for words, alike in _grouped(names, lambda n: label(n, rf"{_CAMERA_NUMBER}|[^\W\d_]+")).items():
         timed = [Timed(name.video, min(name.clock.readings.values())) for name in alike]
         overlapping = sum(one.overlaps for one in _with_overlaps(timed, tell=False))
@@ -171,7 +189,7 @@ def _timed(
     if start and not isinstance(start, datetime):
         if not clocks or any(name.clock and name.has_date for name in names):
             raise InputError(f"{camera}: `start` needs a time of day too, as in {start}T08:00")
-    elif start:
+    elif isinstance(start, datetime):
         start = _in_zone({videos[0]: start}, zone)[videos[0]]
         if len(clocks) < len(videos):
             sources["`start`"] += len(videos)
@@ -235,7 +253,11 @@ def _in_zone(clocks: dict[Video, datetime], zone: tzinfo | None) -> dict[Video, 
         logger.warning(message, video.name, f"{clocks[video]:%H:%M on %d %b}", zone)
     unsure = {video: own for video, own in meant.items() if len(own) == 2}
     while unsure:
-        tests = (_was_written_at, lambda video, clock: _adjoins(video, clock, placed))
+        tests = (
+            _was_written_at,
+            lambda video, clock: _adjoins(video, clock, placed),
+            lambda video, clock: _ends_summer_time(video, clock, unsure),
+        )
         fitting = (
             (video, fits[0])
             for test in tests
@@ -258,6 +280,12 @@ def _adjoins(video: Video, clock: datetime, placed: dict[Video, datetime]) -> bo
         meets(start, other.seconds, clock) or meets(clock, video.seconds, start)
         for other, start in placed.items()
     )
+
+
+def _ends_summer_time(video: Video, clock: datetime, unsure: dict[Video, list[datetime]]) -> bool:
+    """Whether another video follows it from the other side of the change."""
+    is_early = clock == unsure[video][0]
+    return is_early and any(meets(clock, video.seconds, late) for _, late in unsure.values())
 
 
 def _is_taken(video: Video, clock: datetime, placed: dict[Video, datetime]) -> bool:
@@ -301,6 +329,9 @@ def _tell_sources(
     sources: collections.Counter[str], cameras: Sequence[Camera], options: ClockOptions
 ) -> None:
     timed = [(camera, one) for camera in cameras for one in camera.videos]
+    if len(cameras) > 1 and any(one.video.in_folder for _, one in timed):
+        names = ", ".join(camera.name for camera in cameras[:10]) + ", ..." * (len(cameras) > 10)
+        logger.warning("%d cameras: %s", len(cameras), names)
     for source, count in (+sources).items():
         source = (
             source.replace("their names", "its name").replace("their", "its")
@@ -316,8 +347,9 @@ def _tell_sources(
     without = len(timed) - sources.total()
     is_joinable = any(len(camera.videos) > 1 for camera in cameras) and not options.join
     if without and is_joinable:
-        message = "%s no clock, so each is a recording of its own; see `join` and `start`"
-        logger.warning(message, f"{_files(without)} {'has' if without == 1 else 'have'}")
+        message = "%s no clock, such as %s, so each is a recording alone; see `join` and `start`"
+        example = next(one.video.name for _, one in timed if not one.clock)
+        logger.warning(message, f"{_files(without)} {'has' if without == 1 else 'have'}", example)
 
 
 def _files(count: int) -> str:

@@ -105,7 +105,7 @@ def parts_of(video: Video, settings: Settings, folder: Path) -> list[Part]:
 def stored(part: Part) -> Detected | None:
     if (header := store.read_header(part.path)) is None:
         return None
-    return Detected(**header | {"size": header["size"] and tuple(header["size"])})
+    return Detected(**header)._replace(size=header["size"] and tuple(header["size"]))
 
 
 def detect(

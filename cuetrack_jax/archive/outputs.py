@@ -17,7 +17,7 @@ from cuetrack_jax.archive.videos import Video
 from cuetrack_jax.detectors.protocol import class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import write_text
-from cuetrack_jax.io.observed import Observed, observed_path, write_observed
+from cuetrack_jax.io.observed import Observed, observed_path, read_observed, write_observed
 from cuetrack_jax.io.track_files import TRACK_SUFFIXES, writing_tracks
 from cuetrack_jax.pipeline.clocking import with_clock
 from cuetrack_jax.pipeline.output_paths import paths_for
@@ -86,7 +86,11 @@ def write(output: Output) -> int:
     """Returns the number of tracks. A receipt without a key claims the name until it is written."""
     earlier = _read_receipt(output.receipt)
     if output.is_guarded and output.path.exists():
-        _check_is_ours(output, earlier)
+        try:
+            _check_is_ours(output, earlier)
+        except InputError:
+            _detach(output)
+            raise
     if earlier and "key" not in earlier:
         store.remove_scratch(output.path)
         store.remove_scratch(observed_path(output.path))
@@ -144,6 +148,13 @@ def _check_is_ours(output: Output, receipt: dict[str, Any]) -> None:
     earlier = Path(receipt.get("source", output.source))
     if earlier.exists() and not earlier.samefile(output.source):
         raise InputError(f"{output.path}: holds the tracks of {earlier}; {remedy}")
+
+
+def _detach(output: Output) -> None:
+    """A file that stays as it was must not go on from one whose IDs are now this run's."""
+    stale = output.observed.continues and read_observed(output.path)
+    if stale and stale.continues:
+        write_observed(output.path, dataclasses.replace(stale, continues=None))
 
 
 def _read_receipt(path: Path) -> dict[str, Any]:

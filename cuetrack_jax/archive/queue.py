@@ -165,6 +165,7 @@ class Queue:
         settings, paths = self._settings, self._layout.paths
         is_one_file = len(camera.videos) > 1 == len({paths[one.video] for one in camera.videos})
         joiner, tracked, failure = Joiner(camera, settings), list[tuple[Clip, Path]](), None
+        written: Clip | None = None
         upcoming = [*camera.videos[1:], None]
         for timed, tasks, following in zip(camera.videos, detections, upcoming, strict=True):
             yield from tasks
@@ -191,9 +192,11 @@ class Queue:
                     elif is_one_file:
                         tracked.append((own, target.path))
                     else:
-                        before = tracked[0][0] if own.first else None
-                        tracked = [(own, target.path)]
-                        yield from self._write(camera, tracked, before)
+                        before = written if own.first else None
+                        for step in self._write(camera, [(own, target.path)], before):
+                            yield step
+                        # A file that was refused holds other IDs, so nothing continues it.
+                        written = own if isinstance(step, Written) else None
         if is_one_file and tracked:
             yield from self._write(camera, tracked, None)
 

@@ -167,3 +167,34 @@ def test_join_overrules_metadata_only_where_it_is_the_time_of_cutting():
     assert [one.overlaps for one in videos] == [True, True]
     (videos,) = cameras("a.mp4", "b.mp4", created=created, join=True).values()
     assert [(one.clock, one.follows) for one in videos] == [(None, False), (None, True)]
+
+
+@pytest.mark.parametrize(
+    ("names", "camera", "last"),
+    [
+        (
+            [
+                f"a/20261025_08{m}00_{code}_ACCC8E123456"
+                for m, code in (("00", "A1F3"), ("01", "7BC2"), ("02", "FADE"))
+            ],
+            "a",
+            "08:02:00",
+        ),
+        (
+            [f"a/2026-10-25/001/dav/{h}/{h}.00.00-{h}.01.00[R][0@0][0]" for h in ("08", "09")],
+            "a/001",
+            "09:00:00",
+        ),
+        (["a/20261025/08/59", "a/20261025/09/00"], "a", "09:00:00"),
+        (["2026-10-25/08/yard/59.10", "2026-10-25/09/yard/00.10"], "yard", "09:00:10+00:00"),
+    ],
+)
+def test_recorders_codes_and_hour_folders_make_no_new_camera(names, camera, last):
+    found = cameras(*(f"{name}.mp4" for name in names), seconds=60)
+    assert list(found) == [camera] and found[camera][-1].clock.isoformat() == f"2026-10-25T{last}"
+
+
+def test_a_recording_that_begins_in_the_hour_that_repeats():
+    names = [f"20261025{time}.mp4" for time in ("025940", "025950", "020000")]
+    found = clocks(*names, seconds=10, time_zone="Europe/Berlin")
+    assert [clock[11:-3] for clock in found] == ["02:59+02", "02:59+02", "02:00+01"]

@@ -261,6 +261,17 @@ def test_only_our_own_files_are_replaced(capsys):
     assert "holds the tracks of" in capsys.readouterr().err
 
 
+def test_no_file_continues_one_that_was_refused():
+    for first, name in enumerate("abc"):
+        record(f"in/{name}.mp4", 15 * first, 15 * first + 15)
+    Path("in/a.csv").write_text("my notes")
+    fails("in --out in --join")
+    assert [observed(f"in/{name}.csv")["continues"] for name in "bc"] == [None, "b.csv"]
+    Path("in/c.csv").write_text("corrected")
+    fails("in --out in --join --stride 2")
+    assert observed("in/c.csv")["continues"] is None
+
+
 def test_the_site_gives_the_zone_the_classes_and_what_to_ignore(capsys):
     for camera in "ab":
         record(f"in/{camera}/20260701_0800.mp4", 0, 50)
