@@ -60,7 +60,7 @@ def test_the_library_is_light_and_changes_no_jax_setting():
     script = (
         "import sys, jax; before = dict(jax.config.values)\n"
         "import cuetrack_jax as ct; ct.LiveTracker(ct.cuetrack()).update([], [])\n"
-        "heavy = {'flax', 'cv2', 'orbax', 'trackeval'} & set(sys.modules)\n"
+        "heavy = {'flax', 'cv2', 'orbax', 'trackeval', 'pycocotools'} & set(sys.modules)\n"
         "print(before == jax.config.values, heavy)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True set()\n"
