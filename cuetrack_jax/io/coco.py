@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from cuetrack_jax.io.cvat import NO_CLASS
 from cuetrack_jax.io.extras import to_cells
@@ -14,6 +13,7 @@ from cuetrack_jax.io.masks import (
     MASK,
     VISIBLE,
     Size,
+    coco_masks,
     keypoints_of,
     mask_size,
     masks_of,
@@ -86,7 +86,7 @@ def _annotations(table: Table, categories: np.ndarray) -> list[dict[str, Any]]:
     if masks_of(table) is not None:
         columns["segmentation"] = rles = list(map(to_rle, extras.pop(MASK)))
         areas = zip(rles, columns["area"], strict=True)
-        columns["area"] = [int(coco_mask.area(rle)) if rle else area for rle, area in areas]
+        columns["area"] = [int(coco_masks().area(rle)) if rle else area for rle, area in areas]
     if (points := keypoints_of(table)) is not None:
         del extras[KEYPOINTS]
         columns |= _keypoint_columns(points)

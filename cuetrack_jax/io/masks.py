@@ -51,7 +51,7 @@ def decode_mask(cell: Any) -> np.ndarray | None:
     if (rle := to_rle(cell)) is None:
         return None
     try:
-        return _coco().decode(rle).view(bool)
+        return coco_masks().decode(rle).view(bool)
     except ValueError as error:
         raise InputError(f"the mask {str(cell)[:40]!r} does not fit its size") from error
 
@@ -64,14 +64,14 @@ def from_patch(patch: Patch, size: Size) -> str:
     # A run that ends with its column and goes on in the next is one run.
     edges = edges[(repeats == 1) & (edges < width * height)]
     runs = np.diff(edges, prepend=0, append=width * height).tolist()
-    return _text(_coco().frPyObjects({"size": [height, width], "counts": runs}, height, width))
+    return _text(coco_masks().frPyObjects({"size": [height, width], "counts": runs}, height, width))
 
 
 def to_patch(cell: Any) -> Patch | None:
     """None for a row without a mask, or with an empty one."""
     if (pixels := decode_mask(cell)) is None:
         return None
-    left, top, width, height = map(int, _coco().toBbox(to_rle(cell)))
+    left, top, width, height = map(int, coco_masks().toBbox(to_rle(cell)))
     return Patch(pixels[top : top + height, left : left + width], left, top) if width else None
 
 
@@ -114,7 +114,7 @@ def moved_extras(
 
 def united(cells: Iterable[Any]) -> str:
     """One mask of several of one size."""
-    return _text(_coco().merge(list(filter(None, map(to_rle, cells)))))
+    return _text(coco_masks().merge(list(filter(None, map(to_rle, cells)))))
 
 
 def from_polygons(polygons: Iterable[Sequence[float]], size: Size) -> str | None:
@@ -124,14 +124,14 @@ def from_polygons(polygons: Iterable[Sequence[float]], size: Size) -> str | None
     usable = [np.clip(np.nan_to_num(one), -reach, reach).tolist() for one in polygons]
     if not (usable := [one for one in usable if len(one) >= 6]):
         return None
-    return _text(_coco().merge(_coco().frPyObjects(usable, size[1], size[0])))
+    return _text(coco_masks().merge(_coco().frPyObjects(usable, size[1], size[0])))
 
 
 def from_segmentation(segmentation: Any, size: Size | None) -> str | None:
     """From any of COCO's three forms. Polygons need the picture's size."""
     if isinstance(segmentation, dict):
         if isinstance(segmentation["counts"], list):
-            segmentation = _coco().frPyObjects(segmentation, *segmentation["size"])
+            segmentation = coco_masks().frPyObjects(segmentation, *segmentation["size"])
         return _text(segmentation)
     if not (isinstance(segmentation, list) and segmentation and size):
         return None
@@ -203,6 +203,6 @@ def _text(rle: dict[str, Any]) -> str:
     return json.dumps({"size": list(map(int, rle["size"])), "counts": counts})
 
 
-def _coco() -> Any:
+def coco_masks() -> Any:
     """pycocotools' functions for masks, imported on first use: the core alone does without."""
     return importlib.import_module("pycocotools.mask")
