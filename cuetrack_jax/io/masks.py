@@ -124,7 +124,7 @@ def from_polygons(polygons: Iterable[Sequence[float]], size: Size) -> str | None
     usable = [np.clip(np.nan_to_num(one), -reach, reach).tolist() for one in polygons]
     if not (usable := [one for one in usable if len(one) >= 6]):
         return None
-    return _text(coco_masks().merge(_coco().frPyObjects(usable, size[1], size[0])))
+    return _text(coco_masks().merge(coco_masks().frPyObjects(usable, size[1], size[0])))
 
 
 def from_segmentation(segmentation: Any, size: Size | None) -> str | None:
