@@ -13,6 +13,7 @@ from PIL import Image
 import cuetrack_jax as ct
 from cuetrack_jax.cli import track
 from cuetrack_jax.cli.place_options import PlaceOptions
+from cuetrack_jax.cli.track_folder import FolderOptions
 from cuetrack_jax.io.tables import read_tracks
 from cuetrack_jax.io.tracker_config import DEFAULT_TRACKER, load_tracker
 from cuetrack_jax.io.video import open_video
@@ -52,11 +53,12 @@ def recorder(log, fail_at=None):
 def test_it_takes_the_options_of_the_command():
     defaults = {field.name: field.default for field in dataclasses.fields(Pipeline)}
     counting = ["events", *(field.name for field in dataclasses.fields(PlaceOptions))]  # a sink's
+    folders = [field.name for field in dataclasses.fields(FolderOptions)]
     own_defaults = ["refine", "no_refine", "stride", "tiles"]
     assert (defaults["refine"], defaults["stride"]) == (False, 1)
     for field in dataclasses.fields(track.Options):
         assert (
-            field.name in ("sources", "out", *counting, *own_defaults)
+            field.name in ("sources", "out", *counting, *folders, *own_defaults)
             or defaults[field.name] == field.default
         )
 
