@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import itertools
+import json
 import os
 import tempfile
 import tomllib
@@ -28,6 +29,18 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
+
+
+def read_versioned_json(path: Path, version: int) -> dict[str, Any]:
+    """The JSON object in `path`, which has to state this `version` of its format."""
+    try:
+        content: dict[str, Any] = json.loads(read_text(path))
+        stated = content["version"]
+    except (json.JSONDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: is not JSON with a version ({error})") from error
+    if stated != version:
+        raise InputError(f"{path}: has version {stated}; this release reads {version}")
+    return content
 
 
 @contextlib.contextmanager

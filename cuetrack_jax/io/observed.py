@@ -17,7 +17,7 @@ import pydantic
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.compression import plain_path
-from cuetrack_jax.io.files import read_text, write_text
+from cuetrack_jax.io.files import read_versioned_json, write_text
 
 VERSION = 1
 ENDING = ".observed.json"
@@ -123,13 +123,7 @@ def read_observed(tracks: Path) -> Observed | None:
     """From beside the file of `tracks`, or None if there is none."""
     if not tracks.name or not (path := observed_path(tracks)).exists():
         return None
-    try:
-        content = json.loads(read_text(path))
-        version = content["version"]
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: is not JSON with a version ({error})") from error
-    if version != VERSION:
-        raise InputError(f"{path}: has version {version}; this release reads {VERSION}")
+    content = read_versioned_json(path, VERSION)
     try:
         observed = _OBSERVED.validate_python(content)
         if observed.zone:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.compression import plain_path
-from cuetrack_jax.io.files import read_text, write_text
+from cuetrack_jax.io.files import read_versioned_json, write_text
 from cuetrack_jax.limits import MAX_FRAMES
 
 logger = logging.getLogger(__name__)
@@ -91,13 +91,4 @@ def _write(path: Path, content: dict[str, Any] | None) -> None:
 
 
 def _read(path: Path) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
-    try:
-        content = json.loads(read_text(path))
-        version = content["version"]
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: is not JSON with a version ({error})") from error
-    if version != VERSION:
-        raise InputError(f"{path}: has version {version}; this release reads {VERSION}")
-    return content
+    return read_versioned_json(path, VERSION) if path.exists() else None
