@@ -13,6 +13,15 @@ from cuetrack_jax.recording import Recording
 from cuetrack_jax.table import Table
 
 
+def check_width(table: Table | MotRows, shape: Shape) -> None:
+    """Raises an InputError if the rows have another number of columns than `shape` has."""
+    width = 4 if isinstance(table, MotRows) else table.boxes.shape[1]
+    if len(table) and width != shape.columns:
+        raise InputError(
+            f"rows have {width} numbers, but the tracker follows {shape.name}, of {shape.columns}"
+        )
+
+
 class RecordingRows:
     """Checks a recording, and reads those of its rows that reach `low_score`, the kept ones.
 
@@ -28,12 +37,7 @@ class RecordingRows:
         self.table: Any = recording.detections  # a table or MOT rows
         self.name, self._low_score, table = recording.name, low_score, self.table
         try:
-            width = 4 if isinstance(table, MotRows) else table.boxes.shape[1]
-            if len(table) and width != shape.columns:
-                raise InputError(
-                    f"rows have {width} numbers, "
-                    f"but the tracker follows {shape.name}, of {shape.columns}"
-                )
+            check_width(table, shape)
             self.index = index = index_frames(table, low_score)
             self.frame_size, self.steps = (
                 as_frame_size(recording.frame_size),

@@ -13,6 +13,7 @@ import numpy as np
 
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.frame_index import FrameIndex, above_low_score, index_frames
+from cuetrack_jax.io.recording_rows import check_width
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.refinement.hindsight import NO_LIMITS, Limits, no_tracks, refine_window
 from cuetrack_jax.refinement.network import shipped_weights
@@ -171,7 +172,7 @@ class Stitcher:
 def _indexed(tracker: Tracker, recording: Recording) -> tuple[FrameIndex, np.ndarray]:
     """Checks a recording, and gives its index and the frames that its detector saw."""
     try:
-        check_shape(recording.detections, tracker)
+        check_width(recording.detections, tracker.shape)
         index = index_frames(recording.detections, tracker.low_score)
         return index, recording.steps(index).frames
     except InputError as error:
@@ -203,14 +204,6 @@ def _windows(
             seen=seen[slice(*seen.searchsorted([before + 1, numbers[stop - 1] + 1]))] - before,
         )
         yield Part(part, None if online_ids is None else online_ids[rows]), span, rows
-
-
-def check_shape(table: Table, tracker: Tracker) -> None:
-    if len(table) and table.boxes.shape[1] != (shape := tracker.shape).columns:
-        raise InputError(
-            f"rows have {table.boxes.shape[1]} numbers, "
-            f"but the tracker follows {shape.name}, of {shape.columns}"
-        )
 
 
 def _up_to(windows: Iterator[tuple], most_rows: int) -> Iterator[tuple]:

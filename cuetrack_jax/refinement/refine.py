@@ -10,11 +10,12 @@ from cuetrack_jax.core.shapes.boxes import BOXES
 from cuetrack_jax.core.shapes.names import as_shape
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.mot_arrays import to_mot
+from cuetrack_jax.io.recording_rows import check_width
 from cuetrack_jax.io.shape_arrays import from_shape_rows, has_class, to_shape_rows
 from cuetrack_jax.io.tables import as_table
 from cuetrack_jax.recording import Recording
 from cuetrack_jax.refinement.hindsight import Limits, no_tracks
-from cuetrack_jax.refinement.recordings import check_shape, refine_recordings
+from cuetrack_jax.refinement.recordings import refine_recordings
 from cuetrack_jax.refinement.sources import find_sources
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.presets.generalist import Generalist
@@ -73,7 +74,7 @@ def refine(
     refined = no_tracks(tracker.shape).replace(class_names=table.class_names)
     if len(given):
         for rows in given, table:
-            check_shape(rows, tracker)
+            check_width(rows, tracker.shape)
         sources, online = find_sources(given, table, tracker.shape), np.zeros(len(table) + 1, int)
         names, numbers = np.unique(given.ids, return_inverse=True)
         online[sources] = numbers + 1
