@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.core.precision import on_host
-from cuetrack_jax.detectors.coco import answers_to
 from cuetrack_jax.detectors.extras import as_extras, foreign_extras
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames, are_names
 from cuetrack_jax.io.foreign import Columns, foreign_columns, is_foreign
+from cuetrack_jax.models.coco import answers_to
 
 _ULTRALYTICS_SIZE = (640, 640)
 _MAX_CLASS_NUMBER = 99_999  # `class_names` has an entry for every number below the highest

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuetrack_jax.detectors.coco import answers_to
 from cuetrack_jax.errors import reject_unknown
+from cuetrack_jax.models.coco import answers_to
 from cuetrack_jax.table import Table
 
 MIN_SCORE = 0.1  # the trackers ignore anything weaker

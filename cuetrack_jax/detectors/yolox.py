@@ -9,9 +9,9 @@ import numpy as np
 
 from cuetrack_jax.detectors.batching import ACCELERATOR_BATCH_SIZES, CPU_BATCH_SIZES, run_in_batches
 from cuetrack_jax.detectors.canvas import Canvas, Size, float_planes
-from cuetrack_jax.detectors.coco import guessed_names
 from cuetrack_jax.detectors.protocol import Detector, FrameDetections, class_indices
 from cuetrack_jax.detectors.selection import DENSE_OVERLAP, pairwise_iou, select_boxes, sigmoid
+from cuetrack_jax.models.coco import guessed_names
 from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.yolox.runners import STRIDES, YoloxRunner, open_yolox
 

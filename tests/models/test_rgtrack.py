@@ -7,10 +7,10 @@ from flax import nnx
 from scipy import signal, special
 
 from cuetrack_jax.core.similarity import iou
-from cuetrack_jax.detectors.coco import COCO_CLASSES
 from cuetrack_jax.detectors.rgtrack import RGTrackDetector
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.splits import find_sequences
+from cuetrack_jax.models.coco import COCO_CLASSES
 from cuetrack_jax.models.layers import convolve
 from cuetrack_jax.models.rgtrack import blocks, embedder
 from cuetrack_jax.models.rgtrack import network as rgtrack
@@ -191,6 +191,15 @@ def test_coco_weights_find_the_people_in_a_real_frame(real_data):
     truth = sequence.ground_truth()
     overlaps = np.asarray(iou(found.boxes[found.scores > 0.5], truth.boxes[truth.frames == 1]))
     assert (overlaps.max(axis=0) > 0.5).sum() >= 5 and (overlaps.max(axis=1) > 0.5).all()
+
+
+def test_coco_weights_start_each_class_from_its_namesake(real_data):
+    network = randomised(abstract(**PLAIN_YOLOV5 | {"classes": ("Car", "person")}))
+    import_yolov5(network, real_data / "weights/yolov5n.pt")
+    with av.open(real_data / "DETRAC/MVI_39031/video.mp4") as video:
+        frame = next(video.decode(video=0)).to_ndarray(format="rgb24")
+    (found,) = RGTrackDetector(network)([frame])
+    assert found.scores.max() > 0.5 and found.classes[found.scores.argmax()] == 0
 
 
 def test_coco_weights_of_another_size_are_refused(real_data):

@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 
 from cuetrack_jax.detectors.canvas import Canvas, Size, fitted_size
-from cuetrack_jax.detectors.coco import COCO_CATEGORIES, guessed_names
 from cuetrack_jax.detectors.onnx.export import Export, Tensors, corners, fixed_size, run_blank
 from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.detectors.selection import sigmoid
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
+from cuetrack_jax.models.coco import COCO_CATEGORIES, guessed_names
 from cuetrack_jax.models.downloads import COMPANION_FILES
 from cuetrack_jax.models.imagenet import PIXEL_MEAN, PIXEL_STD
 from cuetrack_jax.models.onnx_model import OnnxModel

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from cuetrack_jax.detectors.canvas import SIZE_STEP, Canvas, Size, frame_scale, padded_size
-from cuetrack_jax.detectors.coco import COCO_CLASSES
 from cuetrack_jax.detectors.onnx.export import (
     Export,
     Tensors,
@@ -21,6 +20,7 @@ from cuetrack_jax.detectors.protocol import FrameDetections
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.class_names import ClassNames
 from cuetrack_jax.io.masks import KEYPOINTS, MASK, from_maps, with_confidence
+from cuetrack_jax.models.coco import COCO_CLASSES
 from cuetrack_jax.models.onnx_model import OnnxModel
 
 _USUAL_SIZE = (640, 640)

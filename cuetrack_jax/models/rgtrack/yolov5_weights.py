@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.models.coco import guessed_names
 from cuetrack_jax.models.rgtrack.network import (
     ANCHORS_PER_LEVEL,
     OBJECTNESS,
@@ -98,15 +100,21 @@ def _read_layers(path: Path) -> dict[str, np.ndarray]:
 def _adapt_head(
     tensor: np.ndarray, network: RGTrackNetwork, level: int, their_anchors: np.ndarray
 ) -> np.ndarray:
-    """Each of our anchors starts from their nearest one, and our classes from their first."""
+    """Each of our anchors starts from their nearest one, and each class from its namesake."""
     theirs = their_anchors[level].astype(np.float32) * STRIDES[level]
     ours = network.layout.anchor_sizes()[level]
     nearest = np.square(np.log(ours[:, None] / theirs)).sum(axis=-1).argmin(axis=1)
     per_anchor = tensor.reshape(*tensor.shape[:-1], ANCHORS_PER_LEVEL, -1)[..., nearest, :]
-    their_classes = per_anchor.shape[-1] - OBJECTNESS - 1
-    classes = OBJECTNESS + 1 + np.arange(len(network.layout.classes)) % their_classes
+    their_names = guessed_names(per_anchor.shape[-1] - OBJECTNESS - 1)
+    classes = OBJECTNESS + 1 + _namesakes(network.layout.classes, their_names)
     outputs = np.concatenate([np.arange(OBJECTNESS + 1), classes])
     return per_anchor[..., outputs].reshape(*tensor.shape[:-1], -1)
+
+
+def _namesakes(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
+    """For each of our classes, the index of theirs with that name, or else with that position."""
+    indices = {name: index for index, name in enumerate(theirs)}
+    return np.array([indices.get(name.lower(), at % len(theirs)) for at, name in enumerate(ours)])
 
 
 def _misfit(path: Path, network: RGTrackNetwork, key: str) -> InputError:
