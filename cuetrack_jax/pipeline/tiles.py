@@ -26,6 +26,7 @@ from cuetrack_jax.pipeline.windows import (
     join,
     lengths,
     overlaps_any,
+    share_inside,
 )
 
 logger = logging.getLogger(__name__)
@@ -42,10 +43,13 @@ _LARGEST_SCALE = 1.5
 _CLOSE_ENOUGH = 0.75  # From this scale up, a survey would see nothing new.
 _SLACK = 0.85  # A scale may fall short by this factor, to save a row or column of tiles.
 
-_SURE, _SEEN = 0.4, 0.25  # scores from which an object counts as missed, and as found
+# The score from which an object counts as found, near or far. One that the whole picture shows only
+# faintly comes and goes, which breaks its track.
+_SURE = 0.4
+_SAME_OBJECT, _PART = 0.3, 0.5  # an IoU, and the share of a box that lies inside another
 _GAIN_TO_START, _GAIN_TO_STAY = 1.5, 0.75  # objects missed without tiles, for each one found
 _CROWD = 3  # So many missed objects count even if none moves. Fewer may be false boxes.
-_OWN_DETECTOR_SIDE = 2048  # pixels of the picture; see `Tiler`
+_OWN_DETECTOR_SIDE, _FAINT = 2048, 0.25  # pixels of the picture, and a score; see `Tiler`
 
 # In detected frames.
 _SPOT_EVERY = 6  # in an empty picture, and as many more for each object found
@@ -98,7 +102,7 @@ class Tiler:
         is_wary = self._tiles is None and getattr(detector, "input_size", None) is None
         is_tiled = self._search is not None and self._search.is_tiled
         if is_wary and not is_tiled:
-            finds_objects = bool((parts[0].scores >= _SEEN).any())
+            finds_objects = bool((parts[0].scores >= _FAINT).any())
             if finds_objects or max(picture.size) <= _OWN_DETECTOR_SIDE:
                 self._tiles, self._search = "off", None
         if is_tiled and len(parts) == 1:  # Tiles began with an earlier picture of this batch.
@@ -203,7 +207,7 @@ class _Search:
         """Learns from what was `found`, of which `whole` came without tiles. Returns that, or more
         where a closer look has paid."""
         self._frame += 1
-        count = int((found.scores >= _SEEN).sum())
+        count = int((found.scores >= _SURE).sum())
         self._usual_count += (count - self._usual_count) / min(self._frame, _MEMORY)
         if self.is_tiled:
             self._review_tiles(whole, found)
@@ -216,7 +220,7 @@ class _Search:
 
     def _review_tiles(self, whole: FrameDetections, found: FrameDetections) -> None:
         missed = _missed(found, whole, self._whole_scale, _AMPLE)
-        if len(missed) > _GAIN_TO_STAY * (whole.scores >= _SEEN).sum():
+        if len(missed) > _GAIN_TO_STAY * (whole.scores >= _SURE).sum():
             self._useful_at = self._frame
         if self._frame - self._useful_at >= _PATIENCE:
             self._use(self._whole_scale, None)
@@ -265,7 +269,7 @@ class _Search:
         seen.note(picture, np.arange(len(tiles)))
         self._use(scale, seen)
         self._rescale(closer)  # The survey's spots cut objects, which made them seem smaller.
-        self._usual_count = float((closer.scores >= _SEEN).sum())
+        self._usual_count = float((closer.scores >= _SURE).sum())
         self._useful_at, self._next_spot = self._frame, self._frame + _SPOT_EVERY
         return closer
 
@@ -281,9 +285,16 @@ class _Search:
 def _missed(
     closer: FrameDetections, found: FrameDetections, scale: float, length: float
 ) -> np.ndarray:
-    """[N, 4] the objects that only a closer look has, and that at `scale` are below `length`."""
-    boxes = hulls(closer)[(closer.scores >= _SURE) & (lengths(closer) * scale < length)]
-    return boxes[~overlaps_any(boxes, hulls(found)[found.scores >= _SEEN], 0.3)]
+    """[N, 4] the objects that only a closer look has, and that at `scale` are below `length`.
+
+    A box that lies mostly inside a found one of its class is taken for a part of that object: from
+    close up, a weak detector sees people in a sleeve or a leg.
+    """
+    closer = closer.select((closer.scores >= _SURE) & (lengths(closer) * scale < length))
+    found = found.select(found.scores >= _SURE)
+    boxes, known = hulls(closer), hulls(found)
+    is_part = (share_inside(boxes, known) > _PART) & (closer.classes[:, None] == found.classes)
+    return boxes[~overlaps_any(boxes, known, _SAME_OBJECT) & ~is_part.any(axis=1)]
 
 
 def _suiting(object_lengths: np.ndarray) -> float:

@@ -67,6 +67,12 @@ def overlaps_any(boxes: np.ndarray, others: np.ndarray, least: float) -> np.ndar
     return pairwise_iou(boxes, others).max(axis=1, initial=0) > least
 
 
+def share_inside(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N, M] the share of each box's area that lies inside each of the `others`."""
+    inside = boxes[:, None].clip(np.tile(others[:, :2], 2), np.tile(others[:, 2:], 2))
+    return iou(inside, boxes[:, None])
+
+
 def join(
     parts: Sequence[FrameDetections], windows: np.ndarray, size: tuple[int, int]
 ) -> FrameDetections:

@@ -77,6 +77,34 @@ def test_a_lone_box_that_never_moves_brings_no_tiles():
     assert run([SMALL[:1]] * 30)[1].tiled == 0
 
 
+def test_parts_of_large_objects_bring_no_tiles():
+    class SeesParts(Shrinking):
+        """From close up, it takes each dark patch on an object for another."""
+
+        def __call__(self, frames):
+            return super().__call__(
+                [one if one.shape == GREY.shape else (one < 50) * np.uint8(255) for one in frames]
+            )
+
+    image = squares([[100, 50, 600, 680]], GREY)
+    for left, top, right, bottom in SMALL[(SMALL[:, 0] > 100) & (SMALL[:, 2] < 600)]:
+        image[top:bottom, left:right] = 0
+    (found,) = detect(SeesParts(), [(tiler := Tiler("auto", "a"), Picture(1, 0, image))])
+    assert tiler.tiled == 0 and len(found.boxes) == 1
+
+
+def test_objects_that_the_whole_picture_shows_faintly_bring_tiles():
+    class Faint(Shrinking):
+        def __call__(self, frames):
+            faint = FrameDetections(
+                SMALL * 1.0, np.full(len(SMALL), 0.3), np.zeros(len(SMALL), int)
+            )
+            results = zip(frames, super().__call__(frames), strict=True)
+            return [faint if frame.shape == GREY.shape else one for frame, one in results]
+
+    assert run([SMALL], detector=Faint())[1].tiled == 1
+
+
 def test_the_tiles_of_several_sources_and_frames_make_one_batch():
     detector, tilers = Shrinking(), [Tiler(4, "a"), Tiler("off", "b")]
     picture = Picture(1, 0, squares(SMALL, GREY))
