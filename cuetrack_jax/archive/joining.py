@@ -11,8 +11,9 @@ from typing import NamedTuple
 from cuetrack_jax.archive import store
 from cuetrack_jax.archive.cameras import Camera, Timed, meets
 from cuetrack_jax.archive.detecting import Detected, Part, Settings
-from cuetrack_jax.archive.tracking import MARGIN_FRAMES, Piece, Stretch, Target
+from cuetrack_jax.archive.tracking import Piece, Stretch, Target
 from cuetrack_jax.io.observed import to_stamp
+from cuetrack_jax.refinement.recordings import MARGIN_FRAMES
 from cuetrack_jax.refinement.window import longest_gap
 
 logger = logging.getLogger(__name__)

@@ -26,6 +26,7 @@ from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracking import SourceTracker
 from cuetrack_jax.recording import Recording, stack_warps
 from cuetrack_jax.refinement.recordings import (
+    MARGIN_FRAMES,
     Part,
     Span,
     Stitcher,
@@ -38,7 +39,6 @@ from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
-MARGIN_FRAMES = 20  # that hindsight sees on either side at least, however slow the camera
 _ROWS_A_FRAME = 2**20  # A detection's number in the recording is made of its frame and its place.
 
 
@@ -224,7 +224,7 @@ def _as_recording(window: _Footage, stretch: Stretch) -> Recording:
         warps=stack_warps(map(_warp, pictures)),
         cuts=tuple((np.flatnonzero(pictures["cut"][1:]) + 2).tolist()),
         seen=np.flatnonzero(pictures["seen"]) + 1,
-        frame_size=tuple(pictures["size"][0].tolist()),
+        frame_size=tuple(pictures["size"].max(axis=0).tolist()),
     )
 
 

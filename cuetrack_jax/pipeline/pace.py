@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.detectors.selection import pairwise_iou
 from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.table import Table
 
@@ -103,7 +104,7 @@ class Pace:
     def is_surprised(self, detections: Table, time: float, warp: np.ndarray) -> bool:
         """Whether too many things have come, gone or strayed for the jump to them to be filled."""
         found = _Objects.new(detections)
-        overlaps = _overlaps(self._expected(time, warp), found.boxes)
+        overlaps = pairwise_iou(self._expected(time, warp), found.boxes)
         strong = _STRONG * (self._best_score or found.scores.max(initial=0))
         of_expected = overlaps.max(axis=1, initial=0)[self._objects.scores > strong]
         of_found = overlaps.max(axis=0, initial=0)[found.scores > strong]
@@ -142,7 +143,7 @@ class Pace:
         along = (now.velocity * now.course).sum(axis=1).clip(0) ** 2 / course.clip(1e-12)
         whole = speed + _SLOW**2 * sizes.prod(axis=1)
         growth = np.abs(now.growth).min(axis=1) * (now.growth.prod(axis=1) > 0)
-        mingles = (_overlaps(now.boxes, now.boxes) > _MINGLING_OVERLAP).sum(axis=1) > 1
+        mingles = (pairwise_iou(now.boxes, now.boxes) > _MINGLING_OVERLAP).sum(axis=1) > 1
         turning, moving = (speed - along) / whole, speed / whole
         shown = np.array([np.ones(len(sizes)), votes, turning, moving, growth, mingles])
         kept = math.exp(-dt / _HABIT_SECONDS) * np.array(self._habits)
@@ -152,7 +153,7 @@ class Pace:
 def have_moved(before: Table, after: Table) -> bool:
     """Whether a confident box of either frame has no counterpart in the other."""
     old, new = _Objects.new(before), _Objects.new(after)
-    same = _overlaps(old.boxes, new.boxes) > _SAME_OBJECT
+    same = pairwise_iou(old.boxes, new.boxes) > _SAME_OBJECT
     alone = np.r_[old.scores[~same.any(axis=1)], new.scores[~same.any(axis=0)]]
     return bool((alone > _CONFIDENT).any())
 
@@ -189,11 +190,3 @@ def _moved(boxes: np.ndarray, warp: np.ndarray) -> np.ndarray:
     centres = _centres(boxes) @ warp[:, :2].T + warp[:, 2]
     halves = _sizes(boxes) / 2 * np.hypot(*warp[:, :2].T)
     return np.hstack([centres - halves, centres + halves])
-
-
-def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """[N, M] intersection over union."""
-    a, b = first[:, None], second[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides.clip(0).prod(axis=-1)
-    return shared / (_sizes(first).prod(axis=1)[:, None] + _sizes(second).prod(axis=1) - shared)

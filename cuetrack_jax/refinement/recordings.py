@@ -35,7 +35,8 @@ class Length(NamedTuple):
 
 
 _CORE = Length(90.0, 400, 100_000)
-_MARGIN = Length(0.0, 20, 25_000)  # its seconds are the longest gap that a link may span
+MARGIN_FRAMES = 20  # that a window has on either side at least, however slow the camera
+_MARGIN = Length(0.0, MARGIN_FRAMES, 25_000)  # its seconds are the longest gap that a link may span
 _MOST_FRAMES = 20_000  # in a core or a margin
 _BATCH_ROWS = 50_000  # for each processor core, in the windows that are refined together
 
