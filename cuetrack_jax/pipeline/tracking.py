@@ -10,6 +10,7 @@ from cuetrack_jax.pipeline.appearance import Appearance
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.stride import Observation
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame, chain_warps
+from cuetrack_jax.refinement.votes import prepare_to_vote
 from cuetrack_jax.runtime.live import LiveTracker
 from cuetrack_jax.runtime.results import Result, why_no_tracks
 from cuetrack_jax.table import Table
@@ -44,6 +45,7 @@ class SourceTracker:
         self._last = Table()  # the tracks of the last frame with detections
         self._invalid = 0  # detections passed over for their box or score
         self._best_score = -np.inf
+        self._is_hindsight_prepared = predicts
         tracker.empty_state(1, 0)  # so that a tracker which cannot follow its shape is refused now
 
     @functools.cached_property
@@ -117,6 +119,9 @@ class SourceTracker:
         else:
             detections, embed = self._appearance.on_demand(picture, detections)
         self._embeddings = detections.embeddings
+        if len(detections) and not self._is_hindsight_prepared:
+            self._is_hindsight_prepared = True
+            prepare_to_vote(self.tracker, detections)
         result = self.live.update(
             detections.boxes,
             detections.scores,

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.frame_index import above_low_score
 from cuetrack_jax.recording import Recording
-from cuetrack_jax.refinement.window import Window, centres_and_extents
-from cuetrack_jax.runtime.recordings import Run, map_runs
+from cuetrack_jax.refinement.window import EMBEDDING_SIZE, Window, centres_and_extents
+from cuetrack_jax.runtime.recordings import Run, compile_ahead_for, map_runs
 from cuetrack_jax.table import Table
 from cuetrack_jax.trackers.tracker import Tracker
 
@@ -59,6 +60,13 @@ def vote(tracker: Tracker, windows: Sequence[Window], devices: Any = None) -> li
         np.stack(found[at : at + count] + [ids[::-1] for ids in found[at + count : at + 2 * count]])
         for at in range(0, len(found), 2 * count)
     ]
+
+
+def prepare_to_vote(tracker: Tracker, frame: Table) -> None:
+    """Has the passes' program compiled while a video is still being detected, from one frame's
+    detections. If the crowd outgrows that frame's, `vote` compiles another."""
+    rows = np.count_nonzero(above_low_score(frame.scores, tracker.low_score))
+    compile_ahead_for(tracker, int(rows), min(frame.embedding_size, EMBEDDING_SIZE))
 
 
 def _varied(tracker: Tracker, one: Pass) -> Tracker:

@@ -18,7 +18,7 @@ from cuetrack_jax.trackers.tracker import Tracker
 LEAST_MEMORY = 8.0  # seconds
 _LONGEST_REPEAT = 0.6  # seconds. A picture that stays for longer shows a still scene.
 _LEAST_REPEATS = 5  # fewer runs of equal pictures show no pattern
-_EMBEDDING_SIZE = 64  # longer embeddings are cut down to their main directions
+EMBEDDING_SIZE = 64  # longer embeddings are cut down to their main directions
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -143,9 +143,9 @@ def _shortened(embeddings: np.ndarray) -> np.ndarray | None:
     if not len(known):
         return None
     vectors = embeddings[known] / lengths[known, None]
-    if vectors.shape[1] > _EMBEDDING_SIZE:
+    if vectors.shape[1] > EMBEDDING_SIZE:
         sample = vectors[:: len(vectors) // 2000 + 1]
-        vectors = vectors @ np.linalg.eigh(sample.T @ sample)[1][:, -_EMBEDDING_SIZE:]
+        vectors = vectors @ np.linalg.eigh(sample.T @ sample)[1][:, -EMBEDDING_SIZE:]
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
     shortened = np.zeros((len(embeddings), vectors.shape[1]), np.float32)
     shortened[known] = vectors

@@ -15,6 +15,7 @@ from cuetrack_jax.core.shape import Shape
 from cuetrack_jax.io.mot_arrays import empty_rows, fill_rows
 from cuetrack_jax.io.recording_rows import RecordingRows
 from cuetrack_jax.recording import Recording
+from cuetrack_jax.runtime import programs
 from cuetrack_jax.runtime.buffer_layout import NO_WARP, Summary, pack_settings
 from cuetrack_jax.runtime.capacity import Capacity, starting_capacity
 from cuetrack_jax.runtime.devices import MOST_SIDE_BY_SIDE, Place, cores, place_for_recordings
@@ -82,6 +83,12 @@ def map_runs(
         for group, values in zip(groups, threads.map(run_group, groups), strict=True):
             results.update(zip(group, values, strict=True))
     return [results[index] for index in range(len(runs))]
+
+
+def compile_ahead_for(tracker: Tracker, detections: int, embedding: int) -> None:
+    """Starts compiling, on another thread, for recordings with so many detections in a frame."""
+    capacity = starting_capacity(detections, embedding, _CHUNK_FRAMES)
+    programs.compile_ahead(Engine([tracker], capacity, Place()).store.program)
 
 
 def warn_about(
