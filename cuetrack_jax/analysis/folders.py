@@ -10,6 +10,7 @@ from pathlib import Path
 from natsort import natsorted
 
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.clock import camera_folder
 from cuetrack_jax.io.label_folders import is_label_folder
 from cuetrack_jax.io.observed import ENDING, Observed, read_observed
 from cuetrack_jax.io.tables import is_table, table_name
@@ -38,7 +39,7 @@ def find_tracks(
     """The files among `paths`, and those in folders and their subfolders, each once.
 
     A camera's name is in the file's `.observed.json`. Without one, it is that of the file's
-    folder, or of the file if that is the only one given.
+    folder, without any days, or of the file if that is the only one given.
     """
     given = [Path(path) for path in paths]
     tables = [path for path in given if not path.is_dir() or _holds_labels(path)]
@@ -64,7 +65,8 @@ def find_tracks(
         except (InputError, OSError) as error:
             report(error, on_error)
             continue
-        camera = name.name if given == [path] else folder.as_posix() if folder.name else root.name
+        camera = name.name if given == [path] else camera_folder(folder.as_posix()).strip(".")
+        camera = camera or root.name
         name = name if uses[name] == 1 else folder / path.name
         files.append(
             TracksFile(path, name.as_posix(), observed.camera if observed else camera, observed)

@@ -15,9 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.observed import Observed, from_stamp, to_stamp
-
-CLOCK_SLACK = 2.0  # seconds: a clock that comes from a file's name is no more exact
+from cuetrack_jax.io.observed import CLOCK_SLACK, Observed, from_stamp, to_stamp
 
 _HOUR, _DAY = 3600, 86400
 _UNITS = {
@@ -41,7 +39,8 @@ def parse_every(text: str) -> int:
     seconds = round(float(match[1] or 1) * _UNITS.get(match[2], 0), 6) if match else 0
     if not 0 < seconds <= 366 * _DAY or seconds % (_DAY if seconds > _DAY else 1):
         raise InputError(
-            f"`every` is {text!r}; write whole seconds, or days if longer, as 30s, 15min, 1h or 7d"
+            f"`every` is {text!r}; write a number with its unit, as 30s, 15min, 1h or 7d. "
+            "It must come to whole seconds, and above a day to whole days"
         )
     return int(seconds)
 

@@ -14,6 +14,8 @@ PointName = Literal["foot", "centre"]
 
 # A longer absence, by both measures, says nothing about the way that was taken.
 LONGEST_GAP_SECONDS, LONGEST_GAP_FRAMES = 10.0, 30
+# Hindsight also fills the frames that the detector skips, for up to about this many seconds.
+_LONGEST_SKIP = 0.4
 _MOST_FILLED = 300  # points in one gap
 
 
@@ -48,7 +50,8 @@ class Paths:
     cut: np.ndarray  # the picture's edge cuts the box, so that the point is not its object's
     origins: np.ndarray  # the frame in which the point's path began
     beginnings: np.ndarray  # [N, 2] where it began
-    hidden: np.ndarray  # the point was filled in, here or by hindsight
+    seen_at: np.ndarray  # the time of its path's latest detection
+    hidden: np.ndarray  # it lies in a gap of the track, or deep in one that hindsight has filled
     counted: np.ndarray  # it was counted earlier, and is here only for the points after it
 
     @staticmethod
@@ -73,8 +76,8 @@ class Paths:
         own = (tracks.ids, tracks.frames, tracks.times, tracks.classes, points, sizes, cut)
         filled = tracks.extras.get("filled", np.empty((0, 0)))
         is_mask = filled.ndim == 1 and filled.dtype.kind in "biu"
-        hidden = filled != 0 if is_mask else np.zeros(count, bool)
-        paths = Paths(*own, tracks.frames, points, hidden, np.zeros(count, bool))
+        seen_at = np.where(filled != 0 if is_mask else False, -np.inf, tracks.times)
+        paths = Paths(*own, tracks.frames, points, seen_at, *np.zeros((2, count), bool))
         if earlier is not None:
             pairs = zip(vars(earlier).values(), vars(paths).values(), strict=True)
             paths = Paths(*map(np.concatenate, pairs))
@@ -83,8 +86,14 @@ class Paths:
         starts[1:] = np.diff(paths.ids) != 0
         starts[1:] |= is_too_long(np.diff(paths.frames), np.diff(paths.times))
         first = np.flatnonzero(starts)[starts.cumsum() - 1]
+        known = np.flatnonzero(is_known := starts | np.isfinite(paths.seen_at))
+        seen_at = paths.seen_at[known[is_known.cumsum() - 1]]
         return dataclasses.replace(
-            paths, origins=paths.origins[first], beginnings=paths.beginnings[first]
+            paths,
+            origins=paths.origins[first],
+            beginnings=paths.beginnings[first],
+            seen_at=seen_at,
+            hidden=paths.hidden | (paths.times - seen_at > _LONGEST_SKIP),
         )
 
     def __len__(self) -> int:

@@ -64,12 +64,15 @@ class Plan:
                 cause = str(error).replace("`ground`", "its ground")
                 raise InputError(f"{self.site.path}: camera {name!r}: {cause}") from None
 
-    def for_camera(self, *names: str, alone: bool = False) -> CameraPlan:
-        """See `Site.find` for the arguments."""
+    def for_camera(
+        self, *names: str, alone: bool = False, size: tuple[int, int] | None = None
+    ) -> CameraPlan:
+        """For pictures of this `size`. See `Site.find` for the other arguments."""
         if self.site and not self.places:
             camera = self.site.camera(*names, alone=alone)
         else:
             camera = (self.site and self.site.find(*names, alone=alone)) or Camera()
+        camera = camera.at_size(size)
         places = (
             *(Line(name, points) for name, points in camera.lines.items()),
             *(Zone(name, points) for name, points in camera.zones.items()),

@@ -17,13 +17,12 @@ import numpy as np
 from cuetrack_jax.analysis.counter import Counter, note_near_misses
 from cuetrack_jax.analysis.counts import Counts, describe
 from cuetrack_jax.analysis.folders import TracksFile, joined, report
-from cuetrack_jax.analysis.intervals import CLOCK_SLACK
 from cuetrack_jax.analysis.paths import LONGEST_GAP_SECONDS
 from cuetrack_jax.analysis.places import Place
 from cuetrack_jax.analysis.plans import CameraPlan, Plan, class_key
 from cuetrack_jax.analysis.timed_tracks import TimedTracks, read_timed
 from cuetrack_jax.errors import InputError
-from cuetrack_jax.io.observed import Observed, Span, to_stamp
+from cuetrack_jax.io.observed import LEAST_OVERLAP, Observed, Span, to_stamp
 from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.table import Table
 
@@ -92,6 +91,7 @@ def count_sources(
                     sources.end_recording()
                     is_named = isinstance(error, OSError) or str(file.path) in str(error)
                     is_named |= on_error is None and len(files) == 1
+                    is_named |= bool(plan.site and str(error).startswith(f"{plan.site.path}: "))
                     report(error if is_named else InputError(f"{file.path}: {error}"), on_error)
                 on_file(file)
             sources.end_recording()
@@ -134,7 +134,7 @@ class _Sources:
         self._plan, self._alone, self._single = plan, alone, single
         self._point_size, self._on_recording = point_size, on_recording
         self._done: dict[str, list[CountedRecording]] = {}
-        self._covered = collections.defaultdict[str, list[tuple[float, float]]](list)
+        self._covered = collections.defaultdict[str, list[tuple[float, float, str]]](list)
         self._running: _Recording | None = None
         self._unseen_classes: set[str] | None = None
 
@@ -143,7 +143,7 @@ class _Sources:
         if self._running:
             plan = self._running.plan
         else:
-            plan = self._plan.for_camera(first.name, first.camera, alone=self._alone)
+            plan = self._plan_for(first, tracks.observed.frame_size)
         if not (self._running or self._done):  # one note of a misplaced line is enough
             tracks.check(plan.places)
         self._check_classes(plan, tracks)
@@ -153,7 +153,9 @@ class _Sources:
             running = self._running
             if index or not (running and running.goes_on_with(stretch)):
                 self.end_recording()
-                source, since = self._source_for(stretch, file, first)
+                source, since = self._source_for(stretch, file, first, is_inside=index > 0)
+                plan = self._plan_for(first, stretch.frame_size)
+                self._check_size(source, plan, stretch.frame_size)
                 running = _Recording(source, plan, stretch, since, tracks.fps, self._point_size)
                 running.on_rows = self._on_recording(source, plan) if self._on_recording else None
             running.add(file.path, tracks, spans)
@@ -164,7 +166,8 @@ class _Sources:
             self._running, recording = None, running.finish()
             self._done.setdefault(running.source, []).append(recording)
             if (extent := _extent(recording.observed.spans)) is not None:
-                self._covered[running.source].append(extent)
+                name = recording.observed.spans[-1].video or str(recording.files[-1])
+                self._covered[running.source].append((*extent, name))
 
     def finish(self, prefix: str) -> Iterator[SourceCounts]:
         for name in sorted(self._unseen_classes or ()):
@@ -173,6 +176,20 @@ class _Sources:
             note_near_misses([one.counts for one in recordings], f"{name}: " * bool(prefix))
             recordings.sort(key=lambda one: _extent(one.observed.spans) or ())
             yield SourceCounts(name, recordings[0].counts.places, recordings)
+
+    def _plan_for(self, first: TracksFile, size: tuple[int, int] | None) -> CameraPlan:
+        return self._plan.for_camera(first.name, first.camera, alone=self._alone, size=size)
+
+    def _check_size(self, source: str, plan: CameraPlan, size: tuple[int, int] | None) -> None:
+        """Places in pixels fit one size of picture, unless the site says which that is."""
+        usual = self._done[source][0].observed.frame_size if source in self._done else None
+        scales = plan.camera.frame_size and not (self._plan.places or self._plan.ground)
+        if size and usual and size != usual and plan.places and not scales:
+            own, earlier = ("{} x {}".format(*one) for one in (size, usual))
+            raise InputError(
+                f"its pictures are {own}, and its camera's earlier ones {earlier}; "
+                "put the places in a site file, with the frame_size that they were drawn at"
+            )
 
     def _check_classes(self, plan: CameraPlan, tracks: TimedTracks) -> None:
         names = {name for part in tracks.parts for name in part.class_names}
@@ -186,9 +203,12 @@ class _Sources:
             self._unseen_classes -= {class_key(part.class_name(label)) for label in labels}
 
     def _source_for(
-        self, stretch: Observed, file: TracksFile, first: TracksFile
+        self, stretch: Observed, file: TracksFile, first: TracksFile, *, is_inside: bool
     ) -> tuple[str, float]:
-        """Its name, and how many of the stretch's first seconds that source has seen already."""
+        """Its name, and how many of the stretch's first seconds that source has seen already.
+
+        A stretch that `is_inside` its file goes by its video's name.
+        """
         if (extent := _extent(stretch.spans)) is None:
             if file.observed and any(span.start for span in file.observed.spans):
                 return f"{first.name} (no clock)", 0
@@ -197,16 +217,16 @@ class _Sources:
             own = site.find(first.name, first.camera, alone=self._alone)
             if own != site.find(first.camera, alone=self._alone):
                 return first.name, 0
-        start, end = extent
-        for earlier, later in self._covered[first.camera]:
-            if (shared := min(end, later) - max(start, earlier)) <= CLOCK_SLACK:
+        (start, end), video = extent, stretch.spans[0].video * is_inside
+        for earlier, later, other in self._covered[first.camera]:
+            if (shared := min(end, later) - max(start, earlier)) < LEAST_OVERLAP:
                 continue
             if start < earlier or shared > min(end - start, later - earlier) / 2:
-                message = "%s: covers the time of another file of %r, so it is a source of its own"
-                logger.warning(message, file.path, first.camera)
-                return first.name, 0
-            message = "%s: its first %.0f s are in the file before, and are counted only there"
-            logger.warning(message, file.path, shared)
+                message = "%s: covers the time of %s, so it is counted apart from the camera %r"
+                logger.warning(message, video or file.path, other, first.camera)
+                return video or first.name, 0
+            message = "%s: its first %.0f s are also in %s, and are counted only there"
+            logger.warning(message, video or file.path, shared, other)
             return first.camera, shared
         return first.camera, 0
 
@@ -274,11 +294,11 @@ def _extent(spans: Sequence[Span]) -> tuple[float, float] | None:
 
 
 def _clocks_meet(earlier: Span, later: Span) -> bool:
-    """Over a longer gap, no track can be followed."""
+    """No track can be followed over a longer gap, or back in time."""
     if not (earlier.start and later.start):
         return earlier.start == later.start
     gap = to_stamp(later.start) - to_stamp(earlier.start) - earlier.seconds
-    return abs(gap) <= LONGEST_GAP_SECONDS
+    return -LEAST_OVERLAP < gap <= LONGEST_GAP_SECONDS
 
 
 def _unbroken(spans: Sequence[Span]) -> list[tuple[Span, ...]]:

@@ -68,6 +68,8 @@ def read_timed(
     path: Path, observed: Observed | None, hints: Hints, fps: float | None
 ) -> TimedTracks:
     """As `open_recording`. Without `observed`, the rows tell what they can of what was watched."""
+    if observed and path.suffix.lower() == ".csv" and not path.stat().st_size:
+        raise InputError(f"{path}: is empty, without even its headings; track its video again")
     sequence = sequence_of(path)
     size = hints.frame_size or (observed.frame_size if observed else None)
     size = size or (sequence.frame_size if sequence else None)

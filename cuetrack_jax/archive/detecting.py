@@ -3,13 +3,14 @@
 A part depends on no other, so any worker can take it, in any order.
 """
 
+import array
 import contextlib
 import itertools
 import logging
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ import numpy as np
 from cuetrack_jax.archive import store
 from cuetrack_jax.archive.videos import Video
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.observed import Pause, find_pauses
 from cuetrack_jax.io.pictures import PictureReader, Pictures
 from cuetrack_jax.io.video_colours import Colours
 from cuetrack_jax.io.video_decoder import Decoder
@@ -88,6 +90,8 @@ class Detected(NamedTuple):
     fps: float = 0
     size: tuple[int, int] | None = None  # of its first frame
     failure: str | None = None  # what is wrong with the video here
+    begin: float = 0  # seconds in the video, at its first frame
+    pauses: Sequence[Pause] = ()  # with frames counted in the part
 
 
 def parts_of(video: Video, settings: Settings, folder: Path) -> list[Part]:
@@ -125,7 +129,7 @@ def detect(
     store.make_room(part.path.parent, "detections", part.path.stem.split("-")[1])
     store.remove_scratch(part.path)
     header: dict[str, Any] = {}
-    result = Detected(fps=reading.source.fps)
+    result, times = Detected(fps=reading.source.fps), array.array("d")
     try:
         with (
             _without_tracker_notes(),
@@ -135,12 +139,14 @@ def detect(
             frames = reading.own_frames(run, advance)
             while block := list(itertools.islice(frames, _BLOCK_FRAMES)):
                 write(_as_block(block, result.frames))
+                times.extend(frame.time for frame in block)
                 result = result._replace(
-                    frames=result.frames + len(block),
+                    frames=len(times),
+                    begin=times[0],
                     end=block[-1].time + 1 / result.fps,
                     size=result.size or block[0].size,
                 )
-            result = result._replace(failure=reading.failure)
+            result = result._replace(failure=reading.failure, pauses=find_pauses(times))
             header |= result._asdict()
     except _PassingError as error:
         return Detected(failure=str(error))

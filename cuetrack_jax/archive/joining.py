@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuetrack_jax.archive import store
-from cuetrack_jax.archive.cameras import Camera, Timed, meets
+from cuetrack_jax.archive.cameras import Camera, Timed
 from cuetrack_jax.archive.detecting import Detected, Part, Settings
 from cuetrack_jax.archive.tracking import Piece, Stretch, Target
-from cuetrack_jax.io.observed import to_stamp
+from cuetrack_jax.archive.videos import meets
+from cuetrack_jax.io.observed import CLOCK_SLACK, Pause, to_stamp
 from cuetrack_jax.refinement.recordings import MARGIN_FRAMES
 from cuetrack_jax.refinement.window import longest_gap
 
@@ -45,6 +46,17 @@ class Clip:
     @property
     def failure(self) -> str | None:
         return next((detected.failure for _, detected in self.parts if detected.failure), None)
+
+    @property
+    def pauses(self) -> list[Pause]:
+        """Within its parts, and between them."""
+        pauses, frames, end = [], 0, 0.0
+        for detected in (detected for _, detected in self.parts if detected.frames):
+            if frames and detected.begin - end > CLOCK_SLACK:
+                pauses.append(Pause(frames, end, detected.begin))
+            pauses += [Pause(frames + before, *times) for before, *times in detected.pauses]
+            frames, end = frames + detected.frames, detected.end
+        return pauses
 
     @property
     def is_cut_short(self) -> bool:
@@ -81,7 +93,7 @@ class Joiner:
     def __init__(self, camera: Camera, settings: Settings) -> None:
         self._settings = settings
         self._margin = longest_gap(settings.tracker) if settings.refine else 0
-        self._first_key = store.key_of(settings.tracker_key, camera.entry.ignore)
+        self._entry = camera.entry
         self._least_seconds = 0.0 if len(camera.videos) >= _LONG_QUEUE else _STRETCH_SECONDS
         self._last: Clip | None = None
         self._before: list[Clip] = []  # the end of what is planned of this recording
@@ -135,8 +147,9 @@ class Joiner:
         clips, after = self._waiting[:count], self._waiting[count:]
         pieces = self._pieces([*self._before, *clips, *after], clips)
         earlier, self._least_seconds = self._stretch, _STRETCH_SECONDS
+        ignored = self._entry.at_size(clips[0].size).ignore
         key = store.key_of(
-            earlier.key if earlier else self._first_key,
+            earlier.key if earlier else store.key_of(self._settings.tracker_key, ignored),
             [(piece.path.parent.name, piece.path.name, *piece[1:]) for piece in pieces],
             [clip.frames for clip in clips],
         )

@@ -5,11 +5,13 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pydantic
 
 from cuetrack_jax.archive import store
 from cuetrack_jax.archive.cameras import Camera
@@ -17,13 +19,15 @@ from cuetrack_jax.archive.videos import Video
 from cuetrack_jax.detectors.protocol import class_indices
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.files import write_text
-from cuetrack_jax.io.observed import Observed, observed_path, read_observed, write_observed
+from cuetrack_jax.io.observed import Observed, Span, observed_path, read_observed, write_observed
+from cuetrack_jax.io.sidecars import write_class_names
 from cuetrack_jax.io.track_files import TRACK_SUFFIXES, writing_tracks
 from cuetrack_jax.pipeline.clocking import with_clock
 from cuetrack_jax.pipeline.output_paths import paths_for
 from cuetrack_jax.table import Table
 
 _STORE_NAME = ".cuetrack"
+_VIDEOS = pydantic.TypeAdapter(list[Video])
 
 
 class Layout(NamedTuple):
@@ -32,19 +36,31 @@ class Layout(NamedTuple):
     is_folder: bool  # The user named a folder, and so has not named each file that is replaced.
 
 
+class Member(NamedTuple):
+    """One video of a file of tracks."""
+
+    video: Video
+    tracks: Path  # in the store
+    span: Span  # its place in the file
+    begins: bool  # It begins a recording, whose stored IDs count from 1 again.
+
+
 class Output(NamedTuple):
     path: Path
     observed: Observed
-    tracks: list[Path]  # the stored tracks of each of its spans
-    begins: list[bool]  # whether each span begins a recording, whose IDs count from 1 again
+    members: list[Member]
     classes: tuple[str | int, ...]  # the site's; none means all
     receipt: Path
-    source: Path  # its first video
+    settings_key: str  # see `gone_videos`
     is_guarded: bool  # It replaces only a file that we wrote.
 
     @property
+    def source(self) -> Path:
+        return self.members[0].video.path
+
+    @property
     def key(self) -> str:
-        names = [path.name for path in self.tracks]
+        names = [member.tracks.name for member in self.members]
         return store.key_of(dataclasses.asdict(self.observed), names, self.classes)
 
 
@@ -57,13 +73,13 @@ def lay_out(cameras: Sequence[Camera], out: Path, suffix: str | None, join: bool
     were_named = not any(video.in_folder for video in videos)
     stems = [video.path.stem for video in videos]
     if not (were_named and len({stem.casefold() for stem in stems}) == len(stems)):
-        stems = [PurePosixPath(video.name).with_suffix("").as_posix() for video in videos]
+        stems = [video.stem for video in videos]
     uses = collections.Counter(stem.casefold() for stem in stems)
     stems = [s if uses[s.casefold()] == 1 else v.name for s, v in zip(stems, videos, strict=True)]
-    if out.is_dir() or not (out.suffix or out.exists()):
+    if _is_folder(out):
         suffix = suffix or (".txt" if were_named else ".csv")
         paths = [out / f"{stem}{suffix}" for stem in stems]
-        return Layout(dict(zip(videos, paths, strict=True)), out / _STORE_NAME, True)
+        return Layout(dict(zip(videos, paths, strict=True)), _store_for(out), True)
     if suffix and suffix != out.suffix.lower():
         raise InputError(f"{out}: its name says the format; `format` is for a folder")
     if were_named and not join:
@@ -71,8 +87,44 @@ def lay_out(cameras: Sequence[Camera], out: Path, suffix: str | None, join: bool
     else:
         own = paths_for([camera.name.replace("/", "-") for camera in cameras], out, TRACK_SUFFIXES)
         paths = [path for path, camera in zip(own, cameras, strict=True) for _ in camera.videos]
-    store_path = out.with_name(f".{out.name}{_STORE_NAME}")
-    return Layout(dict(zip(videos, paths, strict=True)), store_path, False)
+    return Layout(dict(zip(videos, paths, strict=True)), _store_for(out), False)
+
+
+def gone_videos(out: Path, present: Sequence[Video], settings_key: str) -> list[Video]:
+    """The videos that were deleted from the same folders after their tracks were written.
+
+    Recorders delete their oldest files. These stay in their recordings through their stored
+    detections, so that no ID, clock or count changes, for as long as their file of tracks exists.
+    `settings_key` stands for the options on which those detections and clocks depend.
+    """
+    folder, gone = _store_for(out), []
+    tops, stems = {one.top for one in present if one.in_folder}, {one.stem for one in present}
+    contents = {(one.size, one.modified) for one in present}  # by which a renamed video is known
+    for receipt in map(_read_receipt, sorted(folder.glob("*.json"))):
+        videos = [
+            video
+            for video in _VIDEOS.validate_python(receipt.get("videos", ()))
+            if video.in_folder and video.top in tops and not os.path.lexists(video.path)
+            if video.stem not in stems and (video.size, video.modified) not in contents
+        ]
+        if not (videos and (path := folder.parent / receipt["path"]).exists()):
+            continue
+        if receipt["settings"] == settings_key:
+            gone += videos
+        elif not _is_folder(out):
+            raise InputError(
+                f"{path}: holds the tracks of {videos[0].name}, which has gone and cannot be "
+                "tracked with these options; move the file away, or choose another `out`"
+            )
+    return gone
+
+
+def _is_folder(out: Path) -> bool:
+    return out.is_dir() or not (out.suffix or out.exists())
+
+
+def _store_for(out: Path) -> Path:
+    return out / _STORE_NAME if _is_folder(out) else out.with_name(f".{out.name}{_STORE_NAME}")
 
 
 def stored(output: Output) -> int | None:
@@ -94,23 +146,31 @@ def write(output: Output) -> int:
     if earlier and "key" not in earlier:
         store.remove_scratch(output.path)
         store.remove_scratch(observed_path(output.path))
-    receipt: dict[str, Any] = {"version": store.VERSION, "source": str(output.source)}
-    write_text(output.receipt, json.dumps(receipt))
-    ids = np.empty(0, np.int64)
+    receipt: dict[str, Any] = {
+        "version": store.VERSION,
+        "source": str(output.source),
+        "path": output.path.relative_to(output.receipt.parents[1]).as_posix(),
+        "settings": output.settings_key,
+        "videos": [dataclasses.asdict(member.video) for member in output.members],
+    }
+    write_text(output.receipt, json.dumps(receipt, default=str))
+    ids, names = np.empty(0, np.int64), tuple[str, ...]()
     with writing_tracks(output.path) as write_rows:
         for tracks in _rows(output):
             write_rows(tracks)
-            ids = np.union1d(ids, tracks.ids)
+            ids, names = np.union1d(ids, tracks.ids), tracks.class_names or names
+    if output.is_guarded and output.path.suffix == ".txt":
+        write_class_names(output.path, names)
     write_observed(output.path, output.observed)
     receipt |= {"key": output.key, "tracks": len(ids), "sha256": _digest(output.path)}
-    write_text(output.receipt, json.dumps(receipt))
+    write_text(output.receipt, json.dumps(receipt, default=str))
     return len(ids)
 
 
 def _rows(output: Output) -> Iterator[Table]:
     observed, ids_before, last_id = output.observed, 0, 0
     has_clock = any(span.start for span in observed.spans)
-    for span, path, begins in zip(observed.spans, output.tracks, output.begins, strict=True):
+    for _, path, span, begins in output.members:
         ids_before, own = (
             last_id if begins else ids_before,
             dataclasses.replace(observed, spans=(span,)),

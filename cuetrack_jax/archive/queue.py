@@ -18,7 +18,7 @@ from cuetrack_jax.archive import detecting, outputs, store, tracking
 from cuetrack_jax.archive.cameras import Camera
 from cuetrack_jax.archive.detecting import Detected, Part, Settings
 from cuetrack_jax.archive.joining import Clip, Joiner, as_clip
-from cuetrack_jax.archive.outputs import Layout, Output
+from cuetrack_jax.archive.outputs import Layout, Member, Output
 from cuetrack_jax.archive.videos import Video
 from cuetrack_jax.archive.workers import Workers
 from cuetrack_jax.errors import InputError
@@ -65,7 +65,8 @@ class Queue:
     """Iterate to run it. It can be killed at any moment: all that it knows is in the store.
 
     Parts are detected in order, as many at once as there are workers. A task that brings a result
-    nearer goes before them. `advance` is told how many of the videos' bytes have been detected.
+    nearer goes before them. `settings_key` is that of `outputs.gone_videos`, and `advance` is told
+    how many of the videos' bytes have been detected.
     """
 
     def __init__(
@@ -74,10 +75,11 @@ class Queue:
         settings: Settings,
         layout: Layout,
         workers: Workers,
+        settings_key: str,
         advance: Callable[[float], None] = lambda done: None,
     ) -> None:
         self._cameras, self._settings, self._layout = cameras, settings, layout
-        self._workers, self._advance = workers, advance
+        self._workers, self._settings_key, self._advance = workers, settings_key, advance
         self._running: dict[concurrent.futures.Future, _Task] = {}
         self._bytes = 0.0
         self.detected = 0  # frames, in this run
@@ -180,8 +182,9 @@ class Queue:
                 )
             for stretch, clips in joiner.add(clip, following):
                 if not (failure and stretch.takes_over):
+                    entry = camera.entry.at_size(clips[0].size)
                     run = functools.partial(
-                        tracking.track, stretch, settings.tracker, settings.refine, camera.entry
+                        tracking.track, stretch, settings.tracker, settings.refine, entry
                     )
                     task = _Task(run, functools.partial(tracking.stored, stretch))
                     yield task
@@ -189,6 +192,8 @@ class Queue:
                 for own, target in zip(clips, stretch.targets, strict=True):
                     if failure:
                         yield Failed(own.timed.video.name, f"{own.timed.video.name}: {failure}")
+                    elif is_one_file and tracked and own.size != tracked[0][0].size:
+                        yield _other_size(own, tracked[0][0])
                     elif is_one_file:
                         tracked.append((own, target.path))
                     else:
@@ -211,16 +216,24 @@ class Queue:
             continues = Path(
                 os.path.relpath(layout.paths[before.timed.video], path.parent)
             ).as_posix()
+        wholes = _spans(clips)
+        spans = [
+            span
+            for whole, clip in zip(wholes, clips, strict=True)
+            for span in whole.without(clip.pauses)
+        ]
         output = Output(
             path,
-            Observed(camera.name, camera.zone, clips[0].size, _spans(clips), continues),
-            [stored for _, stored in tracked],
-            [not clip.first for clip in clips],
+            Observed(camera.name, camera.zone, clips[0].size, tuple(spans), continues),
+            [
+                Member(clip.timed.video, stored, whole, begins=not clip.first)
+                for (clip, stored), whole in zip(tracked, wholes, strict=True)
+            ],
             camera.entry.classes,
             store.folder_for(
                 layout.store, path.relative_to(layout.store.parent).as_posix()
             ).with_suffix(".json"),
-            video.path,
+            self._settings_key,
             is_guarded=layout.is_folder and video.in_folder,
         )
         task = _Task(
@@ -250,8 +263,15 @@ def _go_on(awaited: dict[_Steps, _Task | None]) -> Iterator[Written | Failed]:
             del awaited[steps]
 
 
+def _other_size(clip: Clip, first: Clip) -> Failed:
+    name, sizes = clip.timed.video.name, (one.size or (0, 0) for one in (clip, first))
+    own, usual = ("{} x {}".format(*size) for size in sizes)
+    message = f"is {own}, and its camera's file of tracks is for {usual}; give a folder as `out`"
+    return Failed(name, f"{name}: {message}")
+
+
 def _spans(clips: Sequence[Clip]) -> tuple[Span, ...]:
-    """In one file, frames count on from video to video, and times include the gaps."""
+    """One for each video. Frames count on from video to video, and times include the gaps."""
     spans: list[Span] = []
     for clip in clips:
         time, first = 0.0, 1

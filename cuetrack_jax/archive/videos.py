@@ -4,9 +4,10 @@ import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from pathlib import Path
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path, PurePosixPath
 
 import av
 from natsort import natsorted
@@ -14,6 +15,7 @@ from natsort import natsorted
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.clock import HEADER_ONLY, clock_in_metadata
 from cuetrack_jax.io.label_folders import is_label_folder
+from cuetrack_jax.io.observed import LEAST_OVERLAP, to_stamp
 from cuetrack_jax.io.sequences import is_sequence, list_images
 
 _SUFFIXES = {
@@ -22,6 +24,10 @@ _SUFFIXES = {
     *(".h264", ".264", ".h265", ".265", ".hevc"),
 }
 _SEEKABLE_FORMATS = ("mov", "avi", "matroska")  # They have an index, and one run of time stamps.
+_CHAPTER = re.compile(r"(?<![^/])G(?:OPR|[PHX](\d\d))(\d{4})(?=\.)")  # and the video's number
+# Seconds from the end of one file to the clock of the next, for the two to be one recording.
+# Names are cut to whole seconds, and recorders drop a few frames.
+_LONGEST_GAP = 1.5
 _STILLS_A_VIDEO = 2  # Recorders leave thumbnails and notes beside their videos.
 
 
@@ -34,6 +40,39 @@ class Video:
     modified: int = 0  # nanoseconds since 1970
     seconds: float = 0  # by its header; 0 for a file that cannot be read in parts
     created: datetime | None = None  # by its metadata
+
+    @property
+    def top(self) -> Path:
+        """The folder from which its name starts."""
+        return self.path.parents[self.name.count("/")]
+
+    @property
+    def stem(self) -> str:
+        """Its name without the suffix."""
+        return PurePosixPath(self.name).with_suffix("").as_posix()
+
+
+def meets(clock: datetime, seconds: float, next_clock: datetime) -> bool:
+    """Whether a video of this clock and length ends where the next begins."""
+    gap = to_stamp(next_clock) - to_stamp(clock) - seconds
+    is_comparable = (clock.tzinfo is None) == (next_clock.tzinfo is None)
+    return is_comparable and -min(LEAST_OVERLAP, seconds / 2) < gap <= _LONGEST_GAP
+
+
+def overlapping_pairs(clocks: Mapping[Video, datetime]) -> list[tuple[Video, Video]]:
+    """By the lengths that their headers state. Each video that overlaps any is in some pair."""
+    pairs, end, last = [], -float("inf"), None
+    spans = [(to_stamp(clock), video) for video, clock in clocks.items() if video.size]
+    for start, video in sorted(spans, key=lambda span: span[0]):
+        if last and start <= end - min(LEAST_OVERLAP, last.seconds / 2):
+            pairs.append((last, video))
+        if start + video.seconds >= end:
+            end, last = start + video.seconds, video
+    return pairs
+
+
+def mostly_overlap(clocks: Mapping[Video, datetime]) -> bool:
+    return len(set(itertools.chain(*overlapping_pairs(clocks)))) > 0.75 * len(clocks)
 
 
 def is_video(path: Path) -> bool:
@@ -65,7 +104,22 @@ def find_videos(sources: Sequence[Path]) -> tuple[list[Video], list[InputError]]
         for path in paths:
             video = Video(path, path.relative_to(top).as_posix(), path != source)
             found.setdefault(Path(os.path.realpath(path)), _with_header(video))
-    return natsorted(found.values(), key=lambda video: video.name), errors
+    return in_order(found.values()), errors
+
+
+def in_order(videos: Iterable[Video]) -> list[Video]:
+    """By name, with `2` before `10`, and with each GoPro video's chapters together.
+
+    Those all carry the time at which the first began, so each later one gets its own.
+    """
+    ordered = natsorted(videos, key=lambda video: _CHAPTER.sub(r"\2-\1", video.name))
+    for at, (before, video) in enumerate(itertools.pairwise(list(ordered)), start=1):
+        whole = {_CHAPTER.sub(r"\2", one.name) for one in (before, video)}
+        began = ordered[at - 1].created
+        if began and len(whole) == 1 and video.created == before.created:
+            created = began + timedelta(seconds=before.seconds)
+            ordered[at] = dataclasses.replace(video, created=created)
+    return ordered
 
 
 def _videos_in(

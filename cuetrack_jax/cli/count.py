@@ -62,8 +62,9 @@ def run(options: Options) -> None:
     errors = []
 
     def on_error(error: InputError) -> None:
-        errors.append(error)
-        tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+        if str(error) not in errors:  # A fault of the site comes with each of a camera's files.
+            tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+        errors.append(str(error))
 
     is_many = len(options.tracks) > 1 or options.tracks[0].is_dir()
     files = find_tracks(options.tracks, on_error=on_error if is_many else None)
@@ -124,7 +125,8 @@ def _print(source: SourceCounts, options: Options, is_one_file: bool) -> None:
     if not is_one_file:
         files = len({path for one in source.recordings for path in one.files})
         seconds = sum(span.seconds for one in source.recordings for span in one.observed.spans)
-        length = f"{seconds / 3600:.1f} h" if seconds >= 3600 else f"{seconds / 60:.1f} min"
+        unit, size = ("h", 3600) if seconds >= 3600 else ("min", 60) if seconds >= 60 else ("s", 1)
+        length = f"{seconds / size:.1f} {unit}"
         print(printable(f"{source.name}: {files} file{'s' * (files != 1)}, {length}"))
     print_counts(*(one.counts for one in source.recordings), indent=indent)
     ways = collections.Counter[tuple[str, str]]()

@@ -62,8 +62,9 @@ def _report_many(options: Options) -> None:
     errors = []
 
     def on_error(error: InputError) -> None:
-        errors.append(error)
-        tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+        if str(error) not in errors:  # A fault of the site comes with each of a camera's files.
+            tqdm.write(f"error: {printable(with_flags(str(error)))}", sys.stderr)
+        errors.append(str(error))
 
     files = find_tracks(options.tracks, on_error=on_error)
     cameras, subfolders = Cameras(options.plan, files), _subfolders(files)

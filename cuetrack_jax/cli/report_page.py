@@ -57,7 +57,8 @@ class Cameras:
         }
 
     def plan_of(self, file: TracksFile) -> CameraPlan:
-        return self.plan.for_camera(file.name, file.camera, alone=self._alone)
+        size = file.observed.frame_size if file.observed else None
+        return self.plan.for_camera(file.name, file.camera, alone=self._alone, size=size)
 
     def name_of(self, file: TracksFile) -> str:
         """That of the site's entry for its camera, if it has one of its own."""

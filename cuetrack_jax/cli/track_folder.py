@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -14,9 +15,10 @@ from rich.console import Console
 
 from cuetrack_jax.archive.cameras import ClockOptions, sort_into_cameras
 from cuetrack_jax.archive.detecting import Settings
-from cuetrack_jax.archive.outputs import lay_out
+from cuetrack_jax.archive.outputs import gone_videos, lay_out
 from cuetrack_jax.archive.queue import Failed, Queue, Written
-from cuetrack_jax.archive.videos import find_videos, is_folder_of_videos, is_video
+from cuetrack_jax.archive.store import key_of
+from cuetrack_jax.archive.videos import find_videos, in_order, is_folder_of_videos, is_video
 from cuetrack_jax.archive.workers import open_workers
 from cuetrack_jax.cli.compile_cache import using_compile_cache
 from cuetrack_jax.cli.notes import showing_notes, with_flags
@@ -25,6 +27,8 @@ from cuetrack_jax.io.clock import DateOrder, clock_in_name, parse_start
 from cuetrack_jax.io.files import prepare_outputs
 from cuetrack_jax.io.site import read_site
 from cuetrack_jax.io.tables import is_table
+
+logger = logging.getLogger(__name__)
 
 _MOST_TOGETHER = 4  # videos that are named one by one and run side by side; more form a queue
 _NOT_IN_A_QUEUE = ("video", "blur", "save_detections", "detections")
@@ -92,8 +96,13 @@ def track_folder(
     clocks = ClockOptions(start, options.join, options.time_zone, options.date_order)
     site = read_site(options.site) if options.site else None
     videos, errors = find_videos([Path(source) for source in sources])
-    cameras = sort_into_cameras(videos, clocks, site)
     suffix, out = options.format and f".{options.format}", keywords["out"]
+    settings_key = key_of(settings.detector_key, options.start, options.join)
+    if gone := gone_videos(out.absolute(), videos, settings_key):
+        message = "keeping the tracks of deleted videos: %s%s; delete their tracks to drop them"
+        logger.warning(message, gone[0].name, f" and {len(gone) - 1:,} more" * (len(gone) > 1))
+        videos = in_order([*videos, *gone])
+    cameras = sort_into_cameras(videos, clocks, site)
     layout = lay_out(cameras, out.absolute(), suffix, options.join or bool(start))
     prepare_outputs(dict.fromkeys(layout.paths.values()), [video.path for video in videos])
     tally, began = _Tally(out), time.perf_counter()
@@ -103,7 +112,12 @@ def track_folder(
     with open_workers(options.workers, options.cluster, _set_up_worker) as workers, _bar() as bar:
         task = bar.add_task(f"0/{len(videos):,} videos", total=sum(video.size for video in videos))
         queue = Queue(
-            cameras, settings, layout, workers, lambda done: bar.update(task, completed=done)
+            cameras,
+            settings,
+            layout,
+            workers,
+            settings_key,
+            lambda done: bar.update(task, completed=done),
         )
         try:
             for result in queue:
@@ -117,7 +131,8 @@ def track_folder(
     old = f", {tally.old:,} of them from an earlier run" * bool(tally.old)
     speed = f"{queue.detected:,} frames in {seconds:.1f} s, {queue.detected / seconds:.1f} a second"
     print(f"{files:,} file{'s' * (files != 1)} of tracks{old}; read {speed}")
-    failure = f"{len(tally.failed):,} of the {len(videos):,} videos had a fault; see above"
+    which = f"{len(tally.failed):,} of the {len(videos):,} videos"
+    failure = f"{which if len(videos) > 1 else 'the video'} had a fault; see above"
     return tally.paths, InputError(failure) if tally.failed else None
 
 

@@ -41,22 +41,37 @@ _CLOCKS = [
 ]
 _TIME_ALONE = re.compile(rf"(?<!\d)(?=\d\d[-_:h]?\d\d|\d\d\.\d\d\.\d\d){_TIME}", _FLAGS)
 _UNIX_TIME = re.compile(r"(?<!\d)(1[3-9]\d{8})(?:\.?(\d{3}))?(?!\d)")  # 2011 to 2033
+_FROM_AND_TO = re.compile(r"(\d\d\.\d\d\.\d\d[-\[]){2}")  # Dahua's 08.15.00-08.30.00[R]
+
+_DAY = rf"{_YEAR}[-_./]?\d\d[-_./]?\d\d|\d\d[-_.]\d\d[-_.]{_YEAR}"
+_DAY_FOLDER = re.compile(
+    rf"""(?<![^/]) ({_DAY})
+    (?: [-_T ]? [0-2]\d (?: (?:[-_.]?\d\d){{1,2}} (?:_[\dA-F]{{4,}})* )?  # a time, and Axis's codes
+      | [-_ ]? [AP]M
+      | /[0-2]\d (?=/(?:{_DAY})) )?  # an hour, above the folders of its recordings
+    (?![^-_ /])""",
+    re.VERBOSE,
+)
+HOUR_FOLDER = re.compile(r"[01]\d|2[0-3]")
+_FORMAT_FOLDERS = ("dav", "mp4")
 
 
 class NamedClock(NamedTuple):
     readings: dict[DateOrder, datetime]  # by each order of day, month and year that gives a date
-    rest: str  # the name without it
+    before: str  # the rest of the name
+    after: str
+    has_century: bool = True  # Without one, a time of day can look like a date.
 
 
 def clock_in_name(name: str) -> NamedClock | None:
     """The first date with a time of day. It has an offset only if the name states one.
 
-    >>> clock_in_name("gate_2026-10-25_08.15.00")
-    NamedClock(readings={'ymd': datetime.datetime(2026, 10, 25, 8, 15)}, rest='gate_ ')
+    >>> clock_in_name("gate_2026-10-25_08.15.00")[:2]
+    ({'ymd': datetime.datetime(2026, 10, 25, 8, 15)}, 'gate_')
     >>> list(clock_in_name("03-04-2026 0815").readings)
     ['dmy', 'mdy']
     """
-    for pattern, orders in _CLOCKS:
+    for pattern, orders in () if _FROM_AND_TO.match(name) else _CLOCKS:
         position = 0
         while match := pattern.search(name, position):
             readings, position = {}, match.start() + 1
@@ -64,19 +79,46 @@ def clock_in_name(name: str) -> NamedClock | None:
                 with contextlib.suppress(ValueError):
                     readings[order] = datetime.combine(_date(match, order), _time(match, name))
             if readings:
-                return NamedClock(readings, _without(match))
+                has_century = any(len(field) == 4 for field in match.groups()[:3])
+                return NamedClock(readings, *_around(match), has_century)
     if match := _UNIX_TIME.search(name):
         stamp = float(f"{match[1]}.{match[2] or 0}")
-        return NamedClock({"ymd": datetime.fromtimestamp(stamp, UTC)}, _without(match))
+        return NamedClock({"ymd": datetime.fromtimestamp(stamp, UTC)}, *_around(match))
     return None
 
 
-def time_in_name(name: str) -> tuple[time, str] | None:
-    """A time of day, as in `0815` or `gate_08-15-00`, and the name without it."""
+def time_in_name(name: str) -> tuple[time, str, str] | None:
+    """A time of day, as in `0815` or `gate_08-15-00`, and the name before and after it."""
     if match := _TIME_ALONE.search(name):
         with contextlib.suppress(ValueError):
-            return _time(match, name), _without(match)
+            return _time(match, name), *_around(match)
     return None
+
+
+def day_in_folder(folder: str) -> NamedClock | None:
+    """Midnight of the last day that a path with slashes names."""
+    days = _DAY_FOLDER.findall(folder)
+    return clock_in_name(f"{days[-1]} 0000") if days else None
+
+
+def hour_in_folder(folder: str) -> str | None:
+    """Such as "2026-10-25 08", if a day's folder is followed by an hour's."""
+    hours = re.findall(rf"/({_DAY})/(\d\d)/", f"/{folder}/")
+    return " ".join(hours[-1]) if hours else None
+
+
+def camera_folder(folder: str, *, has_hours: bool = True) -> str:
+    """A path with slashes, without its days. Below a day, a number up to 23 is an hour if it
+    `has_hours`, and otherwise a channel.
+
+    >>> camera_folder("north/2026/10/25/08"), camera_folder("20261025_south/dav")
+    ('north', 'south')
+    """
+    above, *below = _DAY_FOLDER.split(folder)[::2]
+    parts = [part.strip("-_ ") for part in "/".join(below).split("/")]
+    parts = [one for one in parts if one not in _FORMAT_FOLDERS]
+    parts = [one for one in parts if not (has_hours and HOUR_FOLDER.fullmatch(one))]
+    return "/".join(filter(None, [*above.split("/"), *parts]))
 
 
 def clock_in_metadata(tags: Mapping[str, str]) -> datetime | None:
@@ -97,7 +139,11 @@ def parse_start(text: str) -> date:
             if 1900 <= (start := parse(text)).year < 2200:
                 return start
     named = clock_in_name(text)
-    if named and not named.rest.strip() and len(set(named.readings.values())) == 1:
+    if (
+        named
+        and not (named.before + named.after).strip()
+        and len(set(named.readings.values())) == 1
+    ):
         return next(iter(named.readings.values()))
     problem = "is ambiguous" if named and len(named.readings) > 1 else "is not a date and time"
     raise InputError(f"`start` {text!r} {problem}; write 2026-10-25T08:00, perhaps with +02:00")
@@ -143,5 +189,5 @@ def _time(match: re.Match, name: str) -> time:
     return time(hour, int(match["minute"]), int(match["second"] or 0), microsecond, zone)
 
 
-def _without(match: re.Match) -> str:
-    return f"{match.string[: match.start()]} {match.string[match.end() :]}"
+def _around(match: re.Match) -> tuple[str, str]:
+    return match.string[: match.start()], match.string[match.end() :]

@@ -6,13 +6,15 @@ recording, and the clock is known for formats that have no column for it.
 
 import bisect
 import dataclasses
+import itertools
 import json
 import zoneinfo
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import numpy as np
 import pydantic
 
 from cuetrack_jax.errors import InputError
@@ -21,8 +23,32 @@ from cuetrack_jax.io.files import read_versioned_json, write_text
 
 VERSION = 1
 ENDING = ".observed.json"
+CLOCK_SLACK = 2.0  # seconds: a clock that comes from a file's name is no more exact
+LEAST_OVERLAP = 0.999  # seconds. Names are cut to whole seconds, so files may seem to share less.
+_PAUSE_FRAMES = 5  # A time-lapse has long steps, but even ones.
 
 _Seconds = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+
+
+class Pause(NamedTuple):
+    """Time inside a video for which it has no frames, as when it was recorded only on motion."""
+
+    frames: int  # before it
+    start: float  # seconds in the video
+    end: float
+
+
+def find_pauses(times: Sequence[float]) -> list[Pause]:
+    """Among the rising times of a video's frames.
+
+    >>> find_pauses([0, 1, 2, 60, 61])
+    [Pause(frames=3, start=3.0, end=60.0)]
+    """
+    if len(steps := np.diff(times)) < 2:
+        return []
+    usual = float(np.median(steps))
+    long = np.flatnonzero(steps > max(usual + CLOCK_SLACK, _PAUSE_FRAMES * usual)).tolist()
+    return [Pause(at + 1, times[at] + usual, float(times[at + 1])) for at in long]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +61,21 @@ class Span:
     first_frame: pydantic.NonNegativeInt  # what the tracks call its first frame
     frames: pydantic.NonNegativeInt
     video: str = ""
+
+    def without(self, pauses: Sequence[Pause]) -> list["Span"]:
+        """A whole video's span as those between its pauses."""
+        edges = [Pause(0, 0, 0), *pauses, Pause(self.frames, self.seconds, self.seconds)]
+        return [
+            Span(
+                self.start and self.start + timedelta(seconds=before.end),
+                round(self.time + before.end, 6),
+                round(after.start - before.end, 6),
+                self.first_frame + before.frames,
+                after.frames - before.frames,
+                self.video,
+            )
+            for before, after in itertools.pairwise(edges)
+        ]
 
 
 @dataclasses.dataclass(frozen=True)

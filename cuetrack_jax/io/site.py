@@ -34,6 +34,25 @@ class Camera:
     point: Literal["foot", "centre"] | None = None
     margin: Annotated[_Number, pydantic.Field(ge=0)] | None = None
     time_zone: str | None = None
+    frame_size: tuple[pydantic.PositiveInt, pydantic.PositiveInt] | None = None  # of those pixels
+
+    def at_size(self, size: tuple[int, int] | None) -> "Camera":
+        """For the same view at another width and height, if both sizes are known."""
+        if not (size and self.frame_size) or size == self.frame_size:
+            return self
+        factors = np.r_[np.divide(size, self.frame_size), 1, 1]  # Metres stay.
+
+        def scaled(points: Any) -> Any:
+            return tuple(tuple((point * factors[: len(point)]).tolist()) for point in points)
+
+        return dataclasses.replace(
+            self,
+            lines={name: scaled(points) for name, points in self.lines.items()},
+            zones={name: scaled(points) for name, points in self.zones.items()},
+            ground=scaled(self.ground),
+            ignore=tuple(map(scaled, self.ignore)),
+            frame_size=size,
+        )
 
     def ignores(self, points: np.ndarray) -> np.ndarray:
         """[N]: whether each of the points [N, 2] lies in a region to ignore."""

@@ -58,7 +58,8 @@ def read_parts(path: Path, hints: Hints, *, clock: bool = False) -> list[Part]:
     except (pa.ArrowException, InputError, UnicodeError, csv.Error):
         pass  # The whole reader knows more layouts, and names the line of a fault.
     file = open_tracks(path, hints)
-    table, texts = file.table, file.table.extras.get("clock") if clock else None
+    table, extras = file.table, {name.casefold(): own for name, own in file.table.extras.items()}
+    texts = extras.get("clock") if clock else None
     runs = [] if texts is None else _clock_runs(table.frames, table.times, texts.item, path)
     return [Part(_slim(file), runs)]
 
@@ -88,18 +89,16 @@ def _read_blocks(path: Path, hints: Hints, clock: bool) -> Iterator[Part]:
         if role != "embedding"
     }
     types |= {name: pa.bool_() for name in ["filled"] if set(HINDSIGHT_COLUMNS) <= set(header)}
-    types |= {name: pa.string() for name in ["clock"] if clock and name in header and is_ours}
+    clocks = [name for name in header if name.casefold() == "clock" and clock and is_ours][:1]
+    types |= dict.fromkeys(clocks, pa.string())
     for block in _parquet_blocks(path, types) if suffix == ".parquet" else _csv_blocks(path, types):
-        sheet = block.select([name for name in types if name != "clock"]).to_pandas()
+        sheet = block.select([name for name in types if name not in clocks]).to_pandas()
         if "filled" in sheet:
             sheet["doubt"] = 0.0  # only beside it is `filled` taken for hindsight's
         runs = []
-        if "clock" in types:
-            frames, times, texts = (
-                sheet["frame"].to_numpy(),
-                sheet["time"].to_numpy(),
-                block["clock"],
-            )
+        if clocks:
+            frames, times = (sheet[header[roles[role]]].to_numpy() for role in ("frame", "time"))
+            texts = block[clocks[0]]
             runs = _clock_runs(frames, times, lambda row, of=texts: of[row].as_py(), path)  # type: ignore[misc]
         yield Part(dataclasses.replace(_slim(open_tracks(sheet, hints)), name=str(path)), runs)
 

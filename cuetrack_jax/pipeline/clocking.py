@@ -1,5 +1,6 @@
 """The time of day in the tracks of a video whose name or metadata tells it."""
 
+import array
 import contextlib
 import dataclasses
 import logging
@@ -11,7 +12,7 @@ import numpy as np
 
 from cuetrack_jax.io.clock import HEADER_ONLY, clock_in_metadata, clock_in_name
 from cuetrack_jax.io.files import destination
-from cuetrack_jax.io.observed import Observed, Span, write_observed
+from cuetrack_jax.io.observed import Observed, Span, find_pauses, write_observed
 from cuetrack_jax.pipeline.sinks import Sink, WriteFrame
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
@@ -32,11 +33,12 @@ def with_clock(tracks: Table, observed: Observed, path: Path) -> Table:
 @contextlib.contextmanager
 def clocked(sink: Sink, path: Path, source: Source) -> Iterator[WriteFrame]:
     """`sink` writes tracks to `path`. They get the clock, and an `.observed.json` file."""
-    observed, last = _start_of(source), None
+    observed, last, times = _start_of(source), None, array.array("d")
 
     def write(frame: TrackedFrame) -> None:
         nonlocal last
         if observed:
+            times.append(frame.time)
             frame = last = dataclasses.replace(
                 frame, image=None, tracks=with_clock(frame.tracks, observed, path)
             )
@@ -47,7 +49,8 @@ def clocked(sink: Sink, path: Path, source: Source) -> Iterator[WriteFrame]:
     if observed and last:
         seconds = round(last.time + 1 / source.fps, 6)
         span = dataclasses.replace(observed.spans[0], seconds=seconds, frames=last.number)
-        whole = dataclasses.replace(observed, frame_size=last.size, spans=(span,))
+        spans = tuple(span.without(find_pauses(times)))
+        whole = dataclasses.replace(observed, frame_size=last.size, spans=spans)
         write_observed(destination(path), whole)
 
 

@@ -27,18 +27,23 @@ def boxes_in(frame):
     return {n: (x, y, x + 16, y + 20) for n, (x, y) in corners.items()}
 
 
-def record(path, first, stop, *, created=None, codec="libx264", **options):
-    """Frames `first` up to `stop` of the one endless scene, without loss unless `options` say."""
+def record(path, first, stop, *, created=None, codec="libx264", zoom=1, pause=None, **options):
+    """Frames `first` up to `stop` of the one endless scene, without loss unless `options` say.
+
+    `pause` is a frame and the seconds for which the recorder waits before it.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
         container.metadata.update({"creation_time": created} if created else {})
         options = options or {"qp": "0", "g": "15", "preset": "ultrafast"}
         stream = container.add_stream(codec, FPS, options)
-        stream.width, stream.height = SIZE
+        stream.width, stream.height = zoom * SIZE[0], zoom * SIZE[1]
         for frame in range(first, stop):
             image = squares(boxes_in(frame).values(), _BACKGROUND)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+            picture = av.VideoFrame.from_ndarray(image.repeat(zoom, 0).repeat(zoom, 1), "rgb24")
+            picture.pts = frame - first + (pause[1] * FPS if pause and frame >= pause[0] else 0)
+            container.mux(stream.encode(picture))
         container.mux(stream.encode())
     return path
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cuetrack_jax.archive.cameras import ClockOptions, meets, sort_into_cameras
-from cuetrack_jax.archive.videos import Video
+from cuetrack_jax.archive.cameras import ClockOptions, sort_into_cameras
+from cuetrack_jax.archive.videos import Video, in_order, meets
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.io.clock import clock_in_metadata, clock_in_name, parse_start
 
@@ -198,3 +198,80 @@ def test_a_recording_that_begins_in_the_hour_that_repeats():
     names = [f"20261025{time}.mp4" for time in ("025940", "025950", "020000")]
     found = clocks(*names, seconds=10, time_zone="Europe/Berlin")
     assert [clock[11:-3] for clock in found] == ["02:59+02", "02:59+02", "02:00+01"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["2026-06-12/001/dav/08/08.15.00-08.30.00[R][0@0][0]"], {"001": ["08:15:00"]}),
+        (
+            [
+                f"2026-06-12/{name}[0@0][0]"
+                for name in ("08.15.16-08.30.00[R]", "14.10.21-14.11.02[M]")
+            ],
+            {"site": ["08:15:16", "14:10:21"]},
+        ),
+        (["2026-06-12/081516-083000"], {"site": ["08:15:16"]}),
+        (["2026-06-12/260612_081500"], {"site": ["08:15:00"]}),
+        (["2026-06-12/IMG_0815", "2026-06-12/C0012"], {"site": [None, None]}),
+        (["2026-06-12/0815", "2026-06-12/0816"], {"site": [None, None]}),
+        (
+            ["20260612AM/Gate-20260612-115900", "20260612PM/Gate-20260612-121400"],
+            {"site": ["11:59:00", "12:14:00"]},
+        ),
+        (
+            [
+                f"20260612/08/20260612_081500_A1B2_ACCC8E123456/20260612_{h}/20260612_{h}1500_3F2A"
+                for h in ("08", "09")
+            ],
+            {"site": ["08:15:00", "09:15:00"]},
+        ),
+        (["20260612_081500_NF", "20260612_083000_EF"], {"site": ["08:15:00", "08:30:00"]}),
+        (["20260612_081500", "20260612_091500 - Copy"], {"site": ["08:15:00", "09:15:00"]}),
+        (
+            ["2026-06-12/01/20260612_081500", "2026-06-12/02/20260612_081500"],
+            {"01": ["08:15:00"], "02": ["08:15:00"]},
+        ),
+        (
+            [f"Door_0{door}_20260612_1{hour}0000" for hour, door in enumerate((1, 2, 2, 1))],
+            {"Door_01": ["10:00:00", "13:00:00"], "Door_02": ["11:00:00", "12:00:00"]},
+        ),
+    ],
+)
+def test_the_layouts_of_recorders(names, expected):
+    found = cameras(*(f"{name}.mp4" for name in names))
+    clocks = {name: [one.clock and str(one.clock) for one in own] for name, own in found.items()}
+    assert clocks == {
+        name: [time and f"2026-06-12 {time}" for time in own] for name, own in expected.items()
+    }
+
+
+def test_a_counter_that_begins_anew_each_day_makes_no_cameras():
+    names = [f"{n}_2026061{day}_0{n}0000.mp4" for day in range(3) for n in range(1, 9)]
+    assert list(cameras(*names)) == ["site"]
+
+
+def test_a_start_keeps_the_gaps_beside_a_stray_file_and_those_of_metadata():
+    start = datetime(2026, 5, 1, 8)
+    found = clocks("20000101_0000.mp4", "20000101_0900.mp4", "test.mp4", start=start)
+    assert found == ["2026-05-01T08:00", "2026-05-01T17:00", None]
+    videos = [
+        Video(Path(os.sep, "site", name), name, True, 1, 0, 60, datetime(2020, 1, 1, hour))
+        for name, hour in (("a.mov", 0), ("b.mov", 9))
+    ]
+    (camera,) = sort_into_cameras(videos, ClockOptions(start))
+    assert [one.clock.hour for one in camera.videos] == [8, 17]
+
+
+def test_gopro_chapters_follow_each_other():
+    created = {"0042": datetime(2026, 5, 1, 8), "0043": datetime(2026, 5, 1, 9)}
+    names = ["GH010042.MP4", "GH010043.MP4", "GH020042.MP4", "GH030042.MP4"]
+    videos = in_order(
+        Video(Path(name), name, True, 1, 0, 600, created[name[4:8]]) for name in names
+    )
+    assert [f"{one.name[2:8]} {one.created:%H:%M}" for one in videos] == [
+        "010042 08:00",
+        "020042 08:10",
+        "030042 08:20",
+        "010043 09:00",
+    ]

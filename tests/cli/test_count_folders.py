@@ -155,7 +155,7 @@ def test_time_that_two_files_cover_is_counted_once(capsys):
     save("a/copy.csv", walkers(10, 55), span("2026-05-01T08:00:00", 60))
     main(["count", "a", *GATE, *SHEETS])
     assert rows_of("totals.csv", "source", "count", event="backward") == [("a", "3"), ("copy", "2")]
-    assert "copy.csv: covers the time of another file" in capsys.readouterr().err
+    assert "copy.csv: covers the time of a/1.csv" in capsys.readouterr().err
 
 
 def test_bad_files_are_named_and_the_others_counted(capsys):

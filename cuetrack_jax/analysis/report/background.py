@@ -41,6 +41,7 @@ def site_entry(plan: CameraPlan) -> dict[str, Any]:
         "classes": plan.camera.classes,
         "point": point != "foot" and point,
         "time_zone": plan.camera.time_zone,
+        "frame_size": plan.camera.frame_size,
         "ground": ground
         and np.c_[ground.pixels, ground.positions(ground.pixels).round(6) + 0].tolist(),
         "ignore": plan.camera.ignore,

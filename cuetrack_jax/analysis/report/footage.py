@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 from cuetrack_jax.analysis.folders import TracksFile
@@ -16,7 +17,7 @@ _VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v", ".ts", ".mts
 
 def joined_videos(file: TracksFile, folder: Path) -> PictureReader | None:
     """The videos that the file's `.observed.json` names, as one, if the folder has them all."""
-    spans = file.observed.spans if file.observed else ()
+    spans = _by_video(file.observed.spans) if file.observed else []
     paths = [folder / span.video for span in spans]
     # Both files may come from somebody else, and must not bring other videos into a report.
     is_inside = all(not (Path(s.video).anchor or ".." in Path(s.video).parts) for s in spans)
@@ -29,6 +30,12 @@ def joined_videos(file: TracksFile, folder: Path) -> PictureReader | None:
 
     frames = sum(span.frames for span in spans)
     return dataclasses.replace(open_video(paths[0]), length=frames, read=read, files=tuple(paths))
+
+
+def _by_video(spans: Sequence[Span]) -> list[Span]:
+    """A video with pauses has several spans. Here its first stands for all their frames."""
+    videos = (list(own) for _, own in itertools.groupby(spans, lambda span: span.video))
+    return [dataclasses.replace(own[0], frames=sum(one.frames for one in own)) for own in videos]
 
 
 def _pictures_of(span: Span, path: Path, first: Span) -> Pictures:

@@ -13,7 +13,7 @@ function lengthInWords(seconds) {
   return seconds === size ? unit : `${seconds / size} ${unit}s`;
 }
 
-/** Bars side by side for each label. What was not observed is grey, as wide as its share. */
+/** Bars side by side for each label. What was not observed is grey, as tall as its share. */
 function barChart(labels, series, observed) {
   const top = Math.max(
     1,
@@ -26,7 +26,7 @@ function barChart(labels, series, observed) {
   const bars = (parts, fill) =>
     picture.append(svg("path", { d: parts.join(""), fill, class: "bars" }));
   const unseen = observed.map((share, at) =>
-    share < 1 ? `M${at + 1} 0V${-top}h${share - 1}V0` : "",
+    share < 1 ? `M${at} ${-top}h1v${top * (1 - share)}h-1` : "",
   );
   bars(unseen, "var(--rule)");
   const width = 0.84 / Object.keys(series).length;
