@@ -14,6 +14,7 @@ from cuetrack_jax.analysis.paths import far_corners
 from cuetrack_jax.analysis.places import Place, check_places
 from cuetrack_jax.analysis.timing import frame_rate, with_times
 from cuetrack_jax.errors import InputError
+from cuetrack_jax.io.masks import mask_size
 from cuetrack_jax.io.pictures import PictureReader
 from cuetrack_jax.io.reading import BoxFormat, Hints, are_shares, make_hints
 from cuetrack_jax.io.sequences import open_sequence
@@ -78,6 +79,7 @@ def open_recording(
     size = size or (sequence.frame_size if sequence else None)
     length = pictures.length if pictures else sequence.frames if sequence else None
     tracks = read_shown(path, hints._replace(frame_size=size), length)
+    size = hints.frame_size or mask_size(tracks) or size
     if fps is None:
         footage = sequence or pictures
         rate = frame_rate(tracks, footage.fps if footage else None, path)
@@ -94,15 +96,18 @@ def sequence_of(path: Path) -> Any:
     return open_sequence(folder.parent) if in_sequence else None
 
 
-def read_shown(path: Path, hints: Hints, length: int | None = None) -> Table:
+def read_shown(
+    path: Path, hints: Hints, length: int | None = None, *, every_row: bool = False
+) -> Table:
     """The tracks to be counted or shown, in pixels. `length` is the footage's, if there is any.
 
-    A row in frame 0 shows how they count. Without one, they are made to count from 1.
+    A row in frame 0 shows how they count. Without one, they are made to count from 1. With
+    `every_row`, rows that have no ID or are flagged to be ignored stay.
     """
-    file = open_tracks(path, hints)
+    file = open_tracks(path, hints, every_row=every_row)
     if file.table.frames.min(initial=1) > 0 and (length or file.first_frame == 0):
         file = file.from_frame_1(length)
-    return checked(without_ignored(file.table), path)
+    return checked(file.table if every_row else without_ignored(file.table), path)
 
 
 def checked(tracks: Table, path: Path) -> Table:

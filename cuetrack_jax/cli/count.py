@@ -32,7 +32,7 @@ class Options(TableOptions, SiteOptions):
     """Count who crosses lines and visits zones, in the tracks of any tracker."""
 
     tracks: tyro.conf.Positional[tuple[Path, ...]]
-    """Files of tracks (MOT or KITTI text, CSV, JSON Lines, Parquet), or folders of them."""
+    """Files of tracks (MOT or KITTI text, CSV, JSON, Parquet, COCO, CVAT), or folders of them."""
     totals: Path | None = None
     """A CSV or xlsx file of counts by interval, place, direction and class."""
     movements: Path | None = None

@@ -12,7 +12,7 @@ class TableOptions:
     box_format: BoxFormat | None = None
     """What a box's four numbers are in a file whose headings do not say. Default: xywh."""
     frame_size: str | None = None
-    """WIDTHxHEIGHT in pixels, for files without frames whose boxes are shares of the picture."""
+    """WIDTHxHEIGHT of the pictures in which a file's boxes were found, if nothing else tells."""
     shape: ShapeName | None = None
     """What a row is in a file whose headings do not say: frame, id, this shape's numbers, score."""
     point_size: float | None = None

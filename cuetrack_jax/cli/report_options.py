@@ -15,7 +15,7 @@ class Options(TableOptions, SiteOptions):
     """Write a folder that shows tracks, counts and mistakes in a browser, with no server."""
 
     tracks: tyro.conf.Positional[tuple[Path, ...]]
-    """Files of tracks (MOT or KITTI text, CSV, JSON Lines, Parquet), or folders of them."""
+    """Files of tracks (MOT or KITTI text, CSV, JSON, Parquet, COCO, CVAT), or folders of them."""
     out: Path
     """The report's folder. Open its index.html."""
     video: Path | None = None

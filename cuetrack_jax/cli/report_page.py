@@ -99,7 +99,10 @@ def write_page(
         reading_options=_reading_options(options, recording, observed),
         observed=observed and observed.in_zone(plan.camera.time_zone),
         every=options.interval,
-        also_blurred=whole if options.only_classes else (),
+        also_blurred=[
+            read_shown(path, hints, recording.length, every_row=True)
+            for path in paths * options.blur
+        ],
         camera=cameras.name_of(file),
         entry=plan.camera,
         only_classes=_class_names(only_classes(whole[0], options.only_classes))

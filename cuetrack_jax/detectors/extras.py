@@ -1,6 +1,7 @@
 """Masks, key points and other data from a user's detector, as a table's extra columns."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def as_extras(given: Any, count: int, size: Size) -> dict[str, np.ndarray]:
             raise InputError(f"the detector's further column cannot be called {name!r}")
         if not hasattr(values, "__len__") or len(values) != count:
             raise InputError(f"the detector's {name} must have a row for each of its {count} boxes")
-        if count:
+        if any(cell is not None for cell in values):  # Or else later frames tell its type.
             extras[name] = _masks(values, size) if name == MASK else _column(values)
     return extras
 
@@ -76,6 +77,8 @@ def _masks(values: Any, size: Size) -> np.ndarray:
 def _column(values: Any) -> np.ndarray:
     """A copy, since rows are held while the detector may use its arrays again."""
     try:
-        return np.array(on_host(values))
+        column = np.array(on_host(values))
     except ValueError:  # rows of unequal length
         return np.fromiter(values, object)
+    are_numbers = column.dtype == object and all(isinstance(x, Real | None) for x in column.flat)
+    return column.astype(np.float64) if are_numbers else column

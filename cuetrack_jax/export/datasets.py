@@ -13,13 +13,12 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from cuetrack_jax.errors import InputError, printable, reject_unknown
-from cuetrack_jax.export.files import Footage, open_footage, read_for
+from cuetrack_jax.export.files import open_footage, read_for
 from cuetrack_jax.export.labelled import Labels, clipped, save_image, window
 from cuetrack_jax.export.selection import Selection, class_name, class_places
 from cuetrack_jax.export.yolo import write_yolo
 from cuetrack_jax.io.coco import format_coco
-from cuetrack_jax.io.masks import mask_size, masks_of, to_rle
-from cuetrack_jax.io.observed import read_observed
+from cuetrack_jax.io.masks import masks_of, to_rle
 from cuetrack_jax.io.oriented import is_oriented, upright
 from cuetrack_jax.io.reading import Hints
 from cuetrack_jax.io.shapes import as_boxes
@@ -72,7 +71,6 @@ def write_dataset(
     table = chosen.of_interest(
         table if is_oriented(table) else as_boxes(table, point_size, "a label")
     )
-    _check_size(table, footage, tracks)
     names = [class_name(table, number) for number in numbers]
     table = table.replace(classes=class_places(table, numbers), class_names=names)
     if chosen.frames:
@@ -94,16 +92,6 @@ def write_dataset(
     with _creating(out) as folder:
         images = _WRITERS[format](folder, labels)
     return Written(images, labels.kept[np.isin(labels.kept.frames, frames)], int(left_out.sum()))
-
-
-def _check_size(table: Table, footage: Footage, tracks: Path) -> None:
-    """Labels that were made at another size would all be in the wrong place."""
-    boxes, shown = upright(table).boxes, "{} x {}".format(*footage.size)
-    is_beyond = (boxes[:, :2] >= footage.size).any(axis=1)
-    observed = read_observed(tracks)
-    stated = mask_size(table) or (observed and observed.frame_size) or footage.size
-    if stated != footage.size or is_beyond.sum() > 0.2 * len(table):
-        raise InputError(f"{tracks}: was not made on pictures of {shown}, as the `video` has")
 
 
 def _lacks_mask(table: Table) -> np.ndarray:

@@ -1,15 +1,21 @@
 """One file of tracks into another, with the IDs as they are."""
 
+import dataclasses
 import logging
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from cuetrack_jax.analysis.picture_size import Size, find_misfit
 from cuetrack_jax.analysis.recording import picture_size
 from cuetrack_jax.errors import InputError
 from cuetrack_jax.export.selection import Selection
 from cuetrack_jax.io.files import prepare_outputs
+from cuetrack_jax.io.masks import KEYPOINTS, MASK, mask_size
 from cuetrack_jax.io.observed import read_observed, write_observed
+from cuetrack_jax.io.oriented import upright
 from cuetrack_jax.io.pictures import PictureReader
 from cuetrack_jax.io.reading import Hints, are_shares
 from cuetrack_jax.io.sequences import DEFAULT_FPS
@@ -43,8 +49,10 @@ def read_for(
 ) -> Table:
     """The tracks, in the footage's pixels and with its first frame as 1."""
     length = footage.pictures.length if footage else None
+    observed = read_observed(path)
+    own_size = hints.frame_size or (observed.frame_size if observed else None)
     if footage:
-        files, size = footage.pictures.files, hints.frame_size or footage.size
+        files, size = footage.pictures.files, own_size or footage.size
         images = tuple(file.stem for file in files) if len(files) > 1 else ()
         hints = hints._replace(frame_size=size, name=footage.pictures.name, images=images)
     file = open_tracks(path, hints)
@@ -53,7 +61,25 @@ def read_for(
     last = file.table.frames.max(initial=0)
     if footage and length and last > length + 1:  # Some formats only estimate the length.
         raise InputError(f"{path}: reaches frame {last}, but {footage.pictures.name} has {length}")
-    return file.table
+    return _fitted(file.table, own_size, footage.size, path) if footage else file.table
+
+
+def _fitted(table: Table, own: Size | None, size: Size, path: Path) -> Table:
+    """From pictures of their `own` size, if that is known, to those of the footage."""
+    if (own := mask_size(table) or own) and own != size:
+        if table.shape != "boxes" or table.extras.keys() & {MASK, KEYPOINTS}:
+            sizes = "{} x {}, and the `video` has {} x {}".format(*own, *size)
+            raise InputError(
+                f"{path}: was made on pictures of {sizes}; give the video that was tracked"
+            )
+        return table.replace(boxes=table.boxes * np.tile(np.divide(size, own), 2))
+    is_in_picture = table.shape in ("boxes", "oriented_boxes")
+    if not own and is_in_picture and (misfit := find_misfit(upright(table[table.scored]), size)):
+        message = f"{path}: {misfit.note}; give the `frame_size` at which they were made"
+        if misfit.likely_size:
+            raise InputError(message)
+        logger.warning("%s, if that is another", message)
+    return table
 
 
 def convert_tracks(
@@ -94,5 +120,5 @@ def convert_tracks(
         if table.extras:
             logger.warning("%s: has no place for %s", out, ", ".join(table.extras))
     if observed:
-        write_observed(out, observed)
+        write_observed(out, dataclasses.replace(observed, frame_size=extent.size))
     return table

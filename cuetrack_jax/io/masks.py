@@ -108,7 +108,7 @@ def moved_extras(
     if any(map(is_mask, extras.get(MASK, ()))):
         extras[MASK] = mask_column(map(moved, extras[MASK]))
     if _are_keypoints(points := extras.get(KEYPOINTS, np.empty(0))):
-        extras[KEYPOINTS] = with_confidence(points) + np.array([left, top, 0], np.float32)
+        extras[KEYPOINTS] = points + np.array([left, top, 0], np.float32)[: points.shape[2]]
     return extras
 
 

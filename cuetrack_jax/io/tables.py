@@ -137,8 +137,8 @@ def open_detections(source: Any, hints: Hints = _NO_HINTS) -> TableFile:
     return dataclasses.replace(file, first_frame=min(int(seen[0]), 1), seen=seen, cuts=cuts)
 
 
-def open_tracks(source: Any, hints: Hints = _NO_HINTS) -> TableFile:
-    """Ground truth or a tracker's results. Only rows that are not scored may lack an ID."""
+def open_tracks(source: Any, hints: Hints = _NO_HINTS, *, every_row: bool = False) -> TableFile:
+    """Ground truth or a tracker's results. A scored row without an ID stays only in `every_row`."""
     table, origin = _read(source, hints, tracks=True)
     tracked = table.ids >= 0
     if table.scored.any() and not tracked.any():
@@ -146,6 +146,8 @@ def open_tracks(source: Any, hints: Hints = _NO_HINTS) -> TableFile:
     origin.require(np.isfinite(table.boxes).all(axis=1), "the box is not finite")
     regions = ~table.scored & (table.classes == 0)  # VisDrone's, which share an ID
     origin.require(~_repeats(table, tracked & ~regions), "this ID appears twice in its frame")
+    if every_row:
+        return _as_file(table, origin, hints)
     if untracked := np.count_nonzero(table.scored & ~tracked):
         logger.warning("%s: %d rows without an ID are left out", origin.name, untracked)
     return _as_file(table[tracked | ~table.scored], origin, hints)

@@ -10,6 +10,7 @@ from PIL import Image
 import cuetrack_jax as ct
 from cuetrack_jax.analysis.report import pictures
 from cuetrack_jax.cli.main import main
+from cuetrack_jax.io.masks import encode_mask
 from cuetrack_jax.io.observed import Observed, Span, write_observed
 from cuetrack_jax.io.video import open_video
 from cuetrack_jax.synthetic.benchmark import write_sequence
@@ -150,15 +151,16 @@ def test_frame_indices_meet_their_pictures_though_frame_0_is_empty():
     assert content["results"][0]["tracks"][0]["first"] - content["first"] == 2
 
 
-def test_blurring_leaves_no_sharp_copy_even_of_a_gap_or_a_class_that_is_not_shown():
+@pytest.mark.parametrize("other_id", [2, -1])
+def test_blurring_leaves_no_sharp_copy_even_of_a_gap_or_of_rows_that_are_not_shown(other_id):
     """The tracks were made at half the video's size, and the first misses frame 4."""
     stripes = np.tile(np.repeat(np.uint8([0, 240]), 4)[:, None], (120, 20, 3))
     video = ["--video", str(write_video("in.mp4", [stripes] * 8)), "--frame-size", "80x60"]
     one = ct.Table([[10, 10, 30, 50]] * 7, frames=[1, 2, 3, 5, 6, 7, 8], ids=1, classes=0)
-    two = ct.Table([[40, 10, 60, 50]] * 8, frames=range(1, 9), ids=2, classes=1)
-    ct.write_table("tracks.txt", ct.Table.concatenate([one, two]))
-    main([*REPORT, *video])
-    main([*REPORT, *video, "--blur", "--only-classes", "0"])
+    two = ct.Table([[40, 10, 60, 50]] * 8, frames=range(1, 9), ids=other_id, classes=1)
+    ct.write_table("tracks.csv", ct.Table.concatenate([one, two]))
+    main(["report", "tracks.csv", "--out", "out", *video])
+    main(["report", "tracks.csv", "--out", "out", *video, "--blur", "--only-classes", "0"])
     (copy,), (still,) = (list(Path("out").rglob(pattern)) for pattern in ("*.mp4", "*.jpg"))
     images = [picture.image for picture in open_video(copy).read()]
     for image in [*images, np.asarray(Image.open(still))]:
@@ -174,6 +176,24 @@ def test_tracks_of_a_larger_picture_are_drawn_in_it_with_a_note_and_not_blurred(
     assert "outside the picture of 64 x 64" in content_of("out")["notes"][0]
     with pytest.raises(SystemExit, match="blurring could miss"):
         main([*REPORT, "--video", "in.mp4", "--blur"])
+
+
+def test_masks_or_a_cutting_edge_show_that_tracks_are_of_a_smaller_picture():
+    lefts = np.arange(20, 44, 3)
+    boxes = np.c_[lefts, lefts * 0 + 10, np.minimum(lefts + 16, 48), lefts * 0 + 40]
+    tracks = ct.Table(boxes, frames=range(1, 9), ids=1)
+    ct.write_table("tracks.txt", tracks)
+    with pytest.raises(SystemExit, match="blurring could miss"):
+        main([*REPORT, "--video", grey_video(8), "--blur"])
+    ct.write_table("masks.csv", tracks.with_extras(mask=encode_mask(np.ones((48, 48), bool))))
+    main(["report", "masks.csv", "--video", "in.mp4", "--blur", "--out", "out"])
+    assert content_of("out")["size"] == [48, 48] and not content_of("out")["notes"]
+
+
+def test_a_file_that_the_page_cannot_save_says_how_to_mend_it():
+    ct.write_table("own.parquet", ct.Table([[0, 0, 9, 9]], ids=1, extras={"plate": ["007"]}))
+    main(["report", "own.parquet", "--out", "out"])
+    assert "cuetrack convert" in content_of("out")["notes"][0]
 
 
 def test_a_sites_classes_and_ignored_regions_count_as_in_count():

@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 
 import cuetrack_jax as ct
 from cuetrack_jax.cli.main import main
-from cuetrack_jax.export import write_dataset
+from cuetrack_jax.export import convert_tracks, write_dataset
 from cuetrack_jax.io import masks
 from cuetrack_jax.io.sequences import open_sequence
 from cuetrack_jax.training.reid import data as reid_data
@@ -129,12 +129,25 @@ def test_crops_train_the_appearance_network(export):
     assert (list(map(len, dataset.people)), len(dataset.queries)) == ([6, 6], 4)
 
 
+def test_tracks_of_a_smaller_copy_are_scaled_but_their_masks_are_refused(export, video, tmp_path):
+    half = TRACKS.replace(boxes=TRACKS.boxes / 2)
+    crop = Image.open(export("crops", "--frame-size", "48x32", table=half) / "0007/000006.jpg")
+    assert crop.size == (48, 12) and np.mean(crop) > 240
+    masked = half.with_extras(mask=masks.encode_mask(np.ones((32, 48), bool)))
+    with pytest.raises(
+        SystemExit, match="made on pictures of 48 x 32, and the --video has 96 x 64"
+    ):
+        export("coco", table=masked)
+    with pytest.raises(ct.InputError, match="made on pictures of 48 x 32"):
+        convert_tracks(tmp_path / "tracks.jsonl", tmp_path / "tracks.json", video)
+
+
 def test_a_folder_in_use_is_refused_and_a_failure_leaves_nothing(export, video, tmp_path):
     (tmp_path / "yolo").mkdir()
     export("yolo")
     with pytest.raises(SystemExit, match="not an empty folder"):
         export("yolo")
-    with pytest.raises(SystemExit, match="was not made on pictures of 96 x 64"):
+    with pytest.raises(SystemExit, match="outside the picture of 96 x 64; give the --frame-size"):
         export("coco", table=TRACKS.replace(boxes=TRACKS.boxes * 3))
     with pytest.raises(SystemExit, match="ends with frame 12, but the tracks reach 13"):
         export("coco", table=TRACKS.replace(frames=TRACKS.frames + 2))

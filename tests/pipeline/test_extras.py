@@ -53,6 +53,23 @@ def test_a_function_s_masks_and_data_stay_with_their_rows(clip, tmp_path, refine
     assert tinted == [True, False]
 
 
+def test_key_points_without_confidence_and_numbers_that_come_late(clip):
+    def detect(image):
+        boxes, scores, _, more = find_disc(image)
+        speed = (
+            None if image[60, 54, 0] else 1.5
+        )  # The disc leaves that pixel after the first frame.
+        points = np.array(more["keypoints"])[..., :2]
+        return boxes, scores, None, {"keypoints": points, "speed": [speed]}
+
+    find_disc.only_tiles = False
+    for tiles in (2, "off"):
+        run = Pipeline(detector=detect, reid=None, tiles=tiles, refine=True).run(clip)
+        extras = ct.Table.concatenate(frame.tracks for frame in run).extras
+        assert extras["keypoints"].shape == (9, 1, 2)
+    np.testing.assert_array_equal(extras["speed"], [np.nan] + [1.5] * 8)
+
+
 def test_a_folder_of_16_bit_tiffs_is_tracked_with_a_mask_in_every_frame(tmp_path):
     for frame in range(1, 10):
         Image.fromarray(disc(frame).astype(np.uint16) * 3000).save(tmp_path / f"{frame}.tif")

@@ -26,7 +26,7 @@ class Background:
     reading_options: Sequence[str] = ()  # with which `count` reads that file as the report did
     observed: Observed | None = None
     every: int | None = None  # seconds in an interval of the totals
-    also_blurred: Sequence[Table] = ()  # tracks that are not shown
+    also_blurred: Sequence[Table] = ()  # with the rows that are not shown
     only_classes: Sequence[str] = ()  # the names of the shown classes, if others were left out
     camera: str = ""  # its name in the site file
     entry: Camera = dataclasses.field(default_factory=Camera)  # for its classes and ignored regions

@@ -188,7 +188,10 @@ def _brief_tracks(motion: _Motion) -> Iterator[_Candidate]:
 
 
 def _unsure(motion: _Motion, column: np.ndarray) -> Iterator[_Candidate]:
-    for row in _peaks(motion, column, _LEAST_DOUBT):
+    """A track's first and last rows are left out, since a split there would mend nothing."""
+    rows = np.arange(len(column))
+    is_inner = (rows > motion.first_of) & (rows < motion.last_of)
+    for row in _peaks(motion, column * is_inner, _LEAST_DOUBT):
         yield _Candidate("unsure", column[row], row, None, *motion.around(row, 0.3))
 
 

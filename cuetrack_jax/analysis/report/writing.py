@@ -17,6 +17,7 @@ from cuetrack_jax.analysis.ground import Ground
 from cuetrack_jax.analysis.matching import IGNORED, match
 from cuetrack_jax.analysis.mistakes import are_shared, list_mistakes
 from cuetrack_jax.analysis.paths import PointName, points_of
+from cuetrack_jax.analysis.picture_size import Size, extent, find_misfit
 from cuetrack_jax.analysis.places import Place
 from cuetrack_jax.analysis.plans import CameraPlan
 from cuetrack_jax.analysis.recording import TrackedRecording, picture_size
@@ -25,14 +26,15 @@ from cuetrack_jax.analysis.report.background import Background, counting_options
 from cuetrack_jax.analysis.report.doubts import find_doubts
 from cuetrack_jax.analysis.report.folder import INDEX, PAGE, check_folder, replacing_report
 from cuetrack_jax.analysis.report.intervals import describe_totals
-from cuetrack_jax.analysis.report.picture_size import Size, extent, find_misfit
 from cuetrack_jax.analysis.report.source import find_source
 from cuetrack_jax.analysis.sources import SourceCounts
 from cuetrack_jax.analysis.timing import first_frame, with_times
 from cuetrack_jax.errors import InputError, printable
 from cuetrack_jax.evaluation.protocol import Case, ScoringRules, choose_protocol
 from cuetrack_jax.evaluation.scoring import COMBINED, Scores, score
+from cuetrack_jax.io.masks import mask_size
 from cuetrack_jax.io.shapes import as_boxes
+from cuetrack_jax.io.sidecars import sidecars
 from cuetrack_jax.pipeline.blur import boxes_to_hide
 from cuetrack_jax.table import Table
 
@@ -41,7 +43,12 @@ logger = logging.getLogger(__name__)
 VERSION = 2
 _NO_BACKGROUND = Background()
 _MOST_MENDED_ROWS = 2_000_000  # The page holds the file as one string, and those end at 512 MB.
-_CANNOT_MEND = f"To be mended here, tracks must be a text file of up to {_MOST_MENDED_ROWS:,} rows."
+_TOO_LONG = f"Tracks can be mended here only in a file of up to {_MOST_MENDED_ROWS:,} rows."
+_CANNOT_SAVE = (
+    "These tracks cannot be mended here: the page cannot write this file's format, and a copy "
+    "would lose the rows or columns that are not shown. Make a CSV file with cuetrack convert, "
+    "and report that."
+)
 
 
 def write_report(
@@ -83,7 +90,9 @@ def write_report(
     last = max(last, spans[-1].first_frame + spans[-1].frames - 1) if spans else last
     if footage and footage.length and last - first > footage.length:  # a length may be one short
         raise _too_short_error(recording, last, footage.length)
-    size, notes = _fitting_size(results, background.is_size_known, blur)
+    size, notes = _fitting_size(
+        results, background.is_size_known or bool(mask_size(recording.tracks)), blur
+    )
     reading = list(background.reading_options)
     # A size that the file records is left out, so that the options suit other cameras' files too.
     if size and not (background.observed and background.observed.frame_size == tuple(size)):
@@ -101,9 +110,11 @@ def write_report(
         tables += [as_boxes(table, point_size) for table in background.also_blurred]
         hidden = Table.concatenate(boxes_to_hide(table, fps) for table in tables)
         footage = pictures.blurred(footage, hidden, first, size)
-    source = None
-    if len(recording.tracks) <= _MOST_MENDED_ROWS:
+    source, is_long = None, len(recording.tracks) > _MOST_MENDED_ROWS
+    if not is_long:
         source = find_source(recording.tracks, recording.name, background.path, background.hints)
+    if len(recording.tracks) and not source:
+        notes.append(_TOO_LONG if is_long else _CANNOT_SAVE)
     timed = with_times(recording.tracks, fps, first)
     with replacing_report(folder, (PAGE / INDEX).read_text(encoding="utf-8")) as files:
         video_times = pictures.write_video(files, footage, fps, advance) if footage else None
@@ -123,7 +134,7 @@ def write_report(
             "version": VERSION,
             "about": printable(background.about),
             "hasOverview": background.has_overview,
-            "notes": notes + [_CANNOT_MEND] * bool(len(timed) and not source),
+            "notes": notes,
             "first": first,
             "last": last,
             "fps": fps,
@@ -134,7 +145,7 @@ def write_report(
             "protocol": None if truth is None else protocol,
             "results": described,
             "doubts": [doubt._asdict() for doubt in doubts],
-            "source": source and source.describe(),
+            "source": source and source.describe() | {"sidecars": _sidecar_names(background.path)},
             "fingerprint": _digest(fingerprint, first, len(timed)),
             "pieces": data.write_boxes(files, layers),
             "inView": data.in_view(recording.tracks, frames),
@@ -228,6 +239,12 @@ def _describe_site(
     key = _digest(dict(background.site)) if is_shared else _digest(fingerprint, camera, entry)
     others = [pair for pair in background.site.items() if pair[0] != camera]
     return {"key": key, "camera": camera, "entry": entry, "others": others}
+
+
+def _sidecar_names(path: Path | None) -> list[str]:
+    """Of the files that go with the tracks by their name, and so not with a renamed copy."""
+    files = sidecars(path) if path and path.is_file() else []
+    return [printable(one.name) for one in files if one.exists()]
 
 
 def _digest(*contents: Any) -> str:

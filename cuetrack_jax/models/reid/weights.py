@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cuetrack_jax.errors import InputError
 from cuetrack_jax.models.reid.fastreid_weights import read_fastreid
 from cuetrack_jax.models.reid.files import OSNET_STEM, is_ours, locate, read_published
 from cuetrack_jax.models.reid.network import ReIDNetwork, load_reid
@@ -15,6 +16,8 @@ def open_reid(weights: str | Path) -> ReIDNetwork:
     path = locate(str(weights))
     if is_ours(path):
         return load_reid(path)
+    if path.suffix.lower() == ".onnx":
+        raise InputError(f"{path}: an ONNX file can only be run; to train it, give its checkpoint")
     tensors = read_published(path)
     layout, tensors, renames = (
         read_osnet(tensors) if OSNET_STEM in tensors else read_fastreid(tensors, path.name)

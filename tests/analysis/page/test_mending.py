@@ -9,6 +9,7 @@ import cuetrack_jax as ct
 from cuetrack_jax.cli.main import main
 from cuetrack_jax.evaluation.protocol import Case
 from cuetrack_jax.evaluation.scoring import COMBINED, score
+from cuetrack_jax.io.sidecars import write_class_names
 from cuetrack_jax.synthetic.scene import generate_scene
 
 
@@ -170,3 +171,16 @@ def test_random_edits_equal_those_on_plain_rows(open_page, tmp_path):
     mended = ct.read_table(page.downloaded("own-mended.txt"), tracks=True)
     assert len(made) > 15 and mended.ids.tolist() == ids[ids >= 0].tolist()
     assert mended.boxes.tolist() == tracks.boxes[ids >= 0].tolist()
+
+
+def test_the_page_tells_of_mixed_classes_and_of_names_in_a_file_beside(open_page, tmp_path):
+    tracks = ct.Table([[0, 0, 9, 9]] * 2, frames=[1, 2], ids=[1, 2], classes=[0, 1])
+    ct.write_table(path := tmp_path / "own.txt", tracks)
+    write_class_names(path, ["car", "van"])
+    page = open_report(open_page, path)
+    page.choose("#mend-track", 1)
+    page.choose("#mend-other", 2)
+    page.click("#mend-join")
+    assert "its rows stay car and van" in page.texts("#mend-status")[0]
+    page.click("#mend-save")
+    page.wait("byId('mend-status').textContent.includes('own.txt.classes.json')")

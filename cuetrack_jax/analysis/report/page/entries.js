@@ -14,12 +14,12 @@ const CAUSES = {
   "new track": "one track ended, and another took over at once",
 };
 const DOUBTS = {
-  swap: { title: "Swap?", edit: "swap", says: (a, b) => `${b} is where ${a} was going` },
-  break: { title: "Break?", edit: "join", says: (a, b) => `${a} begins near where ${b} ended` },
-  leap: { title: "Leap", edit: "split", says: (a) => `${a} leaps, or changes its size` },
-  pass: { title: "Close pass", edit: "swap", says: (a, b) => `${a} and ${b} nearly coincide` },
-  brief: { title: "Brief track", edit: "delete", says: (a) => `${a} lasts only a moment` },
-  unsure: { title: "Unsure", edit: "split", says: (a) => `hindsight was unsure of ${a} here` },
+  swap: { title: "Swap?", edit: "swap", says: (a, b) => `Track ${b} is where ${a} was going` },
+  break: { title: "Break?", edit: "join", says: (a, b) => `Track ${a} begins near where ${b} ended` },
+  leap: { title: "Leap", edit: "split", says: (a) => `Track ${a} leaps, or changes its size` },
+  pass: { title: "Close pass", edit: "swap", says: (a, b) => `Tracks ${a} and ${b} overlap` },
+  brief: { title: "Brief track", edit: "delete", says: (a) => `Track ${a} is very short` },
+  unsure: { title: "Unsure", edit: "split", says: (a) => `Track ${a} may change object here` },
 };
 const VERBS = {
   forward: "goes forward over",
@@ -50,7 +50,7 @@ function mistakeEntry(mistake, result) {
     make("div", {}, title, mark),
     make("span", {}, who),
     make("span", {}, `Likely ${cause}: `, muted(CAUSES[cause])),
-    muted(clockOf(first), `harm ${counted(harm, "box", "boxes")}`),
+    muted(clockOf(first), `affects ${counted(harm, "box", "boxes")}`),
   ];
   const [own, other] = [track ?? oldTrack, track === null ? null : oldTrack].map((id) =>
     idAround(result, id, first),

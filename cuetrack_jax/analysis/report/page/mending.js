@@ -22,19 +22,21 @@ function editOf(kind, track, other, frame) {
   if (kind === "swap")
     return frame <= Math.max(one.last, two.last) ? { kind, track, other, frame } : null;
   const [earlier, later] = one.first <= two.first ? [one, two] : [two, one];
-  return { kind, track: earlier.id, other: later.id, doubles: sharedFrames(one, two) };
+  const classes = one.class === two.class ? [] : [earlier.class, later.class];
+  return { kind, track: earlier.id, other: later.id, doubles: sharedFrames(one, two), classes };
 }
 
-function describeEdit({ kind, track, other, frame, name, doubles }) {
+function describeEdit({ kind, track, other, frame, name, doubles, classes }) {
   const dropped = doubles
     ? `, dropping its boxes in the ${counted(doubles, "frame")} they share`
     : "";
+  const mixed = classes?.length ? ` (its rows stay ${classes.join(" and ")} until you set a class)` : "";
   return {
     split: `Split ${track} at frame ${frame}`,
     delete: `Delete ${track}`,
     class: `Set the class of ${track} to ${name}`,
     swap: `Swap ${track} and ${other} from frame ${frame}`,
-    join: `Join ${other} to ${track}${dropped}`,
+    join: `Join ${other} to ${track}${dropped}${mixed}`,
   }[kind];
 }
 
@@ -99,7 +101,10 @@ const mending = {
       return byId("mend-file").click();
     }
     try {
-      this.tell(`Saved as ${await saveMended(file)}, with ${counted(edits.list.length, "edit")}.`);
+      const saved = `Saved as ${await saveMended(file)}, with ${counted(edits.list.length, "edit")}.`;
+      const beside = source.sidecars.join(" and ");
+      const advice = ` Put it in the original's place, under its name, so that ${beside} still applies.`;
+      this.tell(saved + (beside && advice));
     } catch (error) {
       this.tell(`Not saved. ${error.message}`, true);
     }

@@ -78,7 +78,8 @@ function nameCell(name) {
 function classFault(name) {
   if (source.classes.some(([known]) => known === name)) return "";
   if (!Object.values(source.classCells).includes("name")) {
-    return /^(0|[1-9]\d{0,4})$/.test(name) ? "" : "In this file a class is a number.";
+    const fault = "This file holds no names, so a new class must be a number.";
+    return /^(0|[1-9]\d{0,4})$/.test(name) ? "" : fault;
   }
   if (source.style === "word" && !/^[A-Za-z][^\s"#]*$/.test(name)) {
     return "In this file a class is one word.";

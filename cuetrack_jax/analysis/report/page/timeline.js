@@ -111,7 +111,8 @@ const timeline = {
       context.fillStyle = themed("rule");
       context.fillRect(x, 0, 1, height);
       context.fillStyle = themed("muted");
-      context.fillText(formatSeconds(seconds, 0), x + 4, 8);
+      const label = formatSeconds(seconds, 0);
+      if (x + 4 + context.measureText(label).width <= this.width) context.fillText(label, x + 4, 8);
     }
   },
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cuetrack_jax.analysis.edges import guess_edges
 from cuetrack_jax.analysis.places import Place
 from cuetrack_jax.table import Table
 
@@ -14,6 +15,7 @@ Size = tuple[int, int]
 _USUAL_WIDTHS = (320, 640, 960, 1280, 1920, 2560, 3840, 7680)
 _MOST_OUTSIDE = 0.1  # of the boxes' centres; ground truth follows objects out of the picture
 _CORNER, _LEAST_TRACKS = 0.68, 5  # so many tracks seldom all keep to this share of both sides
+_INNER_EDGE, _EDGE_SLACK = 0.9, 1.05  # a share of a side, and how far beyond it boxes may reach
 
 
 class Misfit(NamedTuple):
@@ -33,7 +35,11 @@ def find_misfit(tracks: Table, size: Size) -> Misfit | None:
         note = f"{outside:.0%} of the boxes lie outside the picture of {shown}"
         return Misfit(note, (round(size[0] * scale), round(size[1] * scale)))
     reach = np.quantile(tracks.boxes[:, 2:], 0.999, axis=0)
-    if (reach < _CORNER * np.array(size)).all() and len(np.unique(tracks.ids)) >= _LEAST_TRACKS:
+    is_cornered = (reach < _CORNER * np.array(size)).all()
+    is_cornered &= len(np.unique(tracks.ids)) >= _LEAST_TRACKS
+    # Objects that leave a smaller picture are cut off at an edge that this one does not have.
+    edge = min(np.divide(guess_edges(tracks), size))
+    if is_cornered or (edge < _INNER_EDGE and (reach / size < _EDGE_SLACK * edge).all()):
         note = "all boxes lie in the upper left {:.0f} x {:.0f} of the picture of ".format(*reach)
         return Misfit(note + shown, None)
     return None
