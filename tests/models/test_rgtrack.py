@@ -14,7 +14,7 @@ from cuetrack_jax.models.coco import COCO_CLASSES
 from cuetrack_jax.models.layers import convolve
 from cuetrack_jax.models.rgtrack import blocks, embedder
 from cuetrack_jax.models.rgtrack import network as rgtrack
-from cuetrack_jax.models.rgtrack.detection import distance_iou
+from cuetrack_jax.models.rgtrack.detection import distance_iou, select_boxes
 from cuetrack_jax.models.rgtrack.network import RGTrackLayout, RGTrackNetwork
 from cuetrack_jax.models.rgtrack.yolov5_weights import import_yolov5
 from cuetrack_jax.models.saved_weights import named_variables
@@ -178,6 +178,16 @@ def test_patches_equal_reading_a_whole_convolution():
 def test_suppression_overlap_by_hand():
     overlap = jax.jit(distance_iou)(np.float32([[0, 0, 4, 2]]), np.float32([[1, 0, 5, 2]]))
     assert overlap[0, 0] == pytest.approx(6 / 10 - (1 / 29) ** 0.7, abs=1e-5)
+
+
+def test_a_kept_box_is_the_weighted_mean_of_its_near_candidates():
+    lefts = np.float32([0, 1, 1.5, 50, np.nan])
+    boxes = np.c_[lefts, np.zeros(5), lefts + 10, np.full(5, 10)][None].astype(np.float32)
+    scores = np.float32([0.6, 0.3, 0.05, 0.5, 0.9])[None, :, None]
+    found, _, _, valid = select_boxes(
+        boxes, scores, min_score=0.1, max_overlap=0.6, max_boxes=4, voting_overlap=0.6
+    )
+    np.testing.assert_allclose(found[valid], [[1 / 3, 0, 31 / 3, 10], [50, 0, 60, 10]], atol=1e-5)
 
 
 def test_coco_weights_find_the_people_in_a_real_frame(real_data):

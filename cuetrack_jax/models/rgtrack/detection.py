@@ -11,6 +11,8 @@ from cuetrack_jax.core.similarity import iou
 from cuetrack_jax.models.nms import non_maximum_suppression
 from cuetrack_jax.models.rgtrack.network import RGTrackNetwork, decode
 
+_MOST_VOTERS = 2048  # candidates; an object has about ten
+
 
 class PaddedDetections(NamedTuple):
     """Best first. Boxes are x1, y1, x2, y2 in the network's pixels."""
@@ -31,9 +33,12 @@ def detect(
     max_boxes: int = 300,
 ) -> PaddedDetections:
     outputs = network(images)
-    boxes, class_scores = decode(outputs.logits, network.layout)
     boxes, scores, classes, valid = select_boxes(
-        boxes, class_scores, min_score=min_score, max_overlap=max_overlap, max_boxes=max_boxes
+        *decode(outputs.logits, network.layout),
+        min_score=min_score,
+        max_overlap=max_overlap,
+        max_boxes=max_boxes,
+        voting_overlap=network.layout.voting_overlap,
     )
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     embeddings = network.embedder(outputs.identity_maps, centres, valid)
@@ -47,6 +52,7 @@ def select_boxes(
     min_score: float,
     max_overlap: float,
     max_boxes: int,
+    voting_overlap: float | None,
 ) -> tuple[Float[Array, "B N 4"], Float[Array, "B N"], Int[Array, "B N"], Bool[Array, "B N"]]:
     """The boxes, scores and classes that survive suppression, and which rows are real."""
     scores, classes = class_scores.max(axis=-1), class_scores.argmax(axis=-1)
@@ -59,7 +65,32 @@ def select_boxes(
     )
     kept, valid = jax.vmap(suppress)(boxes, scores, classes)
     rows = (jnp.arange(len(boxes))[:, None], kept)
-    return boxes[rows], scores[rows], classes[rows], valid
+    chosen = boxes[rows]
+    if voting_overlap is not None:
+        vote = partial(voted, min_score=min_score, min_overlap=voting_overlap)
+        chosen = jax.vmap(vote)(chosen, boxes, scores)
+    return chosen, scores[rows], classes[rows], valid
+
+
+def voted(
+    kept: Float[Array, "N 4"],
+    boxes: Float[Array, "anchors 4"],
+    scores: Float[Array, " anchors"],
+    *,
+    min_score: float,
+    min_overlap: float,
+) -> Float[Array, "N 4"]:
+    """Each kept box as the score-weighted mean of the candidates that overlap it that much.
+
+    Which anchor scores best changes from frame to frame, and their mean is steadier.
+    """
+    usable = (scores >= min_score) & jnp.isfinite(boxes).all(axis=-1)
+    scores, rows = jax.lax.top_k(jnp.where(usable, scores, 0), min(_MOST_VOTERS, len(scores)))
+    voters = jnp.where(usable[rows, None], boxes[rows], 0)
+    weights = jnp.where(iou(kept, voters) > min_overlap, scores[None], 0)
+    total = weights.sum(axis=1, keepdims=True)
+    means = jnp.matmul(weights, voters, precision="highest") / total.clip(1e-9)
+    return jnp.where(total > 0, means, kept)
 
 
 def distance_iou(a: Float[Array, "N 4"], b: Float[Array, "M 4"]) -> Float[Array, "N M"]:

@@ -58,6 +58,7 @@ class RGTrackLayout(ConfigTable, frozen=True):
     repconv: bool = True
     cross_correlation: bool = True
     anchors: Anchors | None = None  # width, height in pixels; by default the paper's, scaled
+    voting_overlap: Annotated[float, Field(gt=0, lt=1)] | None = None  # an IoU; see `voted`
 
     def anchor_sizes(self) -> Float[np.ndarray, "levels A 2"]:
         scale = max(self.input_width, self.input_height) / PAPER_LONG_SIDE

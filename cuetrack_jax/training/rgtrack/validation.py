@@ -63,6 +63,7 @@ def _answers(network: RGTrackNetwork, batch: Batch) -> tuple[jax.Array, ...]:
         min_score=0.01,
         max_overlap=0.6,
         max_boxes=max(100, 2 * truth.valid.shape[1]),
+        voting_overlap=network.layout.voting_overlap,
     )
     embeddings = network.embedder(outputs.identity_maps, truth.boxes[..., :2], truth.valid)
     return embeddings, boxes, classes, scores, found
