@@ -67,7 +67,7 @@ class YoloxDetector(Detector):
     ) -> None:
         self._network, self.profile, self.class_names = network, profile, profile.class_names
         self.input_size: Size = profile.input_size
-        self.device = network.device
+        self.device, self.is_reentrant = network.device, network.is_reentrant
         self._wanted = np.isin(np.arange(network.classes), class_indices(classes, self.class_names))
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:

@@ -10,6 +10,7 @@ from cuetrack_jax.detectors import Detector
 from cuetrack_jax.io.pictures import Picture
 from cuetrack_jax.pipeline import tiles
 from cuetrack_jax.pipeline.feeds import Feed, read_feeds
+from cuetrack_jax.pipeline.side_by_side import SideBySide, gains_side_by_side
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.stride import Observation, Schedule
 from cuetrack_jax.recording import guess_seen_frames
@@ -17,10 +18,16 @@ from cuetrack_jax.table import Table
 
 
 class Observer:
-    """Which frames of one feed the detector sees, and which parts of them."""
+    """Which frames of one feed the detector sees, and which parts of them.
 
-    def __init__(self, schedule: Schedule, tiler: tiles.Tiler) -> None:
-        self.schedule, self.tiler = schedule, tiler
+    If it `looks_ahead`, only the first picture that the schedule wants is detected for it. The next
+    is begun meanwhile and counts only if it is still wanted, so no result depends on looking ahead.
+    """
+
+    def __init__(
+        self, schedule: Schedule, tiler: tiles.Tiler, *, looks_ahead: bool = False
+    ) -> None:
+        self.schedule, self.tiler, self.looks_ahead = schedule, tiler, looks_ahead
         self.detected = 0  # frames
 
 
@@ -32,7 +39,10 @@ def observe(
     The detector takes one batch across the feeds.
     """
     running: dict[Feed, Observer] = {}
-    with contextlib.closing(read_feeds(list(observers), stop)) as deliveries:
+    with contextlib.ExitStack() as stack:
+        if detector and gains_side_by_side(detector):
+            detector = stack.enter_context(contextlib.closing(SideBySide(detector)))
+        deliveries = stack.enter_context(contextlib.closing(read_feeds(list(observers), stop)))
         for arrivals, ended in deliveries:
             for arrival in arrivals:
                 running.setdefault(arrival.feed, observers[arrival.feed]).schedule.add(arrival)
@@ -41,11 +51,7 @@ def observe(
             while True:
                 for feed, observer in running.items():
                     yield from ((feed, one) for one in observer.schedule.ready())
-                wanted = [
-                    (observer, picture)
-                    for observer in running.values()
-                    for picture in observer.schedule.wanted()
-                ]
+                wanted = [pair for one in running.values() for pair in _wanted(one, detector)]
                 if not wanted:
                     break
                 if stop.is_set():
@@ -55,6 +61,15 @@ def observe(
             for feed in ended:
                 del running[feed]
                 yield feed, None
+
+
+def _wanted(observer: Observer, detector: Detector | None) -> list[tuple[Observer, Picture]]:
+    pictures = observer.schedule.wanted()
+    if observer.looks_ahead and isinstance(detector, SideBySide):
+        for picture in pictures if observer.schedule.is_certain or detector.is_small else ():
+            detector.begin(picture.image)
+        del pictures[1:]
+    return [(observer, picture) for picture in pictures]
 
 
 def _detect(detector: Detector, wanted: list[tuple[Observer, Picture]]) -> None:

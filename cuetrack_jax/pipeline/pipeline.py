@@ -26,6 +26,7 @@ from cuetrack_jax.pipeline.observing import Observer, observe, replay
 from cuetrack_jax.pipeline.output_paths import EMBEDDING_SUFFIXES, OutputPaths
 from cuetrack_jax.pipeline.pace import Pace
 from cuetrack_jax.pipeline.run import PipelineRun
+from cuetrack_jax.pipeline.side_by_side import gains_side_by_side
 from cuetrack_jax.pipeline.sinks import Outlet, Overlay, Sink
 from cuetrack_jax.pipeline.source_runs import PictureRun, SourceRun, TableRun
 from cuetrack_jax.pipeline.sources import CameraMotionMode, Source, no_pictures_error, open_source
@@ -308,8 +309,10 @@ class Pipeline:
             source, self.reconnect, compares=source.detections is None and self.stride == "auto"
         )
         schedule: Schedule
+        looks_ahead = False
         if source.detections is None and source.repeatable:  # A camera's frames must not wait.
-            feed.batch = _batch_size(self._detector, sources)
+            looks_ahead = sources == 1 and gains_side_by_side(self._detector)
+            feed.batch = 2 if looks_ahead else _batch_size(self._detector, sources)
         if source.detections is not None:
             stride = 1 if self.stride == "auto" else self.stride
             schedule = FixedSchedule(stride, recorded=replay(source))
@@ -317,7 +320,7 @@ class Pipeline:
             schedule = AutomaticSchedule(Pace(source.fps) if may_jump else None, feed.batch)
         else:
             schedule = FixedSchedule(self.stride, feed.batch)
-        return feed, Observer(schedule, Tiler(self.tiles, source.name))
+        return feed, Observer(schedule, Tiler(self.tiles, source.name), looks_ahead=looks_ahead)
 
     def _tracker_for(self, source: Source, paths: OutputPaths) -> Tracker:
         """It follows the shape that is detected."""

@@ -70,6 +70,11 @@ class Schedule(abc.ABC):
                 return pictures
         return pictures if self._ended or self._is_full() else []
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether the later `wanted` pictures will nearly always still be wanted in their turn."""
+        return True
+
     @abc.abstractmethod
     def ready(self) -> Iterator[Observation]:
         """Each must be tracked, and told to `learn`, before the next is taken."""
@@ -136,11 +141,12 @@ class AutomaticSchedule(Schedule):
         self._compared = Table()  # the detections of the picture that still ones are compared with
         self._faint_until = -math.inf  # up to this time, things move too faintly for that
 
+    @property
+    def is_certain(self) -> bool:
+        return not (self._pace and self._pace.jump)
+
     def add(self, arrival: Arrival) -> None:
-        if arrival.picture.time <= self._faint_until:
-            arrival = arrival._replace(still=False)
-            self._due.add(arrival.picture.number)
-        super().add(arrival)
+        super().add(self._doubted(arrival))
 
     def ready(self) -> Iterator[Observation]:
         while self._waiting:
@@ -182,7 +188,14 @@ class AutomaticSchedule(Schedule):
         looks_unchanged = arrival.changes is not None and not arrival.changes.any()
         if looks_unchanged and have_moved(self._compared, detections):
             self._faint_until = arrival.picture.time + _FAINT_SECONDS
+            self._waiting[1:] = map(self._doubted, self._waiting[1:])
         self._compared = detections
+
+    def _doubted(self, arrival: Arrival) -> Arrival:
+        if arrival.picture.time > self._faint_until:
+            return arrival
+        self._due.add(arrival.picture.number)
+        return arrival._replace(still=False)
 
     def _planned(self) -> Iterator[Picture]:
         start, time = 0, self._time

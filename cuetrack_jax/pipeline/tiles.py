@@ -58,6 +58,7 @@ _MEMORY = 10  # over which the number of objects found is averaged
 _PATIENCE = 30  # for which tiles stay without finding more
 _RESCALE_EVERY = 50
 _LONGEST_SKIP = 30  # of an empty tile in which nothing changes
+_LONGEST_WAIT = 5  # of an empty tile that keeps changing
 _REST_PER_TILE = 10  # without a survey, after tiles were tried in vain
 
 
@@ -137,16 +138,19 @@ def _detect_in(
     detector: Detector, views: Sequence[tuple[Picture, np.ndarray]]
 ) -> list[list[FrameDetections]]:
     """For each picture and each of its windows, the objects in the picture's pixels."""
-    images = [
-        np.ascontiguousarray(picture.image[top:bottom, left:right])
-        for picture, windows in views
-        for left, top, right, bottom in windows
-    ]
+    images = [_cut_out(picture.image, window) for picture, windows in views for window in windows]
     results = iter(detector(images) if images else ())
     return [
         [in_picture(next(results), window, picture.size) for window in windows]
         for picture, windows in views
     ]
+
+
+def _cut_out(image: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """The whole picture stays the same array, by which `SideBySide` knows it."""
+    left, top, right, bottom = window
+    part = image[top:bottom, left:right]
+    return np.ascontiguousarray(image if part.shape == image.shape else part)
 
 
 def _joined(
@@ -181,7 +185,8 @@ class _Search:
         self._detector, self.size = detector, size
         self._whole_scale = self._scale = _whole_scale(detector, size)
         self._tiles: Changes | None = None
-        self._occupied = np.empty((0, 4))  # the boxes of the last picture
+        self._looks_in_vain = np.empty(0, int)  # at each tile, since it last held a small object
+        self._small = self._large = np.empty((0, 4))  # the boxes of the last picture
         self._spots = Changes(self._grid(1, overlap=0))
         self._missed = [np.empty(0)] * len(self._spots.windows)  # lengths, as each spot last was
         self._usual_count = 0.0  # of the objects found
@@ -192,13 +197,19 @@ class _Search:
         return self._tiles is not None
 
     def due_tiles(self, picture: Picture) -> np.ndarray:
-        """The tiles that hold an object, have changed, or have gone unseen for longest."""
+        """The tiles that hold a small object, have changed, or have gone unseen for longest.
+
+        One that keeps changing and stays empty, as under a tree, waits longer and longer.
+        """
         if (tiles := self._tiles) is None:
             return np.empty((0, 4), int)
-        due = overlaps_any(tiles.windows, self._occupied, 0)
+        due = overlaps_any(tiles.windows, self._small, 0)
+        self._looks_in_vain[due] = 0
         due[np.argsort(-tiles.ages)[: math.ceil(len(due) / _LONGEST_SKIP)]] = True
-        due[~due] = tiles.changed_cells(picture, np.flatnonzero(~due)) > 0
+        rested = ~due & (tiles.ages >= np.minimum(self._looks_in_vain // 2, _LONGEST_WAIT))
+        due[rested] = tiles.changed_cells(picture, np.flatnonzero(rested), self._large) > 0
         tiles.note(picture, np.flatnonzero(due))
+        self._looks_in_vain += due
         return tiles.windows[due]
 
     def review(
@@ -215,7 +226,8 @@ class _Search:
             self._next_spot = self._frame + min(_SPOT_EVERY * (1 + count), _SPOT_AT_LEAST_EVERY)
             if self._survey(picture, found):
                 found = self._try_tiles(picture, whole, found)
-        self._occupied = hulls(found)
+        is_small = lengths(found) * self._whole_scale < _AMPLE
+        self._small, self._large = hulls(found)[is_small], hulls(found)[~is_small]
         return found
 
     def _review_tiles(self, whole: FrameDetections, found: FrameDetections) -> None:
@@ -275,6 +287,7 @@ class _Search:
 
     def _use(self, scale: float, tiles: Changes | None) -> None:
         self._scale, self._tiles, self._scaled_at = scale, tiles, self._frame
+        self._looks_in_vain = np.zeros(len(tiles.windows) if tiles else 0, int)
 
     def _grid(self, scale: float, overlap: float) -> np.ndarray:
         sides = _input_of(self._detector) / (_SLACK * scale)

@@ -73,6 +73,15 @@ def test_tiles_come_with_a_lone_small_walker_skip_empty_ground_and_go_again():
     assert np.median(detector.batches[20:40]) < max(detector.batches) / 4
 
 
+def test_tiles_that_change_but_stay_empty_are_seldom_detected():
+    tiler, detector = Tiler("auto", "a"), Shrinking()
+    for n in range(45):
+        flickering = GREY - np.uint8(40 * (n % 3))
+        (found,) = detect(detector, [(tiler, Picture(n, n / 30, squares(SMALL[:3], flickering)))])
+        assert_same_boxes(found.boxes, SMALL[:3])
+    assert np.mean(detector.batches[-12:]) < max(detector.batches) / 2
+
+
 def test_a_lone_box_that_never_moves_brings_no_tiles():
     assert run([SMALL[:1]] * 30)[1].tiled == 0
 

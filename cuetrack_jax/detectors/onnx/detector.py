@@ -35,6 +35,7 @@ class OnnxDetector(Detector):
             self._batch_sizes = range(fixed, 0, -1)
         else:
             self._batch_sizes = CPU_BATCH_SIZES if model.on_cpu else ACCELERATOR_BATCH_SIZES
+        self.is_reentrant = model.on_cpu and max(self._batch_sizes) == 1
 
     def __call__(self, frames: Sequence[np.ndarray]) -> list[FrameDetections]:
         export = self._export

@@ -28,6 +28,7 @@ class YoloxRunner:
     stem_kernel: np.ndarray  # [out, 12, 3, 3]
     device: str
     on_cpu: bool
+    is_reentrant: bool = False  # as a `Detector` is
 
 
 def open_yolox(path: Path) -> YoloxRunner:
@@ -49,7 +50,9 @@ def on_onnx_runtime(path: Path) -> YoloxRunner | None:
     def run(images: np.ndarray) -> list[np.ndarray]:
         return list(model.run({"images": images}).values())
 
-    return YoloxRunner(run, classes, convolutions[0].kernel, model.device, model.on_cpu)
+    return YoloxRunner(
+        run, classes, convolutions[0].kernel, model.device, model.on_cpu, model.on_cpu
+    )
 
 
 def on_flax(path: Path) -> YoloxRunner:
