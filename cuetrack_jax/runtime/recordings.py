@@ -1,6 +1,7 @@
 """Tracking whole recordings, a chunk of frames in each call."""
 
 import collections
+import contextlib
 import functools
 import logging
 import threading
@@ -88,7 +89,8 @@ def map_runs(
 def compile_ahead_for(tracker: Tracker, detections: int, embedding: int) -> None:
     """Starts compiling, on another thread, for recordings with so many detections in a frame."""
     capacity = starting_capacity(detections, embedding, _CHUNK_FRAMES)
-    programs.compile_ahead(Engine([tracker], capacity, Place()).store.program)
+    with contextlib.closing(Engine([tracker], capacity, Place())) as engine:
+        programs.compile_ahead(engine.store.program)
 
 
 def warn_about(
