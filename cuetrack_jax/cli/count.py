@@ -89,7 +89,7 @@ def run(options: Options) -> None:
         ):
             outputs.write(source)
             with tqdm.external_write_mode():
-                _print(source, options, is_one_file)
+                _print(source, options, is_named=not is_one_file or _has_many_videos(files[0]))
         if not outputs.has_sources:
             raise InputError("nothing could be counted")
     if options.outputs:
@@ -120,9 +120,14 @@ def _check(options: Options, plan: Plan) -> None:
         (count_files.check_sheet_name if is_sheet else count_files.check_csv_name)(path)
 
 
-def _print(source: SourceCounts, options: Options, is_one_file: bool) -> None:
-    indent = "" if is_one_file else "  "
-    if not is_one_file:
+def _has_many_videos(file: TracksFile) -> bool:
+    """Then it may hold several sources."""
+    return bool(file.observed and len({span.video for span in file.observed.spans}) > 1)
+
+
+def _print(source: SourceCounts, options: Options, *, is_named: bool) -> None:
+    indent = "  " * is_named
+    if is_named:
         files = len({path for one in source.recordings for path in one.files})
         seconds = sum(span.seconds for one in source.recordings for span in one.observed.spans)
         unit, size = ("h", 3600) if seconds >= 3600 else ("min", 60) if seconds >= 60 else ("s", 1)
