@@ -221,7 +221,7 @@ class _Sources:
         for earlier, later, other in self._covered[first.camera]:
             if (shared := min(end, later) - max(start, earlier)) < LEAST_OVERLAP:
                 continue
-            if start < earlier or shared > min(end - start, later - earlier) / 2:
+            if start < earlier or shared > (end - start) / 2:
                 message = "%s: covers the time of %s, so it is counted apart from the camera %r"
                 logger.warning(message, video or file.path, other, first.camera)
                 return video or first.name, 0

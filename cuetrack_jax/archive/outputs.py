@@ -7,11 +7,11 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pydantic
 
 from cuetrack_jax.archive import store
 from cuetrack_jax.archive.cameras import Camera
@@ -27,7 +27,6 @@ from cuetrack_jax.pipeline.output_paths import paths_for
 from cuetrack_jax.table import Table
 
 _STORE_NAME = ".cuetrack"
-_VIDEOS = pydantic.TypeAdapter(list[Video])
 
 
 class Layout(NamedTuple):
@@ -103,7 +102,7 @@ def gone_videos(out: Path, present: Sequence[Video], settings_key: str) -> list[
     for receipt in map(_read_receipt, sorted(folder.glob("*.json"))):
         videos = [
             video
-            for video in _VIDEOS.validate_python(receipt.get("videos", ()))
+            for video in map(_as_video, receipt.get("videos", ()))
             if video.in_folder and video.top in tops and not os.path.lexists(video.path)
             if video.stem not in stems and (video.size, video.modified) not in contents
         ]
@@ -116,7 +115,12 @@ def gone_videos(out: Path, present: Sequence[Video], settings_key: str) -> list[
                 f"{path}: holds the tracks of {videos[0].name}, which has gone and cannot be "
                 "tracked with these options; move the file away, or choose another `out`"
             )
-    return gone
+    return list({video.name: video for video in gone}.values())  # each format has its receipt
+
+
+def _as_video(fields: dict[str, Any]) -> Video:
+    created = fields["created"] and datetime.fromisoformat(fields["created"])
+    return Video(**fields | {"path": Path(fields["path"]), "created": created})
 
 
 def _is_folder(out: Path) -> bool:

@@ -65,6 +65,9 @@ def test_a_copy_is_counted_apart(out):
     shutil.copy(record("in/a/20260612_080000.mp4", 0, 70), "in/a/20260612_080000 (1).mp4")
     track("in", out)
     assert list(by_source(out, *LINE).values()) == [3, 3]
+    record("in/a/20260612_080007.mp4", 70, 170)
+    track("in", out)
+    assert by_source(out, *LINE)["a"] == 8
 
 
 @pytest.mark.parametrize("out", ["out", "out/all.csv"])
@@ -86,7 +89,8 @@ def test_a_recorder_that_deletes_its_oldest_video_changes_no_result(out, options
 def test_a_deleted_video_goes_with_its_tracks_and_a_renamed_one_stays_single():
     for first in (0, 50):
         record(f"in/20260612_08000{first // 10}.mp4", first, first + 50)
-    track("in", "out"), track("in", "all.csv")
+    for out in "out", "all.csv":
+        track("in", out)
     Path("in/20260612_080000.mp4").rename("in/20260612_070000.mp4")
     track("in", "all.csv")
     assert len(observed("all.csv")["spans"]) == 2
@@ -98,6 +102,16 @@ def test_a_deleted_video_goes_with_its_tracks_and_a_renamed_one_stays_single():
     Path("out/20260612_080000.csv").unlink()
     assert [path.name for path in track("in", "out")] == ["20260612_080005.csv"]
     assert observed("out/20260612_080005.csv")["continues"] is None
+
+
+def test_a_deleted_video_with_metadata_and_two_formats_is_kept_once():
+    for name, first in ("w", 0), ("x", 50):
+        record(f"in/{name}.mp4", first, first + 50, created=f"2026-06-12T08:00:0{first // 10}Z")
+    track("in", "out", format="txt")
+    track("in", "out")
+    before = results("out")
+    Path("in/w.mp4").unlink()
+    assert len(track("in", "out")) == 2 and results("out") == before
 
 
 def test_places_follow_a_change_of_resolution_or_are_refused(capsys):

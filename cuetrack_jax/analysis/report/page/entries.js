@@ -15,7 +15,7 @@ const CAUSES = {
 };
 const DOUBTS = {
   swap: { title: "Swap?", edit: "swap", says: (a, b) => `Track ${b} is where ${a} was going` },
-  break: { title: "Break?", edit: "join", says: (a, b) => `Track ${a} begins near where ${b} ended` },
+  break: { title: "Break?", edit: "join", says: (a, b) => `Track ${a} begins where ${b} ended` },
   leap: { title: "Leap", edit: "split", says: (a) => `Track ${a} leaps, or changes its size` },
   pass: { title: "Close pass", edit: "swap", says: (a, b) => `Tracks ${a} and ${b} overlap` },
   brief: { title: "Brief track", edit: "delete", says: (a) => `Track ${a} is very short` },

@@ -30,7 +30,9 @@ function describeEdit({ kind, track, other, frame, name, doubles, classes }) {
   const dropped = doubles
     ? `, dropping its boxes in the ${counted(doubles, "frame")} they share`
     : "";
-  const mixed = classes?.length ? ` (its rows stay ${classes.join(" and ")} until you set a class)` : "";
+  const mixed = classes?.length
+    ? ` (its rows stay ${classes.join(" and ")} until you set a class)`
+    : "";
   return {
     split: `Split ${track} at frame ${frame}`,
     delete: `Delete ${track}`,
@@ -101,10 +103,10 @@ const mending = {
       return byId("mend-file").click();
     }
     try {
-      const saved = `Saved as ${await saveMended(file)}, with ${counted(edits.list.length, "edit")}.`;
+      const name = await saveMended(file);
       const beside = source.sidecars.join(" and ");
-      const advice = ` Put it in the original's place, under its name, so that ${beside} still applies.`;
-      this.tell(saved + (beside && advice));
+      const advice = beside && ` Give it the original's name and place, beside ${beside}.`;
+      this.tell(`Saved as ${name}, with ${counted(edits.list.length, "edit")}.${advice}`);
     } catch (error) {
       this.tell(`Not saved. ${error.message}`, true);
     }
