@@ -52,7 +52,6 @@ _VIDEOS = {**_WALKERS, "DETRAC": "DETRAC/MVI_39031"}
 _REPLAYS = ("field/cars", "field/sports", "field/bees", "field/fish", "DanceTrack/val")
 _REPLAY_WIDTH = 480  # pixels of the pictures that stand in for a replayed set's video
 _STILL_FRAMES, _STILL_NOISE = 1200, 4.0  # and the noise's deviation in grey levels
-_TILED_FRAMES = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -230,13 +229,10 @@ def compare_still(options: Options) -> None:
 
 
 def compare_tiles(options: Options) -> None:
-    """PETS09's start, repeated 3 x 3 in one picture, with yolo11n_int8.onnx."""
+    """PETS09, repeated 3 x 3 in one picture, with yolo11n_int8.onnx."""
     (pets,) = dataclasses.replace(options, videos=("PETS09-S2L1",)).clips(_VIDEOS)
-    reader, command = (
-        open_video(pets.video).between(1, _TILED_FRAMES),
-        options.command("yolo11n_int8.onnx"),
-    )
-    truth, size = pets.truth.between(1, _TILED_FRAMES), next(reader.read()).size
+    reader, command = open_video(pets.video), options.command("yolo11n_int8.onnx")
+    truth, size = pets.truth, next(reader.read()).size
     _heading("Copies", "Detected", "CPU s", "HOTA")
     for side in (1, 3):
         shifts = np.tile(list(itertools.product(range(side), repeat=2)) * np.array(size), 2)

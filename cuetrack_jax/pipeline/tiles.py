@@ -8,6 +8,7 @@ the whole picture finds objects.
 A scale is the number of the detector's pixels to one of the picture's.
 """
 
+import collections
 import logging
 import math
 from collections.abc import Sequence
@@ -57,6 +58,7 @@ _SPOT_AT_LEAST_EVERY = 60
 _MEMORY = 10  # over which the number of objects found is averaged
 _PATIENCE = 30  # for which tiles stay without finding more
 _RESCALE_EVERY = 50
+_SIZE_MEMORY = 300  # over which objects' lengths count. In one frame, all may happen to be near.
 _LONGEST_SKIP = 30  # of an empty tile in which nothing changes
 _LONGEST_WAIT = 5  # of an empty tile that keeps changing
 _REST_PER_TILE = 10  # without a survey, after tiles were tried in vain
@@ -189,6 +191,7 @@ class _Search:
         self._small = self._large = np.empty((0, 4))  # the boxes of the last picture
         self._spots = Changes(self._grid(1, overlap=0))
         self._missed = [np.empty(0)] * len(self._spots.windows)  # lengths, as each spot last was
+        self._lengths = collections.deque[np.ndarray](maxlen=_SIZE_MEMORY)  # found with tiles
         self._usual_count = 0.0  # of the objects found
         self._frame = self._next_spot = self._useful_at = self._scaled_at = 0
 
@@ -232,17 +235,25 @@ class _Search:
 
     def _review_tiles(self, whole: FrameDetections, found: FrameDetections) -> None:
         missed = _missed(found, whole, self._whole_scale, _AMPLE)
+        self._note_lengths(found)
         if len(missed) > _GAIN_TO_STAY * (whole.scores >= _SURE).sum():
             self._useful_at = self._frame
         if self._frame - self._useful_at >= _PATIENCE:
             self._use(self._whole_scale, None)
+            self._lengths.clear()
         elif self._frame - self._scaled_at >= _RESCALE_EVERY and len(missed):
-            self._rescale(found)
+            self._rescale()
 
-    def _rescale(self, found: FrameDetections) -> None:
-        scale, self._scaled_at = _suiting(lengths(found)[found.scores >= _SURE]), self._frame
-        if not _SLACK**2 < scale / self._scale < _SLACK**-2 and scale > self._whole_scale:
-            self._use(scale, Changes(self._grid(scale, _overlap_share(self._detector))))
+    def _note_lengths(self, found: FrameDetections) -> None:
+        self._lengths.append(lengths(found)[found.scores >= _SURE])
+
+    def _rescale(self) -> None:
+        """Takes more tiles as soon as the objects need them, and fewer only for far larger ones."""
+        scale, self._scaled_at = _suiting(np.concatenate(self._lengths)), self._frame
+        tiles = self._grid(scale, _overlap_share(self._detector))
+        is_finer = self._tiles is not None and len(tiles) > len(self._tiles.windows)
+        if is_finer or self._whole_scale < scale < _SLACK**2 * self._scale:
+            self._use(scale, Changes(tiles))
 
     def _survey(self, picture: Picture, found: FrameDetections) -> bool:
         """Looks at every spot the first time, and then at one. Tells whether tiles seem to pay."""
@@ -280,7 +291,8 @@ class _Search:
         seen = Changes(tiles)
         seen.note(picture, np.arange(len(tiles)))
         self._use(scale, seen)
-        self._rescale(closer)  # The survey's spots cut objects, which made them seem smaller.
+        self._note_lengths(closer)
+        self._rescale()  # The survey's spots cut objects, which made them seem smaller.
         self._usual_count = float((closer.scores >= _SURE).sum())
         self._useful_at, self._next_spot = self._frame, self._frame + _SPOT_EVERY
         return closer

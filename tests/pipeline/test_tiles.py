@@ -82,6 +82,12 @@ def test_tiles_that_change_but_stay_empty_are_seldom_detected():
     assert np.mean(detector.batches[-12:]) < max(detector.batches) / 2
 
 
+def test_tiles_stay_fine_while_the_objects_happen_to_be_near():
+    near = SMALL + np.array([0, 0, 20, 26])
+    _, _, detector = run([SMALL] * 48 + [near] * 5 + [SMALL] * 2)
+    assert detector.batches[-1] >= detector.batches[20] - 2 > 10
+
+
 def test_a_lone_box_that_never_moves_brings_no_tiles():
     assert run([SMALL[:1]] * 30)[1].tiled == 0
 
