@@ -120,7 +120,7 @@ def gone_videos(out: Path, present: Sequence[Video], settings_key: str) -> list[
 
 def _as_video(fields: dict[str, Any]) -> Video:
     created = fields["created"] and datetime.fromisoformat(fields["created"])
-    return Video(**fields | {"path": Path(fields["path"]), "created": created})
+    return dataclasses.replace(Video(**fields), path=Path(fields["path"]), created=created)
 
 
 def _is_folder(out: Path) -> bool:
