@@ -50,6 +50,7 @@ class Detector(abc.ABC):
     # The height and width that frames are scaled to fit. None for a user's own detector.
     input_size: tuple[int, int] | None = None
     device: str | None = None  # where its network runs, in words; None for a user's own detector
+    has_one_scale = False  # It learnt little footage, so it imagines objects in enlarged parts.
     is_reentrant = False  # It runs on the CPU, keeps no state, and two threads may call it at once.
 
     @abc.abstractmethod

@@ -18,6 +18,8 @@ from cuetrack_jax.models.rgtrack.network import PAD_VALUE, RGTrackNetwork, load_
 class RGTrackDetector(Detector):
     """`classes` and `input_size` are as in `load_detector`."""
 
+    has_one_scale = True
+
     def __init__(
         self, network: RGTrackNetwork, classes: Sequence[str] = (), input_size: Size | None = None
     ) -> None:

@@ -77,7 +77,8 @@ class Tiler:
 
     None is "auto", but for a user's own detector, which may count its calls or hold a mask of the
     picture's size. That gets only whole pictures, unless they are over 2,048 pixels long and it
-    has never found anything in them.
+    has never found anything in them. A detector that `has_one_scale` gets tiles from "auto" only
+    until it first finds something in a whole picture.
     """
 
     def __init__(self, tiles: Tiles, name: str) -> None:
@@ -102,6 +103,9 @@ class Tiler:
         parts: list[FrameDetections],
     ) -> FrameDetections:
         """The picture's objects, from those of its `windows`. It may look closer first."""
+        is_narrow = self._tiles in (None, "auto") and getattr(detector, "has_one_scale", False)
+        if is_narrow and (parts[0].scores >= _SURE).any():
+            self._tiles, self._search = "off", None
         is_wary = self._tiles is None and getattr(detector, "input_size", None) is None
         is_tiled = self._search is not None and self._search.is_tiled
         if is_wary and not is_tiled:

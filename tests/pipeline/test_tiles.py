@@ -108,6 +108,13 @@ def test_parts_of_large_objects_bring_no_tiles():
     assert tiler.tiled == 0 and len(found.boxes) == 1
 
 
+def test_a_detector_of_one_scale_gets_tiles_only_until_it_finds_something_without():
+    detector, large = Shrinking(), [[300, 150, 700, 330]]
+    detector.has_one_scale = True
+    found, _, _ = run([SMALL, np.vstack([SMALL, large]), SMALL], detector=detector)
+    assert [len(found[0]), len(found[2])] == [len(SMALL), 0]
+
+
 def test_objects_that_the_whole_picture_shows_faintly_bring_tiles():
     class Faint(Shrinking):
         def __call__(self, frames):
