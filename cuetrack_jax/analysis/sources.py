@@ -140,10 +140,8 @@ class _Sources:
 
     def add(self, file: TracksFile, tracks: TimedTracks, first: TracksFile) -> None:
         """`first` is the first of the files that continue each other."""
-        if self._running:
-            plan = self._running.plan
-        else:
-            plan = self._plan_for(first, tracks.observed.frame_size)
+        size = tracks.observed.frame_size
+        plan = self._plan.for_camera(first.name, first.camera, alone=self._alone, size=size)
         if not (self._running or self._done):  # one note of a misplaced line is enough
             tracks.check(plan.places)
         self._check_classes(plan, tracks)
@@ -154,8 +152,7 @@ class _Sources:
             if index or not (running and running.goes_on_with(stretch)):
                 self.end_recording()
                 source, since = self._source_for(stretch, file, first, is_inside=index > 0)
-                plan = self._plan_for(first, stretch.frame_size)
-                self._check_size(source, plan, stretch.frame_size)
+                self._check_size(source, plan, size)
                 running = _Recording(source, plan, stretch, since, tracks.fps, self._point_size)
                 running.on_rows = self._on_recording(source, plan) if self._on_recording else None
             running.add(file.path, tracks, spans)
@@ -176,9 +173,6 @@ class _Sources:
             note_near_misses([one.counts for one in recordings], f"{name}: " * bool(prefix))
             recordings.sort(key=lambda one: _extent(one.observed.spans) or ())
             yield SourceCounts(name, recordings[0].counts.places, recordings)
-
-    def _plan_for(self, first: TracksFile, size: tuple[int, int] | None) -> CameraPlan:
-        return self._plan.for_camera(first.name, first.camera, alone=self._alone, size=size)
 
     def _check_size(self, source: str, plan: CameraPlan, size: tuple[int, int] | None) -> None:
         """Places in pixels fit one size of picture, unless the site says which that is."""

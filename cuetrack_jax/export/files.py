@@ -49,7 +49,7 @@ def read_for(
 ) -> Table:
     """The tracks, in the footage's pixels and with its first frame as 1."""
     length = footage.pictures.length if footage else None
-    observed = read_observed(path)
+    observed = read_observed(path) if footage else None
     own_size = hints.frame_size or (observed.frame_size if observed else None)
     if footage:
         files, size = footage.pictures.files, own_size or footage.size

@@ -21,8 +21,10 @@ from cuetrack_jax.pipeline.output_paths import OutputPaths
 from cuetrack_jax.pipeline.sinks import Outlet, Overlay, WriteFrame
 from cuetrack_jax.pipeline.sources import Source
 from cuetrack_jax.pipeline.tracked_frame import TrackedFrame
+from cuetrack_jax.pipeline.windows import share_inside
 
 _HIDDEN_SECONDS = 0.5  # for which a place stays blurred after its box has gone
+_COVERED = 0.75  # of an earlier box; if a later one holds this share, it needs no blur of its own
 
 
 class Style(NamedTuple):
@@ -118,17 +120,10 @@ class _Hider:
             self._recent.popleft()
         hidden = now
         for _, boxes in reversed(self._recent):
-            hidden = np.concatenate([hidden, boxes[~_mostly_inside(boxes, hidden)]])
+            is_covered = (share_inside(boxes, hidden) > _COVERED).any(axis=1)
+            hidden = np.concatenate([hidden, boxes[~is_covered]])
         self._recent.append((frame.time, now))
         return blur(frame.image, hidden)
-
-
-def _mostly_inside(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[N] whether three quarters of each box lie within one of the others."""
-    a, b = boxes[:, None], others[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    areas = (a[..., 2:] - a[..., :2]).prod(axis=-1)
-    return (sides.clip(0).prod(axis=-1) > 0.75 * areas).any(axis=1)
 
 
 @contextlib.contextmanager
